@@ -1,0 +1,141 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+)
+
+// standing ranks overlapping claims; higher wins, and then the older Node.
+type standing uint8
+
+const (
+	unroutable standing = iota
+	stopped
+	stoppedWithRoute
+	running
+	runningWithRoute
+)
+
+// arbitrate settles overlapping claims.
+func (p *planner) arbitrate() {
+	var ranked []*Claim
+	for _, node := range p.out.Nodes {
+		for _, claim := range node.Claims {
+			if !slices.Contains(p.candidates[claim.CIDR], claim) {
+				continue
+			}
+			ranked = append(ranked, claim)
+			if claim.Verdict == Granted {
+				claim.standing = stopped
+				if p.Instances[node.Instance].up() {
+					claim.standing = running
+				}
+			}
+		}
+	}
+	for _, table := range p.out.Tables {
+		p.eachCandidateRoute(table.Table, func(claim *Claim, route *Route) {
+			if p.carriesTraffic(route) {
+				claim.standing = runningWithRoute
+			} else if claim.standing == stopped {
+				claim.standing = stoppedWithRoute
+			}
+		})
+	}
+	slices.SortStableFunc(ranked, func(a, b *Claim) int { return cmp.Compare(b.standing, a.standing) })
+
+	p.winners = newPrefixIndex(ranked)
+	for _, claim := range ranked {
+		// Two Nodes of one instance, as after a rename, are no rivals.
+		rival := p.winners.overlapping(claim.CIDR, func(other *Claim) bool { return other.node.Instance != claim.node.Instance })
+		if rival == nil {
+			p.winners.add(claim)
+			continue
+		}
+		p.spared[claim.CIDR] = true
+		claim.decide(Refused, "Delete one of the two Nodes so that it gets a new pod CIDR, and check that only one allocator hands them out.",
+			"it overlaps %s of Node %s", rival.CIDR, rival.node.Name)
+	}
+
+	for _, node := range p.out.Nodes {
+		for _, claim := range node.Claims {
+			if claim.Verdict == Granted {
+				claim.Cells = make([]Cell, len(p.out.Tables))
+			} else if claim.remedy != "" {
+				p.reportRefusal(claim)
+			}
+		}
+	}
+}
+
+// eachCandidateRoute visits the table's routes that take a candidate's CIDR to its Node.
+func (p *planner) eachCandidateRoute(table *Table, visit func(*Claim, *Route)) {
+	for i := range table.Routes {
+		route := &table.Routes[i]
+		for _, claim := range p.candidates[route.Destination] {
+			if p.leadsTo(route, claim.node.Instance) {
+				visit(claim, route)
+			}
+		}
+	}
+}
+
+// prefixIndex finds overlaps with one map lookup for each prefix length in use,
+// of which a cluster normally has one per family.
+type prefixIndex struct {
+	lengths []int
+	exact   map[netip.Prefix][]*Claim
+	// inside maps a prefix to the claims that are strictly narrower.
+	inside map[netip.Prefix][]*Claim
+}
+
+// newPrefixIndex returns an empty index that any of the claims may be added to.
+func newPrefixIndex(claims []*Claim) prefixIndex {
+	index := prefixIndex{exact: make(map[netip.Prefix][]*Claim, len(claims)), inside: map[netip.Prefix][]*Claim{}}
+	for _, claim := range claims {
+		if !slices.Contains(index.lengths, claim.CIDR.Bits()) {
+			index.lengths = append(index.lengths, claim.CIDR.Bits())
+		}
+	}
+	return index
+}
+
+func (x prefixIndex) add(claim *Claim) {
+	x.exact[claim.CIDR] = append(x.exact[claim.CIDR], claim)
+	for _, bits := range x.lengths {
+		if bits < claim.CIDR.Bits() {
+			wider := widen(claim.CIDR, bits)
+			x.inside[wider] = append(x.inside[wider], claim)
+		}
+	}
+}
+
+// around returns a matching claim whose CIDR equals or contains p.
+func (x prefixIndex) around(p netip.Prefix, match func(*Claim) bool) *Claim {
+	for _, bits := range x.lengths {
+		if bits <= p.Bits() {
+			if claim := first(x.exact[widen(p, bits)], match); claim != nil {
+				return claim
+			}
+		}
+	}
+	return nil
+}
+
+func (x prefixIndex) overlapping(p netip.Prefix, match func(*Claim) bool) *Claim {
+	return cmp.Or(x.around(p, match), first(x.inside[p], match))
+}
+
+func widen(p netip.Prefix, bits int) netip.Prefix {
+	return netip.PrefixFrom(p.Addr(), bits).Masked()
+}
+
+func first(claims []*Claim, match func(*Claim) bool) *Claim {
+	if i := slices.IndexFunc(claims, match); i >= 0 {
+		return claims[i]
+	}
+	return nil
+}
+
+func granted(c *Claim) bool { return c.Verdict == Granted }

@@ -1,0 +1,43 @@
+package plan
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+// conflict is a foreign destination on or inside a claim. Its obstacles in all
+// tables make one finding.
+type conflict struct {
+	claim       *Claim
+	destination netip.Prefix
+}
+
+type obstacle struct{ table, target string }
+
+func (p *planner) obstruct(claim *Claim, table *ManagedTable, route *Route) {
+	key := conflict{claim, route.Destination}
+	p.conflicts[key] = append(p.conflicts[key], obstacle{table.ID, route.Target()})
+}
+
+func (p *planner) reportConflicts() {
+	for c, obstacles := range p.conflicts {
+		var tables, places []string
+		for _, o := range obstacles {
+			tables = append(tables, o.table)
+			places = append(places, fmt.Sprintf("to %s in %s", o.target, o.table))
+		}
+		effect := "takes part of"
+		if c.destination == c.claim.CIDR {
+			effect = "occupies"
+		}
+		node := c.claim.node.Name
+		p.report(Finding{
+			Reason: RouteConflict, Severity: Error, Subject: node + " " + c.destination.String(),
+			Tables: tables, Nodes: []string{node}, Destination: c.destination,
+			Message: fmt.Sprintf("Route %s (%s) is not this cluster's, and %s pod CIDR %s of Node %s.",
+				c.destination, strings.Join(places, ", "), effect, c.claim.CIDR, node),
+			Remedy: "Have its owner remove it, or delete the Node so that it gets another pod CIDR.",
+		})
+	}
+}

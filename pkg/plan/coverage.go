@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+)
+
+// checkCoverage reports each subnet whose Nodes send their traffic by a table
+// that is not managed. It is an error unless that table has the pod routes
+// anyway, as it does when something else maintains it.
+func (p *planner) checkCoverage() {
+	needsRoute := func(c *Claim) bool { return c.Verdict != Unneeded }
+	bySubnet := map[string][]string{}
+	for _, node := range p.out.Nodes {
+		if node.Table != "" && !p.managed(node.Table) && slices.ContainsFunc(node.Claims, needsRoute) {
+			subnet := p.Instances[node.Instance].Subnet
+			bySubnet[subnet] = append(bySubnet[subnet], node.Name)
+		}
+	}
+
+	for subnet, nodes := range bySubnet {
+		table := TableOf(p.Tables, subnet)
+		finding := Finding{
+			Reason: SubnetNotCovered, Severity: Warning, Subject: subnet, Tables: []string{table.ID}, Nodes: nodes,
+			Remedy: p.coverageRemedy(table.ID),
+		}
+		name, effect := "route table "+table.ID, "It has every pod route now, but will not get new ones."
+		if !slices.Contains(table.Subnets, subnet) {
+			name = "the main " + name
+		}
+		if !p.hasEveryPodRoute(table) {
+			finding.Severity, effect = Error, "It lacks pod routes, so its Nodes cannot reach those pods."
+		}
+		finding.Message = fmt.Sprintf("Subnet %s has Nodes and uses %s, which is not managed. %s", subnet, name, effect)
+		p.report(finding)
+	}
+}
+
+func (p *planner) coverageRemedy(table string) string {
+	switch {
+	case slices.Contains(p.Policy.ExcludeTableIDs, table):
+		return fmt.Sprintf("Remove %s from [Routes] ExcludeTableID, or associate the subnet with a managed table.", table)
+	case p.Policy.usesClusterTag():
+		// TableID would turn the search by tag off, so it is not offered here.
+		return fmt.Sprintf("Set FollowNodeSubnets = true under [Routes], tag %s with %s%s, or associate the subnet with a managed table.",
+			table, clusterTagPrefix, p.Cluster.ID)
+	}
+	return fmt.Sprintf("Add TableID = %s or FollowNodeSubnets = true under [Routes], or associate the subnet with a managed table.", table)
+}
+
+func (p *planner) hasEveryPodRoute(table *Table) bool {
+	present := map[*Claim]bool{}
+	p.eachCandidateRoute(table, func(claim *Claim, _ *Route) { present[claim] = true })
+	for _, claims := range p.candidates {
+		if slices.ContainsFunc(claims, granted) && !slices.ContainsFunc(claims, func(c *Claim) bool { return present[c] }) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,229 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Input is everything that a plan depends on. Compute does not modify it.
+type Input struct {
+	Cluster Cluster
+	Policy  Policy
+	// Tables are all the route tables of the cluster's VPC.
+	Tables []Table
+	// Instances are keyed by ID. An instance that is absent has not been read,
+	// and no route to it is changed.
+	Instances map[string]Instance
+	Nodes     []Node
+	// Memory may be left empty by a caller that has no past.
+	Memory Memory
+}
+
+// Cluster says which cluster is being routed.
+type Cluster struct {
+	ID    string         `json:"id"`
+	VPC   string         `json:"vpc"`
+	CIDRs []netip.Prefix `json:"cidrs"`
+}
+
+// Contains reports whether p lies wholly inside one of the cluster's CIDRs.
+func (c Cluster) Contains(p netip.Prefix) bool {
+	return slices.ContainsFunc(c.CIDRs, func(cidr netip.Prefix) bool { return contains(cidr, p) })
+}
+
+// Policy holds the operator's choices.
+type Policy struct {
+	// TableIDs and TableTags name the tables to manage. A table must match all
+	// of the tags. With neither, the tables with the cluster's tag are managed.
+	TableIDs  []string
+	TableTags []Tag
+	// FollowNodeSubnets adds the tables that the Nodes' subnets use, and those
+	// that already route a Node's pod CIDR to it.
+	FollowNodeSubnets bool
+	ExcludeTableIDs   []string
+	// RemovalDelay is how long an unclaimed route to a running instance stays.
+	RemovalDelay time.Duration
+	// RouteQuota is the number of routes that a table takes per family. It is
+	// used for warnings only; zero turns them off.
+	RouteQuota int
+}
+
+// DefaultPolicy returns the policy of an operator who has chosen nothing.
+func DefaultPolicy() Policy {
+	return Policy{RemovalDelay: 5 * time.Minute, RouteQuota: 500}
+}
+
+// Tag matches a tag by exact text.
+type Tag struct {
+	Key, Value string
+	AnyValue   bool
+}
+
+func (t Tag) String() string {
+	if t.AnyValue {
+		return t.Key
+	}
+	return t.Key + "=" + t.Value
+}
+
+// Memory is what a long-running caller has learnt that EC2 does not show.
+type Memory struct {
+	Now time.Time
+	// FormerNodes holds the IDs of instances that have been Nodes.
+	FormerNodes map[string]bool
+	// UnclaimedSince is when each of Result.Orphans first appeared.
+	UnclaimedSince map[Orphan]time.Time
+	// Full holds the quotas that EC2 has said are used up.
+	Full map[Quota]bool
+}
+
+// Orphan identifies, across tables, a route that no Node claims.
+type Orphan struct {
+	Destination netip.Prefix
+	Instance    string
+}
+
+// Quota identifies one table's allowance of routes for one address family.
+type Quota struct {
+	Table  string
+	Family Family
+}
+
+// Family is an IP address family.
+type Family string
+
+// The address families.
+const (
+	IPv4 Family = "ipv4"
+	IPv6 Family = "ipv6"
+)
+
+// FamilyOf returns the family of p. The zero prefix counts as IPv4.
+func FamilyOf(p netip.Prefix) Family {
+	if p.Addr().Is6() {
+		return IPv6
+	}
+	return IPv4
+}
+
+// Table is a VPC route table.
+type Table struct {
+	ID   string
+	Tags map[string]string
+	Main bool
+	// Subnets are the explicitly associated subnets.
+	Subnets []string
+	// Gateway is the gateway of an edge association, if there is one.
+	Gateway string
+	Routes  []Route
+}
+
+// Origin says how a route came to be in its table.
+type Origin uint8
+
+// The origins. One that this package does not know counts as Propagated, which
+// is never changed and does not keep a static route out.
+const (
+	Propagated Origin = iota
+	Static
+	Local
+)
+
+// Route is one entry of a table.
+type Route struct {
+	// Destination is the zero prefix for a route to a prefix list.
+	Destination netip.Prefix
+	PrefixList  string
+	Origin      Origin
+	Instance    string
+	Interface   string
+	// Gateway is any target that is not an instance or an interface.
+	Gateway   string
+	Blackhole bool
+	// OtherAccount is set when Instance and the table have different owners.
+	// EC2 then answers that the instance does not exist, whatever its state.
+	OtherAccount bool
+}
+
+// Target returns the most telling ID of what the route points at.
+func (r Route) Target() string {
+	for _, id := range []string{r.Gateway, r.Instance, r.Interface} {
+		if id != "" {
+			return id
+		}
+	}
+	return "an unknown target"
+}
+
+// State is an instance's state, as EC2 spells it.
+type State string
+
+// The states that planning tells apart. NotFound is not EC2's own: it stands
+// for the answer that the instance does not exist, which new ones get too.
+const (
+	Pending      State = "pending"
+	Running      State = "running"
+	ShuttingDown State = "shutting-down"
+	Terminated   State = "terminated"
+	NotFound     State = "not found"
+)
+
+// Instance is an EC2 instance.
+type Instance struct {
+	ID, VPC, Subnet, Zone string
+	State                 State
+	// Clusters are the IDs in the instance's cluster tags.
+	Clusters []string
+	// Primary is the interface at device index 0, and one of Interfaces.
+	Primary    string
+	Interfaces []string
+	// SourceDestCheck and SecurityGroups are those of the primary interface.
+	SourceDestCheck bool
+	SecurityGroups  []string
+	// Prefixes are delegated to its interfaces, and need no route.
+	Prefixes []netip.Prefix
+	// Outdated is set when State is no evidence for a removal: the latest read
+	// failed, or has not found the instance for less time than reads can lag.
+	Outdated bool
+}
+
+func (i Instance) up() bool    { return i.State == Running || i.State == Pending }
+func (i Instance) ended() bool { return i.State == ShuttingDown || i.State == Terminated }
+
+// Node is a Kubernetes Node.
+type Node struct {
+	Name string
+	// Instance is empty for a Node that is not, or not yet, an EC2 instance.
+	Instance string
+	// Zone is the one in the providerID, if it has one.
+	Zone     string
+	PodCIDRs []netip.Prefix
+	Created  time.Time
+	// Routed is set once the Node has been reported as having its routes.
+	Routed bool
+}
+
+const (
+	clusterTagPrefix = "kubernetes.io/cluster/"
+	legacyClusterTag = "KubernetesCluster"
+)
+
+// ClusterIDs returns the sorted IDs that tags name, in either form of cluster tag.
+func ClusterIDs(tags map[string]string) []string {
+	var ids []string
+	for key, value := range tags {
+		if id, ok := strings.CutPrefix(key, clusterTagPrefix); ok && id != "" {
+			ids = append(ids, id)
+		} else if key == legacyClusterTag && value != "" {
+			ids = append(ids, value)
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func contains(outer, inner netip.Prefix) bool {
+	return inner.Bits() >= outer.Bits() && outer.Contains(inner.Addr())
+}

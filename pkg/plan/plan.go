@@ -1,0 +1,106 @@
+// Package plan decides which pod routes a VPC's route tables should hold.
+//
+// Compute turns tables, instances and Nodes into changes and findings, each
+// with its reason. It does no I/O and reads no clock, so the controller, its
+// dry run and the kubectl plugin all reach the same conclusions.
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// Compute makes a plan, in time about linear in the number of routes.
+func Compute(in Input) *Result {
+	p := newPlanner(in)
+	p.admitNodes()
+	p.selectTables()
+	p.checkCoverage()
+	p.arbitrate()
+	for i := range p.out.Tables {
+		p.survey(i)
+	}
+	p.route()
+	p.reportConflicts()
+
+	out := p.out
+	slices.SortStableFunc(out.Changes, func(a, b Change) int { return cmp.Compare(a.Priority, b.Priority) })
+	SortFindings(out.Findings)
+	out.Instances = slices.Sorted(maps.Keys(p.consulted))
+	out.Doubted = slices.Sorted(maps.Keys(p.doubted))
+	out.Orphans = slices.SortedFunc(maps.Keys(p.orphans), func(a, b Orphan) int {
+		return cmp.Or(a.Destination.Compare(b.Destination), cmp.Compare(a.Instance, b.Instance))
+	})
+	return out
+}
+
+// planner holds the working state of one Compute.
+type planner struct {
+	Input
+	out *Result
+
+	vpcCIDRs      []netip.Prefix
+	byInterface   map[string]string // interface ID to instance ID
+	nodeInstances map[string]bool
+
+	// candidates are the claims that passed the checks of their own Node.
+	candidates map[netip.Prefix][]*Claim
+	// winners are the candidates that no overlapping claim beat.
+	winners prefixIndex
+	// spared are the pod CIDRs that get no routes, but keep a working one.
+	spared map[netip.Prefix]bool
+
+	conflicts          map[conflict][]obstacle
+	consulted, doubted map[string]bool
+	orphans            map[Orphan]bool
+}
+
+func newPlanner(in Input) *planner {
+	p := &planner{
+		Input:         in,
+		out:           &Result{nodes: make(map[string]*NodeStatus, len(in.Nodes))},
+		vpcCIDRs:      VPCCIDRs(in.Tables),
+		byInterface:   make(map[string]string, len(in.Instances)),
+		nodeInstances: make(map[string]bool, len(in.Nodes)),
+		candidates:    make(map[netip.Prefix][]*Claim, len(in.Nodes)),
+		spared:        map[netip.Prefix]bool{},
+		conflicts:     map[conflict][]obstacle{},
+		consulted:     make(map[string]bool, len(in.Nodes)),
+		doubted:       map[string]bool{},
+		orphans:       map[Orphan]bool{},
+	}
+	for id, instance := range in.Instances {
+		for _, eni := range instance.Interfaces {
+			// An interface that has moved may be listed by its old instance too.
+			if _, seen := p.byInterface[eni]; seen {
+				p.byInterface[eni] = ""
+			} else {
+				p.byInterface[eni] = id
+			}
+		}
+	}
+	for _, node := range in.Nodes {
+		if node.Instance != "" {
+			p.nodeInstances[node.Instance] = true
+		}
+	}
+	return p
+}
+
+func (p *planner) report(f Finding) { p.out.Findings = append(p.out.Findings, f) }
+
+// VPCCIDRs returns a VPC's CIDRs, which every table lists as local routes.
+func VPCCIDRs(tables []Table) []netip.Prefix {
+	var cidrs []netip.Prefix
+	for _, table := range tables {
+		for _, route := range table.Routes {
+			if route.Origin == Local && !slices.Contains(cidrs, route.Destination) {
+				cidrs = append(cidrs, route.Destination)
+			}
+		}
+	}
+	slices.SortFunc(cidrs, netip.Prefix.Compare)
+	return cidrs
+}

@@ -1,0 +1,25 @@
+package plan
+
+import "fmt"
+
+// nearlyFullPercent is the share of the quota at which a warning is raised.
+const nearlyFullPercent = 90
+
+func (p *planner) checkQuota(table *ManagedTable) {
+	const raise = "Raise the quota of routes per route table (Service Quotas, vpc, L-93826ACB; at most 1,000) and set [Routes] RouteQuota to match, or remove routes."
+	for _, family := range []Family{IPv4, IPv6} {
+		finding := Finding{Subject: table.ID + " " + string(family), Tables: []string{table.ID}, Remedy: raise}
+		used, quota := table.Used[family], p.Policy.RouteQuota
+		switch {
+		case p.Memory.Full[Quota{table.ID, family}]:
+			finding.Reason, finding.Severity = RouteTableFull, Error
+			finding.Message = fmt.Sprintf("Route table %s is full, with %d %s routes, so new Nodes get no route in it.", table.ID, used, family)
+		case quota > 0 && used*100 >= quota*nearlyFullPercent:
+			finding.Reason, finding.Severity = RouteTableNearlyFull, Warning
+			finding.Message = fmt.Sprintf("Route table %s has %d %s routes, of a quota of %d.", table.ID, used, family, quota)
+		default:
+			continue
+		}
+		p.report(finding)
+	}
+}
