@@ -1,0 +1,93 @@
+// Package vpc reads and writes one VPC's routes through the EC2 API.
+//
+// It turns the SDK's types into those of package plan, classifies EC2's
+// errors, and paces writes. Every method makes each request once: the caller
+// retries, because only it knows whether a write is still wanted.
+package vpc
+
+import (
+	"context"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+// callTimeout bounds one request, so that a connection that hangs costs little
+// more than a pass.
+const callTimeout = 15 * time.Second
+
+// API is the part of *ec2.Client that keeping routes takes.
+type API interface {
+	ec2.DescribeRouteTablesAPIClient
+	ec2.DescribeInstancesAPIClient
+	CreateRoute(context.Context, *ec2.CreateRouteInput, ...func(*ec2.Options)) (*ec2.CreateRouteOutput, error)
+	ReplaceRoute(context.Context, *ec2.ReplaceRouteInput, ...func(*ec2.Options)) (*ec2.ReplaceRouteOutput, error)
+	DeleteRoute(context.Context, *ec2.DeleteRouteInput, ...func(*ec2.Options)) (*ec2.DeleteRouteOutput, error)
+	ModifyInstanceAttribute(context.Context, *ec2.ModifyInstanceAttributeInput, ...func(*ec2.Options)) (*ec2.ModifyInstanceAttributeOutput, error)
+	ModifyNetworkInterfaceAttribute(context.Context, *ec2.ModifyNetworkInterfaceAttributeInput, ...func(*ec2.Options)) (*ec2.ModifyNetworkInterfaceAttributeOutput, error)
+}
+
+// Action is the name of an EC2 action, as IAM spells it after "ec2:".
+type Action string
+
+// The actions of API.
+const (
+	DescribeRouteTables             Action = "DescribeRouteTables"
+	DescribeInstances               Action = "DescribeInstances"
+	CreateRoute                     Action = "CreateRoute"
+	ReplaceRoute                    Action = "ReplaceRoute"
+	DeleteRoute                     Action = "DeleteRoute"
+	ModifyInstanceAttribute         Action = "ModifyInstanceAttribute"
+	ModifyNetworkInterfaceAttribute Action = "ModifyNetworkInterfaceAttribute"
+)
+
+// Client speaks to EC2 about one VPC. It is safe for concurrent use.
+type Client struct {
+	API API
+	VPC string
+	// Observe, if set, is told of every request. The code is "OK", EC2's error
+	// code, or "NoResponse".
+	Observe func(action Action, code string, took time.Duration)
+}
+
+// call makes one request, with a deadline and without the SDK's own retries. A
+// retried delete could remove a route that somebody created in between.
+func call[In, Out any](ctx context.Context, c *Client, action Action, send func(context.Context, In, ...func(*ec2.Options)) (Out, error), in In) (Out, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	start := time.Now()
+	out, err := send(ctx, in, func(o *ec2.Options) { o.Retryer = aws.NopRetryer{} })
+	if c.Observe != nil {
+		c.Observe(action, codeOf(err), time.Since(start))
+	}
+	return out, wrap(action, err)
+}
+
+// paginate calls page until it returns no token. A page may be empty and still have one.
+func paginate(page func(token *string) (*string, error)) error {
+	var token *string
+	for {
+		next, err := page(token)
+		if err != nil || aws.ToString(next) == "" {
+			return err
+		}
+		if aws.ToString(next) == aws.ToString(token) {
+			return errRepeatedToken
+		}
+		token = next
+	}
+}
+
+func (c *Client) inVPC() []types.Filter {
+	return []types.Filter{{Name: aws.String("vpc-id"), Values: []string{c.VPC}}}
+}
+
+func tagMap(tags []types.Tag) map[string]string {
+	m := make(map[string]string, len(tags))
+	for _, tag := range tags {
+		m[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return m
+}

@@ -1,0 +1,196 @@
+package vpc
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+const (
+	instancesPerCall = 500
+	// maxSplits bounds what one lookup spends on finding its bad instances.
+	maxSplits = 12
+)
+
+var instanceIDPattern = regexp.MustCompile(`i-[0-9A-Za-z-]+`)
+
+// Lookup is the answer for some of the instances that were asked for.
+type Lookup struct {
+	// Instances has the state plan.NotFound for an ID that EC2 does not know.
+	Instances []plan.Instance
+	// Failed are the IDs that Err kept from being read.
+	Failed []string
+	Err    error
+}
+
+// Instances reads the instances that are the keys of zones, and gives each to
+// deliver exactly once, as soon as it is known. Calls of deliver do not overlap.
+//
+// While a zone is impaired, EC2 fails any request that names an instance there
+// or names none. So instances are asked for by ID, not by filter, and a batch
+// that fails is split, first by the values of zones, which may be empty.
+func (c *Client) Instances(ctx context.Context, zones map[string]string, deliver func(Lookup)) {
+	l := &lookup{client: c, zones: zones, deliver: deliver}
+	ids := slices.Collect(maps.Keys(zones))
+	// When the splits run out, it is not the same instances that go unread every time.
+	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+	for batch := range slices.Chunk(ids, instancesPerCall) {
+		l.running.Go(func() { l.read(ctx, batch) })
+	}
+	l.running.Wait()
+}
+
+// AllInstances is Instances for a caller that waits for all of them. It returns
+// those that it could read, and an error if there were others.
+func (c *Client) AllInstances(ctx context.Context, zones map[string]string) (map[string]plan.Instance, error) {
+	found := make(map[string]plan.Instance, len(zones))
+	var err error
+	c.Instances(ctx, zones, func(lookup Lookup) {
+		for _, instance := range lookup.Instances {
+			found[instance.ID] = instance
+		}
+		if lookup.Err != nil {
+			err = lookup.Err
+		}
+	})
+	return found, err
+}
+
+type lookup struct {
+	client  *Client
+	zones   map[string]string
+	splits  atomic.Int32
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	deliver func(Lookup)
+}
+
+func (l *lookup) answer(result Lookup) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.deliver(result)
+}
+
+// read must not be given an empty batch, for which EC2 returns every instance.
+func (l *lookup) read(ctx context.Context, ids []string) {
+	found, err := l.client.describeInstances(ctx, ids)
+	if err == nil {
+		l.answer(Lookup{Instances: inOrder(ids, found)})
+		return
+	}
+
+	class := Classify(err)
+	if class == InstanceNotFound {
+		// One unknown ID fails the request, and the message names it.
+		if unknown, rest := namedBy(err, ids); len(unknown) > 0 {
+			l.answer(Lookup{Instances: inOrder(unknown, nil)})
+			if len(rest) > 0 {
+				l.read(ctx, rest)
+			}
+			return
+		}
+	}
+	if len(ids) == 1 || class == Throttled || class == Denied || ctx.Err() != nil || l.splits.Add(1) > maxSplits {
+		l.answer(Lookup{Failed: ids, Err: err})
+		return
+	}
+	for _, part := range l.split(ids) {
+		l.running.Go(func() { l.read(ctx, part) })
+	}
+}
+
+func (l *lookup) split(ids []string) [][]string {
+	byZone := map[string][]string{}
+	for _, id := range ids {
+		byZone[l.zones[id]] = append(byZone[l.zones[id]], id)
+	}
+	if len(byZone) > 1 {
+		return slices.Collect(maps.Values(byZone))
+	}
+	return [][]string{ids[:len(ids)/2], ids[len(ids)/2:]}
+}
+
+func namedBy(err error, ids []string) (named, rest []string) {
+	inMessage := instanceIDPattern.FindAllString(err.Error(), -1)
+	for _, id := range ids {
+		if len(ids) == 1 || slices.Contains(inMessage, id) {
+			named = append(named, id)
+		} else {
+			rest = append(rest, id)
+		}
+	}
+	return named, rest
+}
+
+func inOrder(ids []string, found map[string]plan.Instance) []plan.Instance {
+	instances := make([]plan.Instance, len(ids))
+	for i, id := range ids {
+		instance, ok := found[id]
+		if !ok {
+			instance = plan.Instance{ID: id, State: plan.NotFound}
+		}
+		instances[i] = instance
+	}
+	return instances
+}
+
+func (c *Client) describeInstances(ctx context.Context, ids []string) (map[string]plan.Instance, error) {
+	found := make(map[string]plan.Instance, len(ids))
+	err := paginate(func(token *string) (*string, error) {
+		out, err := call(ctx, c, DescribeInstances, c.API.DescribeInstances, &ec2.DescribeInstancesInput{InstanceIds: ids, NextToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, reservation := range out.Reservations {
+			for i := range reservation.Instances {
+				instance := convertInstance(&reservation.Instances[i])
+				found[instance.ID] = instance
+			}
+		}
+		return out.NextToken, nil
+	})
+	return found, err
+}
+
+func convertInstance(in *types.Instance) plan.Instance {
+	instance := plan.Instance{
+		ID: aws.ToString(in.InstanceId), VPC: aws.ToString(in.VpcId), Subnet: aws.ToString(in.SubnetId),
+		Clusters: plan.ClusterIDs(tagMap(in.Tags)),
+	}
+	if in.State != nil {
+		instance.State = plan.State(in.State.Name)
+	}
+	if in.Placement != nil {
+		instance.Zone = aws.ToString(in.Placement.AvailabilityZone)
+	}
+	for _, eni := range in.NetworkInterfaces {
+		id := aws.ToString(eni.NetworkInterfaceId)
+		instance.Interfaces = append(instance.Interfaces, id)
+		for _, prefix := range eni.Ipv4Prefixes {
+			instance.Prefixes = append(instance.Prefixes, parsePrefix(prefix.Ipv4Prefix))
+		}
+		for _, prefix := range eni.Ipv6Prefixes {
+			instance.Prefixes = append(instance.Prefixes, parsePrefix(prefix.Ipv6Prefix))
+		}
+		// Each network card numbers its devices from 0.
+		if at := eni.Attachment; at != nil && aws.ToInt32(at.DeviceIndex) == 0 && aws.ToInt32(at.NetworkCardIndex) == 0 {
+			instance.Primary = id
+			instance.SourceDestCheck = eni.SourceDestCheck == nil || *eni.SourceDestCheck
+			for _, group := range eni.Groups {
+				instance.SecurityGroups = append(instance.SecurityGroups, aws.ToString(group.GroupId))
+			}
+		}
+	}
+	return instance
+}

@@ -1,0 +1,101 @@
+package vpc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+// tablesPerPage is the most that DescribeRouteTables allows.
+const tablesPerPage = 100
+
+// Tables returns every route table of the VPC, sorted by ID, or none and an error.
+func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
+	var tables []plan.Table
+	err := paginate(func(token *string) (*string, error) {
+		out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &ec2.DescribeRouteTablesInput{
+			Filters: c.inVPC(), MaxResults: aws.Int32(tablesPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range out.RouteTables {
+			tables = append(tables, convertTable(table))
+		}
+		return out.NextToken, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
+	}
+	// Pages can overlap when tables come and go between them.
+	slices.SortStableFunc(tables, func(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), nil
+}
+
+func convertTable(in types.RouteTable) plan.Table {
+	table := plan.Table{ID: aws.ToString(in.RouteTableId), Tags: tagMap(in.Tags), Routes: make([]plan.Route, 0, len(in.Routes))}
+	for _, association := range in.Associations {
+		if !inForce(association) {
+			continue
+		}
+		table.Main = table.Main || aws.ToBool(association.Main)
+		table.Gateway = cmp.Or(table.Gateway, aws.ToString(association.GatewayId))
+		if subnet := aws.ToString(association.SubnetId); subnet != "" {
+			table.Subnets = append(table.Subnets, subnet)
+		}
+	}
+	slices.Sort(table.Subnets)
+	for _, route := range in.Routes {
+		table.Routes = append(table.Routes, convertRoute(route, aws.ToString(in.OwnerId)))
+	}
+	return table
+}
+
+func inForce(association types.RouteTableAssociation) bool {
+	ended := []types.RouteTableAssociationStateCode{
+		types.RouteTableAssociationStateCodeDisassociating,
+		types.RouteTableAssociationStateCodeDisassociated,
+		types.RouteTableAssociationStateCodeFailed,
+	}
+	return association.AssociationState == nil || !slices.Contains(ended, association.AssociationState.State)
+}
+
+func convertRoute(in types.Route, tableOwner string) plan.Route {
+	instanceOwner := aws.ToString(in.InstanceOwnerId)
+	route := plan.Route{
+		Destination:  parsePrefix(cmp.Or(in.DestinationCidrBlock, in.DestinationIpv6CidrBlock)),
+		PrefixList:   aws.ToString(in.DestinationPrefixListId),
+		Instance:     aws.ToString(in.InstanceId),
+		Interface:    aws.ToString(in.NetworkInterfaceId),
+		Blackhole:    in.State == types.RouteStateBlackhole,
+		OtherAccount: instanceOwner != "" && tableOwner != "" && instanceOwner != tableOwner,
+	}
+	for _, target := range []*string{
+		in.GatewayId, in.NatGatewayId, in.TransitGatewayId, in.VpcPeeringConnectionId, in.EgressOnlyInternetGatewayId,
+		in.LocalGatewayId, in.CarrierGatewayId, in.CoreNetworkArn, in.OdbNetworkArn, in.IpAddress,
+	} {
+		route.Gateway = cmp.Or(route.Gateway, aws.ToString(target))
+	}
+	switch {
+	// A local route keeps its origin when it is pointed at an appliance.
+	case in.Origin == types.RouteOriginCreateRouteTable || route.Gateway == "local":
+		route.Origin = plan.Local
+	case in.Origin == types.RouteOriginCreateRoute:
+		route.Origin = plan.Static
+	}
+	return route
+}
+
+// parsePrefix returns the zero prefix, which matches nothing, for what it cannot read.
+func parsePrefix(text *string) netip.Prefix {
+	prefix, _ := netip.ParsePrefix(aws.ToString(text))
+	return prefix.Masked()
+}
