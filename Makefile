@@ -1,0 +1,61 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+MODULE := github.com/multiroute-ccm/multiroute
+LDFLAGS := -s -w -X $(MODULE)/pkg/internal/version.release=$(VERSION)
+
+# One set of build flags for everything, so that the build cache is shared.
+export CGO_ENABLED := 0
+# Nothing that is started from here can reach AWS.
+include tests/harness/aws.env
+export $(shell sed -n 's/^\(AWS_[A-Z0-9_]*\)=.*/\1/p' tests/harness/aws.env)
+
+# go build is silent for minutes on a cold cache. This counts the packages as they compile.
+progress = 2>&1 | awk '/^[a-z0-9][^ :]*$$/ { if (++n % 100 == 0) { print "  compiled " n " packages"; fflush() }; next } { print }'
+SHELL := bash
+.SHELLFLAGS := -o pipefail -ec
+
+.PHONY: help build upstream demo test test-unit test-e2e test-moto soak fuzz bench lint clean
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build both binaries into bin/.
+	@echo "Building bin/ (about 1,200 packages and a few minutes, the first time)"
+	@go build -v -ldflags '$(LDFLAGS)' -o bin/ ./cmd/... $(progress)
+
+upstream: # Upstream's own command, from the module that we depend on.
+	@go build -ldflags '-s -w' -o bin/upstream/ k8s.io/cloud-provider-aws/cmd/aws-cloud-controller-manager
+
+demo: build ## Route a simulated three-zone VPC. KEEP=1 leaves it running.
+	@echo "Building the demo"
+	@go build -v -o bin/tests/ ./tests/demo $(progress)
+	@exec bin/tests/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+test: test-unit test-e2e ## Run the unit and end-to-end tests.
+
+test-unit: ## Run the tests that need no control plane.
+	CGO_ENABLED=1 go test -race ./pkg/...
+	go test ./tests/ec2sim
+
+test-e2e: ## Run the built binaries against a real kube-apiserver.
+	go test -count=1 -parallel 6 -timeout 40m ./tests/e2e
+
+test-moto: ## Run the main scenario against moto.
+	go test -count=1 -timeout 20m ./tests/moto
+
+soak: ## Run the property tests long, with a new seed.
+	go test -count=1 -timeout 0 ./pkg/routes -run Property -rapid.checks $(or $(CHECKS),20000) -rapid.seed $(or $(SEED),$$RANDOM$$RANDOM)
+
+fuzz: ## Fuzz the reading of the cloud config.
+	go test ./pkg/config -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)
+
+bench: build upstream ## Measure the binary beside upstream's. Linux only.
+	@go build -o bin/tests/ ./tests/bench
+	@exec bin/tests/bench
+
+lint: ## Run gofmt, go vet and golangci-lint.
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
+	go vet ./...
+	"$$(tests/tool.sh golangci-lint)/golangci-lint" run ./...
+
+clean: ## Remove what was built.
+	rm -rf bin dist

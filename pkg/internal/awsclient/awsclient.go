@@ -1,0 +1,41 @@
+// Package awsclient builds AWS clients with the role and endpoints of a cloud config.
+package awsclient
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/middleware"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"k8s.io/cloud-provider-aws/pkg/services"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
+)
+
+// Load returns the SDK's usual configuration, with [Global] RoleARN assumed. An
+// empty region leaves the choice to the SDK.
+func Load(ctx context.Context, cfg *config.Config, region string) (aws.Config, error) {
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region))
+	if err != nil {
+		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	sdk.APIOptions = append(sdk.APIOptions, middleware.AddUserAgentKeyValue("multiroute", version.Multiroute()))
+	if global := cfg.Upstream.Global; global.RoleARN != "" {
+		sts, err := services.NewStsClient(ctx, sdk.Region, global.RoleARN, global.SourceARN)
+		if err != nil {
+			return aws.Config{}, fmt.Errorf("preparing to assume %s: %w", global.RoleARN, err)
+		}
+		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts, global.RoleARN))
+	}
+	return sdk, nil
+}
+
+// EC2 returns a client that honours [ServiceOverride].
+func EC2(sdk aws.Config, cfg *config.Config) *ec2.Client {
+	return ec2.NewFromConfig(sdk, append(cfg.Upstream.GetEC2EndpointOpts(sdk.Region),
+		ec2.WithEndpointResolverV2(cfg.Upstream.GetCustomEC2Resolver()))...)
+}

@@ -1,0 +1,128 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider-aws/pkg/controllers/tagging"
+	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1"
+	"k8s.io/cloud-provider/app"
+	appconfig "k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	manager "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/pkg/features"
+	"k8s.io/klog/v2"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
+)
+
+// NewCommand returns the standard cloud-controller-manager command, with
+// upstream's flags and controllers and this package's provider.
+func NewCommand() (*cobra.Command, error) {
+	opts, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, fmt.Errorf("setting up the flags: %w", err)
+	}
+	var tagger tagging.ControllerWrapper
+	var extraFlags cliflag.NamedFlagSets
+	tagger.Options.AddFlags(extraFlags.FlagSet("tagging controller"))
+	app.ControllersDisabledByDefault.Insert(tagging.TaggingControllerKey)
+
+	s := &startup{opts: opts}
+	command := app.NewCloudControllerManagerCommand(opts, s.initCloud, controllers(&tagger), names.CCMControllerAliases(), extraFlags, wait.NeverStop)
+	run := command.RunE
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flag("version").Value.String() == "true" {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), version.String())
+			return err
+		}
+		if cmd.Flag("version").Value.String() == "raw" {
+			cmd.Println(version.String())
+		} else if err := s.check(cmd); err != nil {
+			return err
+		}
+		return run(cmd, args)
+	}
+	return command, nil
+}
+
+// startup carries what was read from the flags to the building of the provider.
+type startup struct {
+	opts   *options.CloudControllerManagerOptions
+	config *config.Config
+	// cidrs is nil when routes are off.
+	cidrs []netip.Prefix
+}
+
+// check finds the operator's mistakes before anything is contacted, on every replica.
+func (s *startup) check(cmd *cobra.Command) (err error) {
+	shared := s.opts.KubeCloudShared
+	shared.CloudProvider.Name = cmp.Or(shared.CloudProvider.Name, upstream.ProviderName)
+	if name := shared.CloudProvider.Name; name != upstream.ProviderName && name != Name {
+		return fmt.Errorf("unknown cloud provider %q: set --cloud-provider=%s", name, upstream.ProviderName)
+	}
+	if s.config, err = config.Load(shared.CloudProvider.CloudConfigFile); err != nil {
+		return err
+	}
+
+	enabled := canonical(s.opts.Generic.Controllers)
+	if shared.ConfigureCloudRoutes && manager.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, enabled) {
+		if s.cidrs, err = config.ParseClusterCIDR(shared.ClusterCIDR); err != nil {
+			return fmt.Errorf("routes are on, but --cluster-cidr is not usable: %w. "+
+				"Set --cluster-cidr to the cluster's pod range, or set --configure-cloud-routes=false", err)
+		}
+		if shared.RouteReconciliationPeriod.Duration <= 0 {
+			return fmt.Errorf("--route-reconciliation-period is %s, and must be positive", shared.RouteReconciliationPeriod.Duration)
+		}
+	}
+	if slices.Equal(enabled, []string{names.NodeRouteController}) && s.opts.Generic.LeaderElection.LeaderElect &&
+		!cmd.Flags().Changed("leader-elect-resource-name") {
+		klog.InfoS("Only routes are on, but the lease is the usual one. Beside another cloud-controller-manager, set --leader-elect-resource-name")
+	}
+
+	// With this gate the stock controller never retries a Node that it has marked
+	// unavailable. Package routes watches Nodes in any case.
+	return utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+		string(features.CloudControllerManagerWatchBasedRoutesReconciliation): false,
+	})
+}
+
+// canonical resolves the aliases in --controllers.
+func canonical(controllers []string) []string {
+	aliases := names.CCMControllerAliases()
+	resolved := make([]string, len(controllers))
+	for i, entry := range controllers {
+		name := strings.TrimPrefix(entry, "-")
+		resolved[i] = strings.TrimSuffix(entry, name) + cmp.Or(aliases[name], name)
+	}
+	return resolved
+}
+
+// initCloud has no way to return an error, so it exits, without a stack trace.
+func (s *startup) initCloud(*appconfig.CompletedConfig) cloudprovider.Interface {
+	klog.InfoS("Starting", "version", version.String())
+	for _, warning := range s.config.Warnings {
+		klog.InfoS("Ignoring part of the cloud config", "problem", warning)
+	}
+	provider, err := cloudprovider.GetCloudProvider(Name, strings.NewReader(s.config.Text))
+	if err == nil && s.cidrs != nil {
+		err = provider.(*cloud).connect(context.Background(), s.cidrs)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error: cannot start the AWS cloud provider:", err)
+		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+	}
+	return provider
+}

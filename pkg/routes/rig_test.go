@@ -1,0 +1,151 @@
+package routes_test
+
+import (
+	"context"
+	"flag"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/record"
+	stock "k8s.io/cloud-provider/controllers/route"
+	"k8s.io/component-base/metrics/prometheus/controllers"
+	_ "k8s.io/controller-manager/pkg/features/register" // The stock controller reads a feature gate.
+	"k8s.io/klog/v2"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/routes"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
+)
+
+const pass = 10 * time.Second
+
+func TestMain(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	watch.DefaultChanSize = 10000 // The fake API server panics on a full watch.
+	// Quick and repeatable, unless the command line says otherwise.
+	_ = flag.Set("rapid.checks", "40")
+	_ = flag.Set("rapid.seed", "1")
+	os.Exit(m.Run())
+}
+
+// rig runs the controller and the stock route controller in a synctest bubble,
+// where the real periods and delays take no real time.
+type rig struct {
+	t    require.TestingT
+	sim  *ec2sim.Sim
+	kube *fake.Clientset
+	// controller is the latest one started, and kill ends it.
+	controller *routes.Controller
+	kill       func()
+
+	mu  sync.Mutex
+	log []string
+}
+
+func newRig(t require.TestingT) *rig {
+	r := &rig{t: t, sim: ec2sim.New(ec2sim.ThreeZones()), kube: fake.NewSimpleClientset(), kill: func() {}}
+	r.sim.Configure(func(s *ec2sim.Settings) { s.ReadLatency, s.WriteLatency = 50*time.Millisecond, 150*time.Millisecond })
+	// An event is named after the time, which in a bubble is often the same.
+	r.kube.PrependReactor("create", "events", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		action.(clienttesting.CreateAction).GetObject().(*v1.Event).Name += string(uuid.NewUUID())
+		return false, nil, nil
+	})
+	return r
+}
+
+func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
+	cfg, err := config.Read(strings.NewReader(cloudConfig))
+	require.NoError(r.t, err)
+	cluster := plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID}
+	cluster.CIDRs, err = config.ParseClusterCIDR(clusterCIDR)
+	require.NoError(r.t, err)
+
+	ctx, cancel := context.WithCancel(context.Background())
+	factory := informers.NewSharedInformerFactory(r.kube, 0)
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: r.kube.CoreV1().Events("")})
+	controller, err := routes.New(routes.Options{
+		EC2: r.sim.Client(), Nodes: factory.Core().V1().Nodes(), Cluster: cluster, Policy: cfg.Policy, DryRun: cfg.DryRun,
+		Recorder: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiroute"}),
+	})
+	require.NoError(r.t, err)
+
+	var cidrs []*net.IPNet
+	for _, cidr := range cluster.CIDRs {
+		_, network, _ := net.ParseCIDR(cidr.String())
+		cidrs = append(cidrs, network)
+	}
+	reporter, err := stock.New(controller, r.kube, routes.EC2Nodes(factory.Core().V1().Nodes()), "kubernetes", cidrs)
+	require.NoError(r.t, err)
+
+	logger := funcr.New(func(_, line string) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.log = append(r.log, time.Now().Format("04:05.000 ")+line)
+	}, funcr.Options{})
+	var running sync.WaitGroup
+	running.Go(func() { controller.Run(klog.NewContext(ctx, logger)) })
+	running.Go(func() { reporter.Run(ctx, pass, controllers.NewControllerManagerMetrics("test")) })
+	factory.Start(ctx.Done())
+	synctest.Wait()
+
+	r.controller, r.kill = controller, func() {
+		cancel()
+		running.Wait()
+		factory.Shutdown()
+	}
+	return r.kill
+}
+
+func (r *rig) lines() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return append([]string(nil), r.log...)
+}
+
+// stop ends the controller, and lets whatever it left sleeping run out.
+func (r *rig) stop() {
+	r.kill()
+	time.Sleep(time.Minute)
+}
+
+// inVirtualTime runs a test in a bubble of its own.
+func inVirtualTime(t *testing.T, test func(*scenario.Env, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		defer func() {
+			r.stop()
+			if t.Failed() {
+				t.Log(strings.Join(r.lines(), "\n"))
+			}
+		}()
+		test(&scenario.Env{T: t, Sim: r.sim, Kube: r.kube, Pass: pass, Virtual: true, Launch: r.start}, r)
+	})
+}
+
+func TestScenarios(t *testing.T) {
+	for _, s := range scenario.All() {
+		t.Run(s.Name, func(t *testing.T) {
+			inVirtualTime(t, func(e *scenario.Env, _ *rig) { s.Run(e) })
+		})
+	}
+}

@@ -1,0 +1,97 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+var controlPlaneDir = sync.OnceValues(func() (string, error) {
+	log.SetLogger(logr.Discard())
+	path, err := Tool(context.Background(), "kube-apiserver")
+	return filepath.Dir(path), err
+})
+
+// Cluster is a control plane, a simulated EC2 and the processes started against them.
+type Cluster struct {
+	Sim  *ec2sim.Sim
+	Kube kubernetes.Interface
+	// REST and Kubeconfig are an administrator's.
+	REST       *rest.Config
+	Kubeconfig string
+	// Endpoint is where processes are told to find AWS. It starts as the simulator's URL.
+	Endpoint string
+	// Dir holds the cluster's files until Stop.
+	Dir string
+
+	controlPlane *envtest.Environment
+	server       *httptest.Server
+	processes    []*Process
+}
+
+// Start starts a control plane, and a simulator of the given world.
+func Start(world *ec2sim.World) (_ *Cluster, err error) {
+	assets, err := controlPlaneDir()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Sim: ec2sim.New(world)}
+	if c.Dir, err = os.MkdirTemp("", "multiroute-"); err != nil {
+		return nil, err
+	}
+	c.server = httptest.NewServer(c.Sim)
+	c.Endpoint = c.server.URL
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, c.Stop())
+		}
+	}()
+
+	c.controlPlane = &envtest.Environment{
+		BinaryAssetsDirectory: assets, UseExistingCluster: new(false),
+		ControlPlaneStartTimeout: 3 * time.Minute, ControlPlaneStopTimeout: time.Minute,
+	}
+	c.controlPlane.ControlPlane.GetAPIServer().Configure().
+		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	if c.REST, err = c.controlPlane.Start(); err != nil {
+		return nil, fmt.Errorf("starting the control plane: %w", err)
+	}
+	if c.Kube, err = kubernetes.NewForConfig(c.REST); err != nil {
+		return nil, err
+	}
+	c.Kubeconfig, err = c.WriteFile("kubeconfig", string(c.controlPlane.KubeConfig))
+	return c, err
+}
+
+// WriteFile writes a new file into Dir, and returns its path.
+func (c *Cluster) WriteFile(name, content string) (string, error) {
+	file, err := os.CreateTemp(c.Dir, "*-"+name)
+	if err != nil {
+		return "", err
+	}
+	_, err = file.WriteString(content)
+	return file.Name(), errors.Join(err, file.Close())
+}
+
+// Stop ends everything that the cluster has started, and removes its files.
+func (c *Cluster) Stop() error {
+	for _, process := range c.processes {
+		process.Kill()
+	}
+	c.server.CloseClientConnections()
+	c.server.Close()
+	return errors.Join(c.controlPlane.Stop(), os.RemoveAll(c.Dir))
+}

@@ -1,0 +1,91 @@
+// Package harness runs the built binaries against a real etcd and kube-apiserver
+// and a simulated EC2, all on loopback. The tests, the demo and the benchmark share it.
+package harness
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+//go:embed aws.env
+var awsEnv string
+
+// Nowhere is the loopback endpoint in aws.env, at which nothing listens.
+const Nowhere = "http://127.0.0.1:9"
+
+// AWSEnv returns the variables that confine the AWS SDK to a loopback endpoint.
+func AWSEnv(endpoint string) []string {
+	var env []string
+	for line := range strings.Lines(awsEnv) {
+		if strings.HasPrefix(line, "AWS_") {
+			env = append(env, strings.Replace(strings.TrimSpace(line), Nowhere, endpoint, 1))
+		}
+	}
+	return env
+}
+
+// Command returns a command that has AWSEnv in place of the user's AWS settings,
+// and no way to find the user's cluster.
+func Command(ctx context.Context, endpoint, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AWS_") || strings.HasPrefix(v, "KUBE") })
+	cmd.Env = append(append(cmd.Env, AWSEnv(endpoint)...), "KUBECONFIG="+os.DevNull)
+	return cmd
+}
+
+// Root returns the checkout that the working directory is in.
+func Root() string {
+	dir, _ := os.Getwd()
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+	}
+	return dir
+}
+
+// The binaries that the Makefile builds.
+var (
+	CCM      = filepath.Join(Root(), "bin", "aws-cloud-controller-manager")
+	Plugin   = filepath.Join(Root(), "bin", "kubectl-podroutes")
+	Upstream = filepath.Join(Root(), "bin", "upstream", "aws-cloud-controller-manager")
+)
+
+// Make runs targets of the Makefile.
+func Make(ctx context.Context, args ...string) error {
+	cmd := exec.CommandContext(ctx, "make", append([]string{"--no-print-directory", "-s", "-C", Root()}, args...)...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("make %s: %w\n%s", strings.Join(args, " "), err, out)
+	}
+	return nil
+}
+
+// Tool returns the path of a program that tests/tool.sh knows, installing it if need be.
+func Tool(ctx context.Context, name string) (string, error) {
+	cmd := exec.CommandContext(ctx, filepath.Join(Root(), "tests", "tool.sh"), name)
+	cmd.Stderr = os.Stderr
+	dir, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("finding %s: %w", name, err)
+	}
+	return filepath.Join(strings.TrimSpace(string(dir)), name), nil
+}
+
+// FreePort returns a loopback port that was free a moment ago.
+func FreePort(ctx context.Context) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	return port, errors.Join(err, listener.Close())
+}

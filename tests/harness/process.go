@@ -1,0 +1,73 @@
+package harness
+
+import (
+	"context"
+	"os"
+	"os/exec"
+
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+// Process is a program running in the background.
+type Process struct {
+	// LogFile has its standard output and error.
+	LogFile string
+	cmd     *exec.Cmd
+	exited  chan struct{}
+}
+
+// Run starts a program against the cluster, with extra environment variables.
+// It lasts until Kill or the cluster's Stop.
+func (c *Cluster) Run(program string, args []string, env ...string) (*Process, error) {
+	log, err := os.CreateTemp(c.Dir, "*.log")
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	p := &Process{LogFile: log.Name(), cmd: Command(context.Background(), c.Endpoint, program, args...), exited: make(chan struct{})}
+	p.cmd.Env = append(p.cmd.Env, env...)
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Dir = log, log, c.Dir
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		_ = p.cmd.Wait() // The log says why.
+		close(p.exited)
+	}()
+	c.processes = append(c.processes, p)
+	return p, nil
+}
+
+// Args returns the arguments that any cloud-controller-manager needs here,
+// followed by extra ones, which override them.
+func (c *Cluster) Args(extra ...string) []string {
+	return append([]string{
+		"--cloud-provider=aws", "--cluster-cidr=" + ec2sim.ClusterCIDR, "--kubeconfig=" + c.Kubeconfig,
+		"--bind-address=127.0.0.1", "--secure-port=0", "--webhook-secure-port=0", "--leader-elect=false",
+	}, extra...)
+}
+
+// PID returns the process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Log returns what the process has printed.
+func (p *Process) Log() string {
+	text, _ := os.ReadFile(p.LogFile)
+	return string(text)
+}
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// Kill ends the process with SIGKILL, and waits for it.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill() // It may have ended by itself.
+	<-p.exited
+}

@@ -1,0 +1,221 @@
+package scenario
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+)
+
+var lifecycle = []Scenario{
+	{"Nodes join and leave", func(e *Env) {
+		e.Deny(ec2sim.UpstreamPolicy)
+		kept := e.Keep()
+		nodes := e.Running()
+		late := e.Join("late", ec2sim.SubnetB, "100.96.9.0/24")
+		e.InTables(time.Second, late)
+		e.Routed(late)
+		require.Len(e, e.Writes(), 4*(3+1), "a route in each table, and the check")
+
+		e.SetState(nodes[0], "terminated")
+		e.Delete(nodes[0])
+		e.Gone(lagBound+e.Pass, nodes[0])
+		e.Quiet()
+		e.NeverUnavailable(nodes[1], nodes[2], late)
+		require.Empty(e, e.Events(plan.RouteRepaired))
+		kept()
+	}},
+	{"existing routes are adopted and completed", func(e *Env) {
+		whole := harness.Launch(e.Sim, "named.by.hand", ec2sim.SubnetA, "100.96.0.0/24")
+		checked := harness.Launch(e.Sim, "ip-10-9-9-9", ec2sim.SubnetB, "100.96.1.0/24")
+		partial := harness.Launch(e.Sim, whole.Instance, ec2sim.SubnetC, "100.96.2.0/24")
+		checked.ProviderID, partial.ProviderID = "aws:///"+checked.Instance, partial.Instance
+		e.Put(whole.CIDRs[0], whole.Interface, Zones...)
+		e.Put(checked.CIDRs[0], checked.Interface, Zones...)
+		e.Put(partial.CIDRs[0], partial.Interface, ec2sim.TableA)
+		e.Sim.Update(func(w *ec2sim.World) {
+			w.Instance(whole.Instance).Primary().SourceDestCheck = false
+			w.Instance(partial.Instance).Primary().SourceDestCheck = false
+		})
+		e.Register(whole, checked, partial)
+		e.Start()
+		e.Routed(whole, checked, partial)
+		e.Quiet()
+		require.Len(e, e.Writes(), 3, "two routes and one check")
+	}},
+	{"a table tagged later is filled, and one untagged is left", func(e *Env) {
+		nodes := e.Running()
+		e.Sim.Update(func(w *ec2sim.World) {
+			w.Table(ec2sim.PublicTable).Tags["KubernetesCluster"] = ec2sim.ClusterID
+			w.Table(ec2sim.TableC).Tags = nil
+		})
+		e.Tables = []string{ec2sim.TableA, ec2sim.TableB, ec2sim.PublicTable}
+		e.InTables(2*e.Pass, nodes...)
+		e.SetState(nodes[0], "terminated")
+		e.Delete(nodes[0])
+		e.Gone(lagBound+e.Pass, nodes[0])
+		require.Equal(e, nodes[0].Interface, e.Sim.World().Table(ec2sim.TableC).Target(nodes[0].CIDRs[0]))
+		require.Empty(e, e.Events(plan.RouteRepaired))
+	}},
+	{"a Node deleted while the controller is down keeps its routes for the delay", func(e *Env) {
+		nodes := e.Running()
+		e.Kill()
+		e.Delete(nodes[1])
+		restart := time.Now()
+		e.Start("RemovalDelay = 20s")
+		e.Gone(20*time.Second+e.Pass, nodes[1])
+		require.GreaterOrEqual(e, e.Writes(removals)[0].Time.Sub(restart), 20*time.Second)
+		e.InTables(0, nodes[0], nodes[2])
+	}},
+	{"the delay ends when the instance does", func(e *Env) {
+		nodes := e.Running("RemovalDelay = 1h")
+		e.Delete(nodes...)
+		e.Quiet()
+		e.SetState(nodes[0], "terminated")
+		e.SetState(nodes[1], "stopped")
+		e.Gone(2*e.Pass, nodes[0], nodes[1])
+		e.InTables(0, nodes[2])
+	}},
+	{"all Nodes are deleted by mistake and come back", func(e *Env) {
+		nodes := e.Running()
+		mistake := time.Now()
+		e.Delete(nodes...)
+		e.Settle()
+		e.Register(nodes...)
+		e.Routed(nodes...)
+		e.Settle()
+		require.Empty(e, e.Writes(ec2sim.Since(mistake)))
+	}},
+	{"an untagged instance is ours for having been a Node", func(e *Env) {
+		m := harness.LaunchNth(e.Sim, 0)
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Tags = nil })
+		e.Register(m)
+		e.Start("RemovalDelay = 0")
+		e.Routed(m)
+		e.Delete(m)
+		e.Gone(lagBound+e.Pass, m)
+	}},
+	{"a Node keeps its routes whatever state its instance is in", func(e *Env) {
+		nodes := e.Running()
+		start := time.Now()
+		e.SetState(nodes[0], "stopped")
+		e.SetState(nodes[1], "terminated")
+		e.SetState(nodes[2], "stopping")
+		e.Quiet()
+		e.Kill()
+		e.Start()
+		e.Quiet()
+		require.Empty(e, e.Writes(ec2sim.Since(start)))
+		e.NeverUnavailable(nodes...)
+	}},
+	{"wiped routes and a check turned on are repaired", func(e *Env) {
+		nodes := e.Running()
+		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
+		e.InTables(2*e.Pass, nodes...)
+		e.Event(plan.RouteRepaired, ec2sim.TableB, "restored 3")
+
+		e.Put(nodes[0].CIDRs[0], nodes[1].Interface, ec2sim.TableC)
+		e.InTables(lagBound+2*e.Pass, nodes...)
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(nodes[0].Instance).Primary().SourceDestCheck = true })
+		e.InTables(5*time.Minute, nodes...)
+		e.NeverUnavailable(nodes...)
+	}},
+	{"an instance with several interfaces is routed by its primary", func(e *Env) {
+		m := harness.LaunchNth(e.Sim, 0)
+		var second string
+		e.Sim.Update(func(w *ec2sim.World) {
+			instance := w.Instance(m.Instance)
+			second = w.Attach(instance)
+			w.Attach(instance)
+			instance.Interfaces[0].Device, instance.Interfaces[0].Card = 0, 1
+		})
+		e.Put(m.CIDRs[0], second, ec2sim.TableA)
+		e.Register(m)
+		e.Start()
+		e.Routed(m)
+		_, other := e.Sim.World().Attached(second)
+		require.True(e, other.SourceDestCheck)
+	}},
+	{"dual-stack Nodes are routed in both families", func(e *Env) {
+		e.ClusterCIDR = "fd00:10:96::/48," + ec2sim.ClusterCIDR
+		e.Put("::/0", "eigw-00000001", Zones...)
+		kept := e.Keep()
+		four := e.Join("four-first", ec2sim.SubnetA, "100.96.0.0/24", "fd00:10:96::/64")
+		six := e.Join("six-first", ec2sim.SubnetB, "fd00:10:96:1::/64", "100.96.1.0/24")
+		e.Start()
+		e.Routed(four, six)
+		e.Quiet()
+		e.SetState(six, "terminated")
+		e.Delete(six)
+		e.Gone(e.Pass, six)
+		kept()
+	}},
+	{"a delegated prefix or a family outside the cluster CIDR needs no route", func(e *Env) {
+		half := e.Join("half", ec2sim.SubnetA, "100.96.0.0/24", "fd00:10:96::/64")
+		delegated := harness.Launch(e.Sim, "delegated", ec2sim.SubnetB, "10.0.64.16/28")
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(delegated.Instance).Primary().Prefixes = delegated.CIDRs })
+		e.Register(delegated)
+		e.Start()
+		e.Reported(harness.Routed, half, delegated)
+		require.Len(e, e.Writes(), 4, "the IPv4 routes and the check of one Node")
+		require.Empty(e, e.Events(plan.NodeNotRoutable))
+	}},
+	{"a Node is routed once it has a providerID, a pod CIDR and a visible instance", func(e *Env) {
+		e.Running()
+		m := harness.LaunchNth(e.Sim, 3)
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Account = "not yet visible" })
+		e.Register(harness.Machine{Name: m.Name})
+		e.edit(m, func(node *v1.Node) { node.Spec.PodCIDR, node.Spec.PodCIDRs = m.CIDRs[0], m.CIDRs })
+		time.Sleep(2 * e.Pass)
+		require.Empty(e, e.Network(m))
+
+		e.edit(m, func(node *v1.Node) { node.Spec.ProviderID = m.ProviderID })
+		e.Reported(harness.Unavailable, m)
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Account = "" })
+		e.Routed(m)
+	}},
+	{"a CNI's own condition proves nothing, and undoes nothing", func(e *Env) {
+		calico := func(node *v1.Node) {
+			node.Status.Conditions = append(
+				slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeNetworkUnavailable }),
+				v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "CalicoIsUp"})
+		}
+		nodes := e.Running()
+		e.Deny(ec2sim.ToTable(ec2sim.TableB))
+		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
+		e.Event(plan.RouteWriteDenied, ec2sim.TableB)
+		fresh := e.Join("fresh", ec2sim.SubnetA, "100.96.9.0/24")
+		e.editStatus(fresh, calico)
+		e.editStatus(nodes[0], calico)
+		e.Reported(harness.Unavailable, fresh)
+		e.Reported(harness.Routed, nodes[0])
+		e.NeverUnavailable(nodes...)
+	}},
+}
+
+func (e *Env) edit(m harness.Machine, change func(*v1.Node)) {
+	e.update(m, change, e.Kube.CoreV1().Nodes().Update)
+}
+
+func (e *Env) editStatus(m harness.Machine, change func(*v1.Node)) {
+	e.update(m, change, e.Kube.CoreV1().Nodes().UpdateStatus)
+}
+
+func (e *Env) update(m harness.Machine, change func(*v1.Node), send func(context.Context, *v1.Node, metav1.UpdateOptions) (*v1.Node, error)) {
+	require.NoError(e, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := e.Kube.CoreV1().Nodes().Get(e.Context(), m.Name, metav1.GetOptions{})
+		if err == nil {
+			change(node)
+			_, err = send(e.Context(), node, metav1.UpdateOptions{})
+		}
+		return err
+	}))
+}

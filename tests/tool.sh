@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Prints the directory that holds a program the tests need, installing it into
+# the user's cache first if it is not there. Progress goes to standard error.
+set -euo pipefail
+
+cache=${MULTIROUTE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/multiroute}
+mkdir -p "$cache"
+
+# conda NAME PACKAGE... keeps one conda-forge environment per tool. The marker
+# is written last, so an interrupted install is done again.
+conda() {
+	local env=$cache/$1
+	shift
+	if [[ $(cat "$env/.packages" 2>/dev/null) != "$*" ]]; then
+		echo "Installing $* from conda-forge into $env" >&2
+		rm -rf "$env"
+		micromamba create --quiet --yes --prefix "$env" --override-channels --channel conda-forge "$@" >&2
+		echo "$*" >"$env/.packages"
+	fi
+	echo "$env/bin"
+}
+
+# program NAME PACKAGE... prefers the pinned packages, then a program on PATH.
+program() {
+	if command -v micromamba >/dev/null; then
+		conda "$@"
+	elif command -v "$1" >/dev/null; then
+		dirname "$(command -v "$1")"
+	else
+		echo "$1 is needed: put it, or micromamba, on PATH" >&2
+		exit 1
+	fi
+}
+
+case ${1:-} in
+kube-apiserver | kubectl)
+	if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
+		echo "$KUBEBUILDER_ASSETS"
+	elif command -v micromamba >/dev/null; then
+		conda control-plane kubernetes-server=1.34 kubernetes-client=1.34 etcd
+	else
+		go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use 1.34.x --bin-dir "$cache/envtest" -p path
+		echo
+	fi
+	;;
+golangci-lint) program "$1" golangci-lint=2.12.2 ;;
+helm) program "$1" kubernetes-helm=4 ;;
+kustomize) program "$1" kustomize=5 ;;
+moto_server) program "$1" moto=5.1 flask flask-cors ;;
+promtool) program "$1" prometheus ;;
+tofu) program "$1" opentofu terraform-provider-aws ;;
+*)
+	echo "usage: $0 kube-apiserver|kubectl|golangci-lint|helm|kustomize|moto_server|promtool|tofu" >&2
+	exit 2
+	;;
+esac
