@@ -43,6 +43,7 @@ kube-apiserver | kubectl)
 		echo
 	fi
 	;;
+dot) program "$1" graphviz ;;
 golangci-lint) program "$1" golangci-lint=2.12.2 ;;
 helm) program "$1" kubernetes-helm=4 ;;
 kustomize) program "$1" kustomize=5 ;;
@@ -50,7 +51,7 @@ moto_server) program "$1" moto=5.1 flask flask-cors ;;
 promtool) program "$1" prometheus ;;
 tofu) program "$1" opentofu terraform-provider-aws ;;
 *)
-	echo "usage: $0 kube-apiserver|kubectl|golangci-lint|helm|kustomize|moto_server|promtool|tofu" >&2
+	echo "usage: $0 kube-apiserver|kubectl|dot|golangci-lint|helm|kustomize|moto_server|promtool|tofu" >&2
 	exit 2
 	;;
 esac

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // admitNodes judges each pod CIDR by what its own Node shows. A kubelet
@@ -48,8 +49,8 @@ func (p *planner) admit(c *Claim) bool {
 	covers := func(delegated netip.Prefix) bool { return contains(delegated, c.CIDR) }
 	inVPC := slices.IndexFunc(p.vpcCIDRs, c.CIDR.Overlaps)
 	const (
-		reallocate = "Delete the Node so that it gets a pod CIDR inside --cluster-cidr and outside the VPC, or correct --cluster-cidr."
-		deleteNode = "Delete the Node if its instance is gone for good."
+		reallocate = "Pod CIDRs must lie inside --cluster-cidr and outside the VPC. Correct that flag or the allocator, and have the Node register again: `kubectl delete node NODE`"
+		deleteNode = "If the instance is gone for good: `kubectl delete node NODE`"
 	)
 
 	switch {
@@ -83,7 +84,7 @@ func (p *planner) admit(c *Claim) bool {
 	return false
 }
 
-// decide records a verdict. One with a remedy becomes a finding.
+// decide records a verdict. One with a remedy becomes a finding, with the Node's name for NODE.
 func (c *Claim) decide(verdict Verdict, remedy, format string, args ...any) {
 	c.Verdict, c.remedy, c.Why = verdict, remedy, fmt.Sprintf(format, args...)
 }
@@ -98,6 +99,6 @@ func (p *planner) reportRefusal(c *Claim) {
 		Reason: NodeNotRoutable, Severity: severity, Subject: c.node.Name + " " + c.CIDR.String(),
 		Nodes: []string{c.node.Name}, Destination: c.CIDR,
 		Message: fmt.Sprintf("Pod CIDR %s of Node %s is not routed: %s.", c.CIDR, c.node.Name, c.Why),
-		Remedy:  c.remedy,
+		Remedy:  strings.ReplaceAll(c.remedy, "NODE", c.node.Name),
 	})
 }

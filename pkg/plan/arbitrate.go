@@ -36,7 +36,8 @@ func (p *planner) arbitrate() {
 	}
 	for _, table := range p.out.Tables {
 		p.eachCandidateRoute(table.Table, func(claim *Claim, route *Route) {
-			if p.carriesTraffic(route) {
+			// A route stays active while its instance stops, which can take long.
+			if instance := p.Instances[claim.node.Instance]; p.carriesTraffic(route) && (instance.State != Stopping || instance.Outdated) {
 				claim.standing = runningWithRoute
 			} else if claim.standing == stopped {
 				claim.standing = stoppedWithRoute
@@ -54,7 +55,7 @@ func (p *planner) arbitrate() {
 			continue
 		}
 		p.spared[claim.CIDR] = true
-		claim.decide(Refused, "Delete one of the two Nodes so that it gets a new pod CIDR, and check that only one allocator hands them out.",
+		claim.decide(Refused, "Check that only one allocator hands out pod CIDRs, and have the Node register again: `kubectl delete node NODE`",
 			"it overlaps %s of Node %s", rival.CIDR, rival.node.Name)
 	}
 

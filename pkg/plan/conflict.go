@@ -37,7 +37,8 @@ func (p *planner) reportConflicts() {
 			Tables: tables, Nodes: []string{node}, Destination: c.destination,
 			Message: fmt.Sprintf("Route %s (%s) is not this cluster's, and %s pod CIDR %s of Node %s.",
 				c.destination, strings.Join(places, ", "), effect, c.claim.CIDR, node),
-			Remedy: "Have its owner remove it, or delete the Node so that it gets another pod CIDR.",
+			Remedy: fmt.Sprintf("Replace the Node, or have the route's owner remove it from each table: `%s`",
+				Change{Op: Delete, Table: tables[0], Destination: c.destination}.Command()),
 		})
 	}
 }

@@ -42,7 +42,8 @@ func (p *planner) coverageRemedy(table string) string {
 		return fmt.Sprintf("Remove %s from [Routes] ExcludeTableID, or associate the subnet with a managed table.", table)
 	case p.Policy.usesClusterTag():
 		// TableID would turn the search by tag off, so it is not offered here.
-		return fmt.Sprintf("Set FollowNodeSubnets = true under [Routes], tag %s with %s%s, or associate the subnet with a managed table.",
+		return fmt.Sprintf("Associate the subnet with a managed table, set FollowNodeSubnets = true under [Routes], or tag the table: "+
+			"`aws ec2 create-tags --resources %s --tags Key=%s%s,Value=shared`",
 			table, clusterTagPrefix, p.Cluster.ID)
 	}
 	return fmt.Sprintf("Add TableID = %s or FollowNodeSubnets = true under [Routes], or associate the subnet with a managed table.", table)

@@ -51,7 +51,8 @@ type Finding struct {
 	Nodes       []string     `json:"nodes,omitempty"`
 	Destination netip.Prefix `json:"destination,omitzero"`
 	Message     string       `json:"message"`
-	Remedy      string       `json:"remedy"`
+	// Remedy says how to mend it, with any command in backquotes.
+	Remedy string `json:"remedy"`
 }
 
 // SortFindings puts the worst first.

@@ -165,6 +165,7 @@ type State string
 const (
 	Pending      State = "pending"
 	Running      State = "running"
+	Stopping     State = "stopping"
 	ShuttingDown State = "shutting-down"
 	Terminated   State = "terminated"
 	NotFound     State = "not found"

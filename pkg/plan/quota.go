@@ -6,7 +6,8 @@ import "fmt"
 const nearlyFullPercent = 90
 
 func (p *planner) checkQuota(table *ManagedTable) {
-	const raise = "Raise the quota of routes per route table (Service Quotas, vpc, L-93826ACB; at most 1,000) and set [Routes] RouteQuota to match, or remove routes."
+	const raise = "Remove routes, or raise the quota and set [Routes] RouteQuota to match: " +
+		"`aws service-quotas request-service-quota-increase --service-code vpc --quota-code L-93826ACB --desired-value 1000`"
 	for _, family := range []Family{IPv4, IPv6} {
 		finding := Finding{Subject: table.ID + " " + string(family), Tables: []string{table.ID}, Remedy: raise}
 		used, quota := table.Used[family], p.Policy.RouteQuota

@@ -1,6 +1,9 @@
 package plan
 
-import "net/netip"
+import (
+	"fmt"
+	"net/netip"
+)
 
 // Result is a plan. The same Input always gives the same Result.
 type Result struct {
@@ -142,6 +145,22 @@ type Change struct {
 	From     string   `json:"from,omitempty"`
 	Reason   string   `json:"reason"`
 	Priority Priority `json:"-"`
+}
+
+// Command returns the AWS CLI command that makes the change by hand.
+func (c Change) Command() string {
+	if c.Op == DisableCheck {
+		return "aws ec2 modify-network-interface-attribute --network-interface-id " + c.Interface + " --no-source-dest-check"
+	}
+	flag := "--destination-cidr-block"
+	if FamilyOf(c.Destination) == IPv6 {
+		flag = "--destination-ipv6-cidr-block"
+	}
+	command := fmt.Sprintf("aws ec2 %s-route --route-table-id %s %s %s", c.Op, c.Table, flag, c.Destination)
+	if c.Op != Delete {
+		command += " --network-interface-id " + c.Interface
+	}
+	return command
 }
 
 // Quota returns the quota that the change's route counts against.

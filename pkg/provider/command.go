@@ -70,7 +70,7 @@ type startup struct {
 func (s *startup) check(cmd *cobra.Command) (err error) {
 	shared := s.opts.KubeCloudShared
 	shared.CloudProvider.Name = cmp.Or(shared.CloudProvider.Name, upstream.ProviderName)
-	if name := shared.CloudProvider.Name; name != upstream.ProviderName && name != Name {
+	if name := shared.CloudProvider.Name; name != upstream.ProviderName && name != registryName {
 		return fmt.Errorf("unknown cloud provider %q: set --cloud-provider=%s", name, upstream.ProviderName)
 	}
 	if s.config, err = config.Load(shared.CloudProvider.CloudConfigFile); err != nil {
@@ -116,13 +116,22 @@ func (s *startup) initCloud(*appconfig.CompletedConfig) cloudprovider.Interface 
 	for _, warning := range s.config.Warnings {
 		klog.InfoS("Ignoring part of the cloud config", "problem", warning)
 	}
-	provider, err := cloudprovider.GetCloudProvider(Name, strings.NewReader(s.config.Text))
-	if err == nil && s.cidrs != nil {
-		err = provider.(*cloud).connect(context.Background(), s.cidrs)
-	}
+	provider, err := s.buildCloud()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error: cannot start the AWS cloud provider:", err)
 		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
 	}
 	return provider
+}
+
+func (s *startup) buildCloud() (*cloud, error) {
+	registered, err := cloudprovider.GetCloudProvider(registryName, strings.NewReader(s.config.Text))
+	if err != nil {
+		return nil, err
+	}
+	c := registered.(*cloud)
+	if err := c.wrapUpstream(); err != nil || s.cidrs == nil {
+		return c, err
+	}
+	return c, c.connect(context.Background(), s.cidrs)
 }

@@ -14,12 +14,12 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/routes"
 )
 
-// Name is the provider's name in the registry. Upstream has taken "aws" there,
+// registryName is the provider's name in the registry. Upstream has taken "aws" there,
 // which is still what ProviderName returns.
-const Name = "aws-multiroute"
+const registryName = "aws-multiroute"
 
 func init() {
-	cloudprovider.RegisterCloudProvider(Name, newCloud)
+	cloudprovider.RegisterCloudProvider(registryName, newCloud)
 }
 
 // cloud is upstream's provider in all but Routes.
@@ -36,15 +36,18 @@ func newCloud(file io.Reader) (cloudprovider.Interface, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the cloud config: %w", err)
 	}
-	inner, err := cloudprovider.GetCloudProvider(upstream.ProviderName, strings.NewReader(cfg.Text))
+	return &cloud{config: cfg}, nil
+}
+
+// wrapUpstream completes what the registry returned. The factory cannot do this:
+// upstream's provider comes only from the registry, which is locked while a factory runs.
+func (c *cloud) wrapUpstream() error {
+	inner, err := cloudprovider.GetCloudProvider(upstream.ProviderName, strings.NewReader(c.config.Text))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	aws, ok := inner.(*upstream.Cloud)
-	if !ok {
-		return nil, fmt.Errorf("provider %q is a %T, not upstream's", upstream.ProviderName, inner)
-	}
-	return &cloud{Cloud: aws, config: cfg}, nil
+	c.Cloud = inner.(*upstream.Cloud)
+	return nil
 }
 
 // Routes has routes to offer once the route controller has started, which is

@@ -69,9 +69,8 @@ type Controller struct {
 	signals   reporter
 	unclaimed map[plan.Orphan]time.Time
 	// plan is nil until the first reads have returned.
-	plan *plan.Result
-	// stepped is closed, and replaced, at the end of each step.
-	stepped chan struct{}
+	plan    *plan.Result
+	waiters map[*waiter]bool
 }
 
 // New returns a Controller. Call it before the informers are started.
@@ -92,7 +91,7 @@ func New(opts Options) (*Controller, error) {
 		tables:    newSnapshots(opts.Period),
 		instances: newInstanceCache(opts.Period),
 		writes:    newWriter(),
-		stepped:   make(chan struct{}),
+		waiters:   map[*waiter]bool{},
 	}
 	var err error
 	if c.nodes, err = watchNodes(opts.Nodes, c.poke); err != nil {
@@ -155,11 +154,9 @@ func (c *Controller) step(ctx context.Context) time.Time {
 			c.plan = result
 		}
 	}
+	c.answerWaiters(clock)
 	c.startLookups(ctx, clock, result)
 	c.startSnapshot(ctx, clock)
-
-	close(c.stepped)
-	c.stepped = make(chan struct{})
 	return clock.next
 }
 

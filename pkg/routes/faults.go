@@ -40,7 +40,9 @@ type breaker struct {
 	backoff
 	suspects int
 	// certain is set when the error blamed the table.
-	certain  bool
+	certain bool
+	// tripped is when the last failure was answered.
+	tripped  time.Time
 	inFlight int
 	// probe is the change of the current plan that has waited longest for a try.
 	probe changeKey
@@ -123,7 +125,10 @@ func (f *faults) yields(change plan.Change) bool {
 // allow reports whether a change of the reviewed plan may be tried now.
 func (f *faults) allow(clock *stepClock, change plan.Change) bool {
 	own, b := f.changes[keyOf(change)], f.lanes[laneOf(change)]
+	creates := f.lanes[lane{change.Quota(), plan.Create}]
 	switch {
+	case change.Priority == plan.MakeRoom && creates != nil && creates.inFlight > 0:
+		return false // How much room is needed depends on their answers.
 	case own != nil && !clock.reached(own.retry):
 		return false
 	case !b.closed():
@@ -137,9 +142,12 @@ func (f *faults) allow(clock *stepClock, change plan.Change) bool {
 func (f *faults) started(change plan.Change) { f.lanes[laneOf(change)].inFlight++ }
 func (f *faults) ended(change plan.Change)   { f.lanes[laneOf(change)].inFlight-- }
 
-func (f *faults) succeeded(change plan.Change) {
+func (f *faults) succeeded(change plan.Change, sent time.Time) {
 	delete(f.changes, keyOf(change))
-	f.lanes[laneOf(change)].open()
+	// A request that overlapped the failure may be what took the table's last place.
+	if b := f.lanes[laneOf(change)]; !b.certain || sent.After(b.tripped) {
+		b.open()
+	}
 }
 
 func (b *breaker) open() { *b = breaker{inFlight: b.inFlight} }
@@ -174,7 +182,7 @@ func (f *faults) failed(change plan.Change, err error, sent, now time.Time) bool
 	// Requests that were in flight together count as one failure of their lane.
 	if (blamesTable || b.suspects >= suspectAfter || b.closed()) && !sent.Before(b.retry) {
 		b.fail(err, sent, now, shortest, longestRetry)
-		b.certain = blamesTable
+		b.certain, b.tripped = blamesTable, now
 	}
 	return news
 }

@@ -51,7 +51,7 @@ func writeFinding(change plan.Change, err error) plan.Finding {
 		return finding
 	}
 	finding.Subject, finding.Tables = change.Table, []string{change.Table}
-	finding.Message = fmt.Sprintf("Route table %s cannot be written: %v.", change.Table, err)
+	finding.Message = fmt.Sprintf("Cannot %s route %s in %s: %v.", change.Op, change.Destination, change.Table, err)
 	if denied {
 		finding.Remedy = "Grant ec2:CreateRoute and ec2:DeleteRoute on it to the controller's role (under kops, tag it KubernetesCluster), " +
 			"or list it in [Routes] ExcludeTableID."

@@ -84,6 +84,24 @@ func TestJoiningNodeGoesFirst(t *testing.T) {
 	}
 }
 
+func TestRoomIsCountedRightWhenAnswersOvertakeEachOther(t *testing.T) {
+	for jitter := range time.Duration(12) {
+		inVirtualTime(t, func(e *scenario.Env, _ *rig) {
+			nodes := e.Running("RemovalDelay = 1h")
+			e.Settle()
+			e.Delete(nodes...)
+			e.Sim.Configure(func(s *ec2sim.Settings) {
+				s.Quotas, s.AnswerJitter = map[string]int{ec2sim.TableB: 6}, jitter*50*time.Millisecond
+			})
+			heirs := []harness.Machine{harness.LaunchNth(e.Sim, 3), harness.LaunchNth(e.Sim, 4), harness.LaunchNth(e.Sim, 5)}
+			e.Register(heirs...)
+			e.Routed(heirs...)
+			require.Len(e, e.Writes(ec2sim.Action("DeleteRoute")), 1)
+			e.NeverUnavailable(heirs...)
+		})
+	}
+}
+
 func TestIdleClusterIsCheapAndSilent(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		nodes := e.Populate(30)

@@ -50,7 +50,8 @@ func TestPropertyRandomHistories(t *testing.T) {
 			h.restrictedIAM = rapid.Bool().Draw(t, "upstream's IAM policy")
 			lag := rapid.SampledFrom([]time.Duration{0, 2 * time.Second, 8 * time.Second}).Draw(t, "lag")
 			h.sim.Configure(func(s *ec2sim.Settings) {
-				s.Quirks, s.Lag, s.WriteJitter, s.Throttle = h.quirks, lag, 400*time.Millisecond, true
+				s.Quirks, s.Lag, s.Throttle = h.quirks, lag, true
+				s.WriteJitter, s.AnswerJitter = 400*time.Millisecond, 200*time.Millisecond
 				s.BeforeWrite = h.oracle.judge
 			})
 			h.mend(t)

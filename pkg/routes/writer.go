@@ -126,6 +126,7 @@ func (c *Controller) startWrites(ctx context.Context, clock *stepClock, result *
 				delete(w.inFlight, keyOf(change))
 				w.faults.ended(change)
 				if err == nil {
+					c.writes.faults.succeeded(change, sent)
 					c.wrote(ctx, action, change, now)
 				} else if ctx.Err() == nil {
 					c.writeFailed(ctx, action, change, err, sent, now)
@@ -152,7 +153,6 @@ func (c *Controller) wrote(ctx context.Context, action vpc.Action, change plan.C
 		message = "Turned source/destination check off"
 		c.instances.noteCheckOff(change.Instance, now)
 	}
-	c.writes.faults.succeeded(change)
 	klog.FromContext(ctx).Info(message, c.signals.describe(change)...)
 }
 

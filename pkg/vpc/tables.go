@@ -20,24 +20,28 @@ const tablesPerPage = 100
 // Tables returns every route table of the VPC, sorted by ID, or none and an error.
 func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
 	var tables []plan.Table
-	err := paginate(func(token *string) (*string, error) {
-		out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &ec2.DescribeRouteTablesInput{
-			Filters: c.inVPC(), MaxResults: aws.Int32(tablesPerPage), NextToken: token,
-		})
-		if err != nil {
-			return nil, err
-		}
-		for _, table := range out.RouteTables {
-			tables = append(tables, convertTable(table))
-		}
-		return out.NextToken, nil
-	})
+	err := c.eachTable(ctx, c.inVPC(), func(table types.RouteTable) { tables = append(tables, convertTable(table)) })
 	if err != nil {
 		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
 	}
 	// Pages can overlap when tables come and go between them.
 	slices.SortStableFunc(tables, func(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) })
 	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), nil
+}
+
+func (c *Client) eachTable(ctx context.Context, filters []types.Filter, visit func(types.RouteTable)) error {
+	return paginate(func(token *string) (*string, error) {
+		out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &ec2.DescribeRouteTablesInput{
+			Filters: filters, MaxResults: aws.Int32(tablesPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range out.RouteTables {
+			visit(table)
+		}
+		return out.NextToken, nil
+	})
 }
 
 func convertTable(in types.RouteTable) plan.Table {

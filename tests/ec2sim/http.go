@@ -73,12 +73,14 @@ func (s *Sim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	time.Sleep(latency)
 	if err == nil && call.Write() {
 		err = s.execute(call, fault, &out)
+		time.Sleep(s.answerDelay())
 	}
 	if fault == Hang || fault == HangAfter {
 		waitOut(r.Context())
 	}
 
 	s.mu.Lock()
+	call.Answered = time.Now()
 	if call.Code = "OK"; err != nil {
 		call.Code = err.code
 	}
@@ -102,12 +104,22 @@ func (s *Sim) admit(call *Call) (latency time.Duration, fault Fault, err *apiErr
 		return s.settings.ReadLatency, NoFault, &apiError{http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded."}
 	}
 	if latency = s.settings.ReadLatency; call.Write() {
-		latency = s.settings.WriteLatency + time.Duration(s.random.Int64N(int64(s.settings.WriteJitter)+1))
+		latency = s.settings.WriteLatency + s.upTo(s.settings.WriteJitter)
 	}
 	if s.settings.Fault != nil {
 		fault = s.settings.Fault(*call)
 	}
 	return latency, fault, nil
+}
+
+func (s *Sim) answerDelay() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.upTo(s.settings.AnswerJitter)
+}
+
+func (s *Sim) upTo(limit time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(limit) + 1))
 }
 
 func (s *Sim) execute(call *Call, fault Fault, out *document) *apiError {

@@ -19,8 +19,9 @@ import (
 type Settings struct {
 	Quirks
 	ReadLatency, WriteLatency time.Duration
-	// WriteJitter adds up to that much to a write, so that writes overtake each other.
-	WriteJitter time.Duration
+	// WriteJitter and AnswerJitter add up to that much before and after a write takes
+	// effect, so that writes and their answers overtake each other.
+	WriteJitter, AnswerJitter time.Duration
 	// Lag makes each read show the world as it was up to that long ago.
 	Lag time.Duration
 	// Throttle turns on EC2's default token buckets.
@@ -78,9 +79,10 @@ const (
 
 // Call is one request in the log.
 type Call struct {
-	Time   time.Time
-	Action string
-	Params url.Values
+	// Time is when it arrived, and Answered when it was answered.
+	Time, Answered time.Time
+	Action         string
+	Params         url.Values
 	// Code is "OK" or the error's code. It is empty until the call is answered.
 	Code string
 	// AccessKey and Region are those that the request was signed with.
@@ -136,7 +138,9 @@ func (s *Sim) Update(change func(*World)) {
 func (s *Sim) Configure(change func(*Settings)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change(&s.settings)
+	if change(&s.settings); s.settings.Lag == 0 {
+		s.past = nil
+	}
 }
 
 // World returns a copy of the world as it is now.
@@ -190,7 +194,7 @@ func (s *Sim) remember() {
 // visible returns the world that one read sees. The next may see an older one.
 func (s *Sim) visible() *World {
 	if s.settings.Lag > 0 {
-		then := time.Now().Add(-time.Duration(s.random.Int64N(int64(s.settings.Lag))))
+		then := time.Now().Add(-s.upTo(s.settings.Lag))
 		for _, p := range s.past {
 			if then.Before(p.until) {
 				return p.world

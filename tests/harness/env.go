@@ -10,9 +10,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 //go:embed aws.env
@@ -39,6 +41,12 @@ func Command(ctx context.Context, endpoint, program string, args ...string) *exe
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "AWS_") || strings.HasPrefix(v, "KUBE") })
 	cmd.Env = append(append(cmd.Env, AWSEnv(endpoint)...), "KUBECONFIG="+os.DevNull)
 	return cmd
+}
+
+// Interruptible returns a context that ends on any signal that would end the
+// process, so that it can stop what it has started.
+func Interruptible() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 }
 
 // Root returns the checkout that the working directory is in.

@@ -2,6 +2,10 @@ package harness
 
 import (
 	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 
@@ -24,9 +28,9 @@ func (c *Cluster) Run(program string, args []string, env ...string) (*Process, e
 		return nil, err
 	}
 	defer log.Close()
-	p := &Process{LogFile: log.Name(), cmd: Command(context.Background(), c.Endpoint, program, args...), exited: make(chan struct{})}
+	p := &Process{LogFile: log.Name(), cmd: c.Command(context.Background(), program, args...), exited: make(chan struct{})}
 	p.cmd.Env = append(p.cmd.Env, env...)
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Dir = log, log, c.Dir
+	p.cmd.Stdout, p.cmd.Stderr = log, log
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -36,6 +40,13 @@ func (c *Cluster) Run(program string, args []string, env ...string) (*Process, e
 	}()
 	c.processes = append(c.processes, p)
 	return p, nil
+}
+
+// Command is the package's Command, with this cluster as the default one.
+func (c *Cluster) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := Command(ctx, c.Endpoint, program, args...)
+	cmd.Env, cmd.Dir = append(cmd.Env, "KUBECONFIG="+c.Kubeconfig), c.Dir
+	return cmd
 }
 
 // Args returns the arguments that any cloud-controller-manager needs here,
@@ -70,4 +81,23 @@ func (p *Process) Exited() bool {
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // It may have ended by itself.
 	<-p.exited
+}
+
+// Get fetches a path from a process's secure port, whose certificate is self-signed.
+func Get(ctx context.Context, port, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://127.0.0.1:"+port+path, nil)
+	if err != nil {
+		return "", err
+	}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, response.Status, body)
+	}
+	return string(body), err
 }

@@ -34,7 +34,7 @@ const (
 	// lagBound is how long a new leader deletes nothing.
 	lagBound = 10 * time.Second
 	// realTimeout replaces every deadline in real time, where speed is not the test's business.
-	realTimeout = 3 * time.Minute
+	realTimeout = 2 * time.Minute
 )
 
 // Env is what a scenario acts on.

@@ -1,0 +1,162 @@
+package config_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"gopkg.in/gcfg.v1"
+	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+const clean = `[Global]
+KubernetesClusterID = demo
+[Routes]
+TableID = rtb-0a, rtb-0b
+TableTag = tier=private
+TableTag = pods
+FollowNodeSubnets = true
+ExcludeTableID = rtb-0c
+RemovalDelay = 90s
+RouteQuota = 1000
+DryRun = true
+`
+
+func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+
+var typed = map[string]string{
+	"clean":           clean,
+	"byte-order mark": "\ufeff" + clean,
+	"CRLF":            edited("\n", "\r\n"),
+	"CR":              edited("\n", "\r"),
+	"no last newline": strings.TrimSpace(clean),
+	"letter case":     edited("[Routes]", "[ROUTES]", "[Global]", "[global]", "TableID", "tableid", "DryRun", "DRYRUN"),
+	"indented":        edited("\n", " \n\t  ", "[Routes]", "[ Routes ]"),
+	"no spaces":       edited(" = ", "=", ", ", ","),
+	"comments":        "# [Route]\n" + edited("\n", " ; TableIdd = x \\\n", "true", "true # false"),
+	"double quotes":   edited("rtb-0a, rtb-0b", `"rtb-0a", "rtb-0b"`, "tier=private", `"tier=private"`, "90s", `"90s"`),
+	"single quotes":   edited("rtb-0a, rtb-0b", `'rtb-0a', 'rtb-0b'`, "tier=private", `'tier' = 'private'`, "90s", `'90s'`),
+	"spaced list":     edited("rtb-0a, rtb-0b", "rtb-0a  rtb-0b , ", "rtb-0c", "rtb-0c,"),
+	"repeated key":    edited("rtb-0a, rtb-0b", "rtb-0a\nTableID =\n[Other]\nx = y\n[Routes]\nTableID = rtb-0b"),
+	"continued line":  edited("rtb-0a, rtb-0b", "rtb-0a, \\\n  rtb-0b"),
+	"yes and on":      edited("Subnets = true", "Subnets = Yes", "DryRun = true", "DryRun = ON"),
+	"bare switch":     edited("DryRun = true", "DryRun ; for now", "Subnets = true", "Subnets = True"),
+	"other units":     edited("90s", "1M 30 s"),
+	"not our concern": "[Route53]\nZone = x\n" + edited("[Routes]", "Unknown = 1\n[Routes]"),
+}
+
+func TestConfigAsPeopleTypeIt(t *testing.T) {
+	for name, text := range typed {
+		t.Run(name, func(t *testing.T) {
+			cfg, err := config.Read(strings.NewReader(text))
+			require.NoError(t, err)
+			require.Equal(t, plan.Policy{
+				TableIDs: []string{"rtb-0a", "rtb-0b"}, TableTags: []plan.Tag{{Key: "tier", Value: "private"}, {Key: "pods", AnyValue: true}},
+				FollowNodeSubnets: true, ExcludeTableIDs: []string{"rtb-0c"}, RemovalDelay: 90 * time.Second, RouteQuota: 1000,
+			}, cfg.Policy)
+			require.True(t, cfg.DryRun)
+			require.Equal(t, "demo", cfg.Cluster().ID)
+			require.Empty(t, cfg.Warnings)
+		})
+	}
+}
+
+var mistakes = map[string]string{
+	edited("ExcludeTableID", "ExcludeTabelID"):   `line 8: unknown key "ExcludeTabelID" in [Routes]; did you mean ExcludeTableID?`,
+	edited("ExcludeTableID", "exclude_table_id"): `"exclude_table_id" in [Routes]; did you mean ExcludeTableID?`,
+	edited("DryRun", "Dry Run"):                  `"Dry Run" in [Routes]; did you mean DryRun?`,
+	edited("\nTableID", "\nRouteTableID"):        `"RouteTableID" in [Routes]; did you mean TableID?`,
+	edited("DryRun =", "DryRun:"):                "write it as DryRun = value",
+	edited("[Routes]", "[Route]"):                "line 3: unknown section [Route]; did you mean [Routes]?",
+	edited("[Routes]", "[Rotues]"):               "did you mean [Routes]?",
+	edited("[Routes]", "[Multiroute]"):           "did you mean [Routes]?",
+	edited("[Routes]", `[Routes "a"]`):           "did you mean [Routes]?",
+	edited("[Routes]", "[Routes"):                "line 3",
+	edited("[Routes]\n", "[Routes] "):            "not a valid INI file",
+	edited("rtb-0c", "rtb-Oc"):                   `line 8: [Routes] ExcludeTableID: "rtb-Oc" is not a route table ID`,
+	edited("rtb-0c", "subnet-0c"):                "not a route table ID",
+	edited("rtb-0c", "rtb-0c;rtb-0d"):            "separate IDs by commas",
+	edited("rtb-0c", `"rtb-0c`):                  "do not pair up",
+	edited("rtb-0c", `rtb-0c\"`):                 "line 8",
+	edited("tier=private", "=private"):           "no tag key",
+	edited("90s", "90"):                          "not a duration",
+	edited("90s", "-1s"):                         "not a duration",
+	edited("1000", "1,000"):                      "not a number",
+	edited("DryRun = true", "DryRun = maybe"):    "not true or false",
+	"\xff\xfe[\x00R\x00":                         "UTF-16",
+	clean + "; caf\xe9\n":                        "line 12: the encoding is not UTF-8",
+	clean + strings.Repeat("\n", 1<<20):          "larger than 1 MiB",
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cloud.conf")
+	for text, want := range mistakes {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		_, err := config.Load(path)
+		require.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, path)
+	}
+}
+
+func TestRoutesKeyInGlobalIsAcceptedWithAWarning(t *testing.T) {
+	cfg, err := config.Read(strings.NewReader("[Global]\nRouteTableID = rtb-anything\nDryRun = true\n"))
+	require.NoError(t, err)
+	require.False(t, cfg.DryRun)
+	require.Equal(t, []string{"rtb-anything"}, cfg.Policy.TableIDs)
+	require.Equal(t, []string{"line 3: DryRun has no effect in [Global]; it belongs in [Routes]"}, cfg.Warnings)
+}
+
+func TestRegionAndCluster(t *testing.T) {
+	for global, want := range map[string][3]string{
+		"":                                        {},
+		"Region=eu-west-1\nZone=us-gov-west-1a":   {"us-gov-west-1"},
+		"Zone=us-west-2-lax-1a":                   {"us-west-2"},
+		"VPC=vpc-1\nSubnetID=s":                   {},
+		"VPC=vpc-1\nKubernetesClusterTag=c":       {"", "c"},
+		"VPC=v\nRoleARN=r\nKubernetesClusterID=c": {"", "c", "v"},
+	} {
+		cfg, err := config.Read(strings.NewReader("[Global]\n" + global))
+		require.NoError(t, err)
+		require.Equal(t, want, [3]string{cfg.Region(), cfg.Cluster().ID, cfg.Cluster().VPC}, global)
+	}
+}
+
+func TestParseClusterCIDR(t *testing.T) {
+	cidrs, err := config.ParseClusterCIDR(" FD00::/32, 100.96.0.1/11")
+	require.NoError(t, err)
+	require.Equal(t, "fd00::/32 100.96.0.0/11", cidrs[0].String()+" "+cidrs[1].String())
+	for _, value := range []string{"", "100.96.0.0", "10.0.0.0/8,11.0.0.0/8", "0.0.0.0/0"} {
+		_, err := config.ParseClusterCIDR(value)
+		require.Error(t, err, value)
+	}
+}
+
+// FuzzRead checks that whatever is accepted can be handed to upstream, and that no
+// exclusion which gcfg itself would read is lost.
+func FuzzRead(f *testing.F) {
+	for _, text := range typed {
+		f.Add(text)
+	}
+	for text := range mistakes {
+		f.Add(text[:min(len(text), 1000)])
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		cfg, err := config.Read(strings.NewReader(text))
+		if err != nil {
+			return
+		}
+		require.NoError(t, gcfg.FatalOnly(gcfg.ReadStringInto(&upstream.CloudConfig{}, cfg.Text)))
+
+		var plain struct {
+			Routes struct{ ExcludeTableID []string }
+		}
+		require.NoError(t, gcfg.FatalOnly(gcfg.ReadStringInto(&plain, cfg.Text)))
+		require.Len(t, cfg.Policy.ExcludeTableIDs, strings.Count(strings.Join(plain.Routes.ExcludeTableID, " "), "rtb-"))
+	})
+}

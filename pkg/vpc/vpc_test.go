@@ -1,0 +1,138 @@
+package vpc_test
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+func setUp() (*ec2sim.Sim, *vpc.Client) {
+	sim := ec2sim.New(ec2sim.ThreeZones())
+	return sim, &vpc.Client{API: sim.Client(), VPC: ec2sim.VPCID}
+}
+
+// launch spreads instances over the zones, and returns their IDs and zones.
+func launch(sim *ec2sim.Sim, n int) map[string]string {
+	zones := map[string]string{}
+	sim.Update(func(w *ec2sim.World) {
+		for i := range n {
+			subnet := w.Subnets[1+i%3]
+			zones[w.Launch(subnet.ID, nil).ID] = subnet.Zone
+		}
+	})
+	return zones
+}
+
+func TestTablesReadsEveryPage(t *testing.T) {
+	sim, client := setUp()
+	sim.Update(func(w *ec2sim.World) {
+		for i := range 150 {
+			w.Tables = append(w.Tables, &ec2sim.Table{ID: fmt.Sprintf("rtb-1%07x", i), VPC: ec2sim.VPCID})
+		}
+	})
+	tables, err := client.Tables(t.Context())
+	require.NoError(t, err)
+	require.Len(t, tables, 155)
+	require.Len(t, sim.Calls(), 2)
+}
+
+func TestUnknownInstancesCostOneRequest(t *testing.T) {
+	sim, client := setUp()
+	zones := launch(sim, 90)
+	zones["i-dead1"], zones["i-dead10"] = "", ""
+	found, err := client.AllInstances(t.Context(), zones)
+	require.NoError(t, err)
+	require.Len(t, found, 92)
+	require.Equal(t, plan.NotFound, found["i-dead10"].State)
+	require.Len(t, sim.Calls(), 2)
+}
+
+func TestImpairedZoneIsSplitOffAtBoundedCost(t *testing.T) {
+	sim, client := setUp()
+	zones := launch(sim, 450)
+	sim.Configure(func(s *ec2sim.Settings) { s.ImpairedZone = ec2sim.Region + "b" })
+	found, err := client.AllInstances(t.Context(), zones)
+	require.ErrorContains(t, err, "Unavailable")
+	require.Len(t, found, 300)
+	require.Less(t, len(sim.Calls()), 30)
+}
+
+func TestNoInstancesMeansNoRequest(t *testing.T) {
+	sim, client := setUp()
+	found, err := client.AllInstances(t.Context(), nil)
+	require.NoError(t, err)
+	require.Empty(t, found)
+	require.Empty(t, sim.Calls())
+}
+
+func TestWritesAreClassifiedAndNeverRepeated(t *testing.T) {
+	fault := func(f ec2sim.Fault) func(*ec2sim.Settings) {
+		return func(s *ec2sim.Settings) { s.Fault = func(ec2sim.Call) ec2sim.Fault { return f } }
+	}
+	tests := map[string]struct {
+		action   vpc.Action
+		settings func(*ec2sim.Settings)
+		edit     func(*plan.Change)
+		want     vpc.Class
+	}{
+		"500":          {action: vpc.DeleteRoute, settings: fault(ec2sim.FailAfter), want: vpc.Uncertain},
+		"hang":         {action: vpc.CreateRoute, settings: fault(ec2sim.Hang), want: vpc.Uncertain},
+		"denied":       {action: vpc.ReplaceRoute, settings: func(s *ec2sim.Settings) { s.Deny = ec2sim.UpstreamPolicy }, want: vpc.Denied},
+		"full":         {action: vpc.CreateRoute, settings: func(s *ec2sim.Settings) { s.Quotas = map[string]int{ec2sim.TableA: 1} }, want: vpc.TableFull},
+		"no route":     {action: vpc.ReplaceRoute, want: vpc.RouteNotFound},
+		"no route too": {action: vpc.ReplaceRoute, settings: func(s *ec2sim.Settings) { s.ReplaceNotFoundCode = true }, want: vpc.RouteNotFound},
+		"no table":     {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Table = "rtb-0" }, want: vpc.TableNotFound},
+		"taken":        {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Destination = netip.MustParsePrefix("0.0.0.0/0") }, want: vpc.RouteExists},
+		"no interface": {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Interface = "eni-0" }, want: vpc.Rejected},
+	}
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				sim, client := setUp()
+				change := plan.Change{
+					Table: ec2sim.TableA, Destination: netip.MustParsePrefix("100.96.0.0/24"), Interface: sim.World().Instances[0].Primary().ID,
+				}
+				if test.settings != nil {
+					sim.Configure(test.settings)
+				}
+				if test.edit != nil {
+					test.edit(&change)
+				}
+				start := time.Now()
+				err := client.Write(t.Context(), test.action, change)
+				require.Equal(t, test.want, vpc.Classify(err), "%v", err)
+				require.NotContains(t, err.Error(), "RequestID")
+				require.NotContains(t, err.Error(), "Encoded")
+				require.Len(t, sim.Calls(), 1)
+				require.Less(t, time.Since(start), time.Minute)
+			})
+		})
+	}
+}
+
+func TestPacer(t *testing.T) {
+	var pacer vpc.Pacer
+	now := time.Now()
+	gap := func() time.Duration { pacer.Sent(now); return pacer.Next().Sub(now) }
+	require.Zero(t, gap(), "nothing is paced before a throttle")
+
+	sent := now
+	now = now.Add(time.Millisecond)
+	pacer.Throttled(sent, now)
+	pacer.Throttled(sent, now)
+	require.Equal(t, 200*time.Millisecond, gap(), "requests in flight together cut the pace once")
+
+	now = now.Add(time.Second)
+	pacer.Throttled(now, now)
+	require.Greater(t, gap(), 250*time.Millisecond)
+	now = now.Add(5 * time.Minute)
+	require.Zero(t, gap())
+}
