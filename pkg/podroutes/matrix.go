@@ -1,0 +1,136 @@
+package podroutes
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+const (
+	// foldAbove is the number of alike rows beyond which they are counted, not shown.
+	foldAbove = 10
+	// shownOfFaulty is how many of such rows are still shown if they have a fault.
+	shownOfFaulty = 3
+	// roomForCells is kept free of Node names, however long those are.
+	roomForCells = 20
+)
+
+var letters = map[string]string{stateOK: ".", stateMissing: "M", stateWrong: "W", stateBlackhole: "B", stateConflict: "C", stateUnknown: "?"}
+
+func columnName(table int) string { return fmt.Sprint("T", table+1) }
+
+// matrixRow is a pod CIDR with its state in each table, or a note in place of folded ones.
+type matrixRow struct {
+	node, cidr, note string
+	cells            []string
+}
+
+// writeMatrix shows the granted pod CIDRs against the tables. It falls back from
+// words to letters, and then to several blocks of columns, to fit the width.
+func writeMatrix(p *page, r *statusReport, all bool) {
+	rows, healthy := foldRows(r, all)
+	nodeWidth, cidrWidth := len("NODE"), len("POD CIDR")
+	for _, row := range rows {
+		nodeWidth, cidrWidth = max(nodeWidth, len(row.node)), max(cidrWidth, len(row.cidr))
+	}
+	nodeWidth = min(nodeWidth, width-roomForCells-cidrWidth-2)
+	room := width - nodeWidth - cidrWidth - 2
+
+	spell := func(state string) string { return state }
+	widths, total := columnWidths(rows, len(r.Tables), spell)
+	if total > room {
+		spell = func(state string) string { return letters[state] }
+		widths, _ = columnWidths(rows, len(r.Tables), spell)
+	}
+
+	for from, to := 0, 0; len(rows) > 0 && from < len(widths); from = to {
+		for used := 0; to < len(widths) && used+widths[to] <= room; to++ {
+			used += widths[to]
+		}
+		writeRow := func(node, cidr string, cell func(column int) (colour, string)) {
+			if len(node) > nodeWidth {
+				node = node[:nodeWidth-3] + "..."
+			}
+			p.write(plain, fmt.Sprintf("%-*s  %-*s", nodeWidth, node, cidrWidth, cidr))
+			pad := 0
+			for column := from; column < to; column++ {
+				c, text := cell(column)
+				p.write(plain, strings.Repeat(" ", pad+2))
+				p.write(c, text)
+				pad = widths[column] - 2 - len(text)
+			}
+			p.end()
+		}
+		writeRow("NODE", "POD CIDR", func(column int) (colour, string) { return plain, columnName(column) })
+		for _, row := range rows {
+			if row.note != "" {
+				p.line(plain, "%s", row.note)
+				continue
+			}
+			writeRow(row.node, row.cidr, func(column int) (colour, string) {
+				if row.cells[column] == stateOK {
+					return green, spell(stateOK)
+				}
+				return red, spell(row.cells[column])
+			})
+		}
+	}
+	if total > room && len(rows) > 0 {
+		p.line(plain, ". ok   M missing   W wrong target   B blackhole   C conflict   ? unknown")
+	}
+	if healthy > 0 {
+		p.line(green, "%s ok in every table (--all shows them).", count(healthy, "pod CIDR"))
+	}
+}
+
+func columnWidths(rows []matrixRow, tables int, spell func(string) string) (widths []int, total int) {
+	for column := range tables {
+		widest := len(columnName(column))
+		for _, row := range rows {
+			if row.note == "" {
+				widest = max(widest, len(spell(row.cells[column])))
+			}
+		}
+		widths = append(widths, widest+2)
+		total += widest + 2
+	}
+	return widths, total
+}
+
+// foldRows groups the rows by their cells, the healthy last. It returns the rows
+// to show, and the number of healthy ones that it has left out.
+func foldRows(r *statusReport, all bool) (rows []matrixRow, folded int) {
+	healthy := strings.Repeat(letters[stateOK], len(r.Tables))
+	var patterns []string
+	groups := map[string][]matrixRow{}
+	for _, route := range r.Routes {
+		if route.Verdict != plan.Granted {
+			continue
+		}
+		row := matrixRow{node: route.Node, cidr: route.CIDR.String()}
+		var pattern strings.Builder
+		for _, table := range r.Tables {
+			row.cells = append(row.cells, route.States[table.ID])
+			pattern.WriteString(letters[route.States[table.ID]])
+		}
+		key := pattern.String()
+		if groups[key] == nil && key != healthy {
+			patterns = append(patterns, key)
+		}
+		groups[key] = append(groups[key], row)
+	}
+
+	for _, pattern := range append(patterns, healthy) {
+		switch group := groups[pattern]; {
+		case all || len(group) <= foldAbove:
+			rows = append(rows, group...)
+		case pattern == healthy:
+			folded = len(group)
+		default:
+			rows = append(rows, group[:shownOfFaulty]...)
+			rows = append(rows, matrixRow{note: fmt.Sprintf("  and %d more like these", len(group)-shownOfFaulty)})
+		}
+	}
+	return rows, folded
+}
