@@ -5,6 +5,11 @@ set -euo pipefail
 
 cache=${MULTIROUTE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/multiroute}
 mkdir -p "$cache"
+# Tests ask in parallel, and must not install over each other.
+if command -v flock >/dev/null; then
+	exec 9>"$cache/lock"
+	flock 9
+fi
 
 # conda NAME PACKAGE... keeps one conda-forge environment per tool. The marker
 # is written last, so an interrupted install is done again.
@@ -20,15 +25,18 @@ conda() {
 	echo "$env/bin"
 }
 
+# on_path NAME ADVICE
+on_path() {
+	command -v "$1" >/dev/null || { echo "$1 is needed: $2" >&2 && return 1; }
+	dirname "$(command -v "$1")"
+}
+
 # program NAME PACKAGE... prefers the pinned packages, then a program on PATH.
 program() {
 	if command -v micromamba >/dev/null; then
 		conda "$@"
-	elif command -v "$1" >/dev/null; then
-		dirname "$(command -v "$1")"
 	else
-		echo "$1 is needed: put it, or micromamba, on PATH" >&2
-		exit 1
+		on_path "$1" "put it, or micromamba, on PATH"
 	fi
 }
 
@@ -43,15 +51,16 @@ kube-apiserver | kubectl)
 		echo
 	fi
 	;;
-dot) program "$1" graphviz ;;
+buildah) on_path "$1" "install it from your system's packages" ;;
+dot) on_path "$1" Graphviz 2>/dev/null || program "$1" graphviz ;;
 golangci-lint) program "$1" golangci-lint=2.12.2 ;;
 helm) program "$1" kubernetes-helm=4 ;;
 kustomize) program "$1" kustomize=5 ;;
 moto_server) program "$1" moto=5.1 flask flask-cors ;;
-promtool) program "$1" prometheus ;;
+promtool) on_path "$1" "install Debian's prometheus package (conda-forge's has no promtool)" ;;
 tofu) program "$1" opentofu terraform-provider-aws ;;
 *)
-	echo "usage: $0 kube-apiserver|kubectl|dot|golangci-lint|helm|kustomize|moto_server|promtool|tofu" >&2
+	echo "usage: $0 kube-apiserver|kubectl|buildah|dot|golangci-lint|helm|kustomize|moto_server|promtool|tofu" >&2
 	exit 2
 	;;
 esac

@@ -192,5 +192,9 @@ func convertInstance(in *types.Instance) plan.Instance {
 			}
 		}
 	}
+	// Read the flag where it is written: on the instance, if it has one interface.
+	if len(instance.Interfaces) == 1 && in.SourceDestCheck != nil {
+		instance.SourceDestCheck = *in.SourceDestCheck
+	}
 	return instance
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
 func TestDoctor(t *testing.T) {
@@ -71,7 +72,7 @@ func TestDoctor(t *testing.T) {
 			got, code := []string{""}, 0
 			for _, f := range report.Findings {
 				require.NotEmpty(t, f.Remedy)
-				require.Contains(t, read(t, "docs/troubleshooting.md"), "`"+string(f.Reason)+"`")
+				require.Contains(t, scenario.Read(t, "docs/troubleshooting.md"), "`"+string(f.Reason)+"`")
 				if f.Reason != "NoController" {
 					got = append(got, string(f.Severity)+" "+string(f.Reason))
 				}

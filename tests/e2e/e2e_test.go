@@ -2,22 +2,12 @@
 package e2e
 
 import (
-	"context"
-	"fmt"
-	"os"
 	"testing"
 
-	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-func TestMain(m *testing.M) {
-	if err := harness.Make(context.Background(), "build", "upstream"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { scenario.Main(m, "build", "upstream") }
 
 func TestScenarios(t *testing.T) {
 	t.Parallel()

@@ -199,11 +199,14 @@ func set[T any](d *document, name string, items []T, item func(T)) {
 // socket, so that it can be used inside a testing/synctest bubble. It reads
 // nothing from the environment.
 func (s *Sim) Client() *ec2.Client {
-	endpoint := "http://127.0.0.1"
+	return ClientAt("http://127.0.0.1", func(o *ec2.Options) { o.HTTPClient = direct{s} })
+}
+
+// ClientAt returns a client with dummy credentials for a loopback endpoint.
+func ClientAt(endpoint string, options ...func(*ec2.Options)) *ec2.Client {
 	return ec2.New(ec2.Options{
-		Region: Region, BaseEndpoint: &endpoint, HTTPClient: direct{s},
-		Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
-	})
+		Region: Region, BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
+	}, options...)
 }
 
 type direct struct{ sim *Sim }

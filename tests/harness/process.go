@@ -84,10 +84,14 @@ func (p *Process) Kill() {
 }
 
 // Get fetches a path from a process's secure port, whose certificate is self-signed.
-func Get(ctx context.Context, port, path string) (string, error) {
+// The token may be empty.
+func Get(ctx context.Context, port, path, token string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://127.0.0.1:"+port+path, nil)
 	if err != nil {
 		return "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)

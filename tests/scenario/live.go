@@ -2,7 +2,10 @@ package scenario
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +15,23 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
+
+// Main runs a package's tests once make has built the targets that they start.
+func Main(m *testing.M, targets ...string) {
+	if err := harness.Make(context.Background(), targets...); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+// Read returns a file of the checkout.
+func Read(t *testing.T, file string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(harness.Root(), file))
+	require.NoError(t, err)
+	return string(text)
+}
 
 // Live is an Env with a real control plane and the built binaries.
 type Live struct {
@@ -97,7 +117,13 @@ func (l *Live) Exec(stdin string, env []string, program string, args ...string) 
 // Must runs a program that has to succeed, and returns its standard output.
 func (l *Live) Must(program string, args ...string) string {
 	l.Helper()
-	out := l.Exec("", nil, program, args...)
+	return l.MustWith(nil, program, args...)
+}
+
+// MustWith is Must with extra environment variables.
+func (l *Live) MustWith(env []string, program string, args ...string) string {
+	l.Helper()
+	out := l.Exec("", env, program, args...)
 	require.Zero(l, out.Code, "%s %s\n%s%s", program, args, out.Stdout, out.Stderr)
 	return out.Stdout
 }

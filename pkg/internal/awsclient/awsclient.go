@@ -4,9 +4,11 @@ package awsclient
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/middleware"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -19,7 +21,9 @@ import (
 // Load returns the SDK's usual configuration, with [Global] RoleARN assumed. An
 // empty region leaves the choice to the SDK.
 func Load(ctx context.Context, cfg *config.Config, region string) (aws.Config, error) {
-	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region))
+	// A refresh of credentials outlives the deadline of the request that began it, so it needs its own.
+	client := awshttp.NewBuildableClient().WithTimeout(30 * time.Second)
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region), awsconfig.WithHTTPClient(client))
 	if err != nil {
 		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}

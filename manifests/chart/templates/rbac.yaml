@@ -1,0 +1,70 @@
+{{- $clusterRole := ternary "multiroute" .Values.clusterRoleName .Values.routesOnly }}
+{{- $role := ternary "extension-apiserver-authentication-reader" .Values.roleName .Values.routesOnly -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "multiroute.serviceAccount" . }}
+  namespace: {{ .Values.namespace }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterRole }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+rules:
+  {{- if .Values.routesOnly }}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, update, patch]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- else }}
+  {{- toYaml .Values.clusterRoleRules | nindent 2 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterRole }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $clusterRole }}}
+subjects: {{- include "multiroute.subjects" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ ternary "multiroute:apiserver-authentication-reader" .Values.roleBindingName .Values.routesOnly }}
+  {{- /* The standard Role exists only in kube-system. */}}
+  namespace: {{ ternary "kube-system" .Values.namespace (eq $role "extension-apiserver-authentication-reader") }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $role }}}
+subjects: {{- include "multiroute.subjects" . | nindent 2 }}
+{{- if .Values.routesOnly }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: multiroute
+  namespace: kube-system
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [multiroute], verbs: [get, update]}
+  {{- if eq "true" (include "multiroute.flag" (list . "use-service-account-credentials")) }}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [route-controller], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: multiroute
+  namespace: kube-system
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: multiroute}
+subjects: {{- include "multiroute.subjects" . | nindent 2 }}
+{{- end }}

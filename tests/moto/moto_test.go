@@ -1,0 +1,139 @@
+// Package moto checks the binary against moto, an EC2 emulator that shares nothing with tests/ec2sim.
+package moto
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
+)
+
+func TestMain(m *testing.M) { scenario.Main(m, "build") }
+
+// moto is a cluster whose VPC the Terraform example has made in moto.
+type moto struct {
+	*scenario.Live
+	ec2     *ec2.Client
+	dir     string
+	outputs struct {
+		VPC     struct{ Value string }   `json:"vpc_id"`
+		Subnets struct{ Value []string } `json:"node_subnet_ids"`
+		Tables  struct{ Value []string } `json:"node_route_table_ids"`
+	}
+}
+
+func start(t *testing.T) *moto {
+	m := &moto{Live: scenario.NewLive(t), dir: t.TempDir()}
+	port, err := harness.FreePort(t.Context())
+	require.NoError(t, err)
+	m.Logged(m.Spawn(m.Tool("moto_server"), []string{"-H", "127.0.0.1", "-p", port}), "Running on")
+	m.Cluster.Endpoint = "http://127.0.0.1:" + port
+	m.ec2 = ec2sim.ClientAt(m.Cluster.Endpoint)
+
+	require.NoError(t, os.CopyFS(m.dir, os.DirFS(filepath.Join(harness.Root(), "manifests"))))
+	args := []string{"init"}
+	// conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
+	installed := filepath.Join(filepath.Dir(m.Tool("tofu")), "..", "plugins", "registry.terraform.io")
+	if _, err := os.Stat(installed); err == nil {
+		require.NoError(t, os.MkdirAll(filepath.Join(m.dir, "plugins"), 0o700))
+		require.NoError(t, os.Symlink(installed, filepath.Join(m.dir, "plugins", "registry.opentofu.org")))
+		args = append(args, "-plugin-dir="+filepath.Join(m.dir, "plugins"))
+	}
+	m.tofu(args...)
+	m.tofu("fmt", "-check")
+	m.tofu("apply", "-auto-approve")
+	require.NoError(t, json.Unmarshal([]byte(m.tofu("output", "-json")), &m.outputs))
+	return m
+}
+
+func (m *moto) tofu(args ...string) string {
+	return m.MustWith([]string{"TF_VAR_cluster_id=" + ec2sim.ClusterID, "TF_VAR_region=" + ec2sim.Region},
+		m.Tool("tofu"), append([]string{"-chdir=" + filepath.Join(m.dir, "terraform")}, args...)...)
+}
+
+func (m *moto) join(name string, zone int, cidr string) harness.Machine {
+	out, err := m.ec2.RunInstances(m.Context(), &ec2.RunInstancesInput{
+		ImageId: new("ami-12c6146b"), MinCount: aws.Int32(1), MaxCount: aws.Int32(1), SubnetId: &m.outputs.Subnets.Value[zone],
+		TagSpecifications: []types.TagSpecification{{
+			ResourceType: types.ResourceTypeInstance, Tags: []types.Tag{{Key: new("kubernetes.io/cluster/demo"), Value: new("owned")}},
+		}},
+	})
+	require.NoError(m, err)
+	instance := out.Instances[0]
+	machine := harness.Machine{
+		Name: name, Instance: *instance.InstanceId, Interface: *instance.NetworkInterfaces[0].NetworkInterfaceId, CIDRs: []string{cidr},
+		ProviderID: "aws:///" + *instance.Placement.AvailabilityZone + "/" + *instance.InstanceId,
+	}
+	m.Register(machine)
+	return machine
+}
+
+// hold waits until each zone's table has its local route, its NAT route and exactly the machines' routes.
+func (m *moto) hold(machines ...harness.Machine) {
+	m.Helper()
+	want := map[string]string{"10.0.0.0/16": "local", "0.0.0.0/0": "nat"}
+	for _, machine := range machines {
+		want[machine.CIDRs[0]] = machine.Interface
+	}
+	m.Within(time.Minute, func() error {
+		out, err := m.ec2.DescribeRouteTables(m.Context(), &ec2.DescribeRouteTablesInput{RouteTableIds: m.outputs.Tables.Value})
+		require.NoError(m, err)
+		require.Len(m, out.RouteTables, 3)
+		for _, table := range out.RouteTables {
+			got := map[string]string{}
+			for _, route := range table.Routes {
+				nat, _, _ := strings.Cut(aws.ToString(route.NatGatewayId), "-")
+				got[aws.ToString(route.DestinationCidrBlock)] = cmp.Or(aws.ToString(route.NetworkInterfaceId), aws.ToString(route.GatewayId), nat)
+			}
+			if fmt.Sprint(got) != fmt.Sprint(want) {
+				err = errors.Join(err, fmt.Errorf("%s has %v, not %v", *table.RouteTableId, got, want))
+			}
+		}
+		return err
+	})
+	m.Reported(harness.Routed, machines...)
+}
+
+func TestMainScenarioOnTheTerraformExample(t *testing.T) {
+	m := start(t)
+	nodes := []harness.Machine{m.join("a", 0, "100.96.0.0/24"), m.join("b", 1, "100.96.1.0/24"), m.join("c", 2, "100.96.2.0/24")}
+	config := m.CloudConfig(fmt.Sprintf("[Global]\nZone=eu-west-1a\nKubernetesClusterID=demo\nVPC=%s\nSubnetID=%s\n", m.outputs.VPC.Value, m.outputs.Subnets.Value[0]))
+	ccm := m.Spawn(harness.CCM, m.Args(config), "AWS_EC2_METADATA_DISABLED=true")
+	m.hold(nodes...)
+	check, err := m.ec2.DescribeInstances(t.Context(), &ec2.DescribeInstancesInput{InstanceIds: []string{nodes[0].Instance}})
+	require.NoError(t, err)
+	require.False(t, *check.Reservations[0].Instances[0].SourceDestCheck)
+
+	// Terraform sees the pod routes, and leaves them alone.
+	require.Contains(t, m.tofu("plan", "-no-color", "-detailed-exitcode"), "No changes")
+	require.Contains(t, m.Must(harness.Plugin, "doctor", "--cluster-cidr", ec2sim.ClusterCIDR), "Checked 3 Nodes in 3 tables: 0 errors")
+
+	// One Node leaves, one's CIDR is reused, and one route is lost.
+	_, err = m.ec2.TerminateInstances(t.Context(), &ec2.TerminateInstancesInput{InstanceIds: []string{nodes[0].Instance}})
+	require.NoError(t, err)
+	m.Delete(nodes[0], nodes[1])
+	heir := m.join("heir", 0, nodes[1].CIDRs[0])
+	_, err = m.ec2.DeleteRoute(t.Context(), &ec2.DeleteRouteInput{RouteTableId: &m.outputs.Tables.Value[1], DestinationCidrBlock: &nodes[2].CIDRs[0]})
+	require.NoError(t, err)
+	m.hold(heir, nodes[2])
+
+	// Long enough for every instance to be read again.
+	time.Sleep(30 * m.Pass)
+	require.Equal(t, 4, strings.Count(ccm.Log(), "Turned source/destination check off"))
+	require.Equal(t, 3*3+3+1, strings.Count(ccm.Log(), "Routed pod CIDR"))
+	require.NotContains(t, ccm.Log(), "Write failed")
+}

@@ -1,0 +1,75 @@
+package ship
+
+import (
+	"encoding/json"
+	"io/fs"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
+)
+
+func granted(t *testing.T, policy string) (actions []string) {
+	var document struct{ Statement []struct{ Action []string } }
+	require.NoError(t, json.Unmarshal([]byte(scenario.Read(t, "manifests/iam/"+policy+".json")), &document))
+	for _, statement := range document.Statement {
+		for _, action := range statement.Action {
+			actions = append(actions, strings.TrimPrefix(action, "ec2:"))
+		}
+	}
+	slices.Sort(actions)
+	return slices.Compact(actions)
+}
+
+// called returns the EC2 actions whose input any matching file under pkg/ names.
+func called(t *testing.T, match func(file string) bool) (actions []string) {
+	require.NoError(t, filepath.WalkDir(inRepo("pkg"), func(path string, _ fs.DirEntry, err error) error {
+		if file, _ := filepath.Rel(harness.Root(), path); err == nil && strings.HasSuffix(file, ".go") && !strings.HasSuffix(file, "_test.go") && match(file) {
+			for _, use := range regexp.MustCompile(`\bec2\.(\w+)Input\b`).FindAllStringSubmatch(scenario.Read(t, file), -1) {
+				actions = append(actions, use[1])
+			}
+		}
+		return err
+	}))
+	slices.Sort(actions)
+	return slices.Compact(actions)
+}
+
+func TestPoliciesGrantExactlyWhatTheCodeCalls(t *testing.T) {
+	controller := called(t, func(file string) bool {
+		return file != "pkg/vpc/inspect.go" && !strings.HasPrefix(file, "pkg/podroutes")
+	})
+	require.Equal(t, controller, granted(t, "routes-by-vpc"))
+	require.Equal(t, controller, granted(t, "routes-by-tag"))
+
+	all := called(t, func(string) bool { return true })
+	for _, action := range all {
+		require.Contains(t, scenario.Read(t, "docs/iam.md"), action)
+	}
+	require.Equal(t, slices.DeleteFunc(all, func(a string) bool { return !strings.HasPrefix(a, "Describe") }), granted(t, "plugin"))
+}
+
+// Upstream's start-up makes calls of its own, which only a run shows.
+func TestBinariesRunUnderThePolicies(t *testing.T) {
+	l := scenario.NewLive(t)
+	policies := map[string][]string{"dummy": granted(t, "routes-by-vpc"), "laptop": granted(t, "plugin")}
+	denied := func(c ec2sim.Call) bool { return !slices.Contains(policies[c.AccessKey], c.Action) }
+	l.Deny(denied)
+	nodes := l.Running()
+	l.Delete(nodes[0])
+	heir := harness.Launch(l.Sim, "heir", ec2sim.SubnetA, nodes[0].CIDRs...)
+	l.Sim.Update(func(w *ec2sim.World) { w.Attach(w.Instance(heir.Instance)) })
+	l.Register(heir)
+	l.Routed(heir)
+	for _, command := range []string{"status", "doctor", "plan", "graph", "trace heir node-1"} {
+		l.MustWith([]string{"AWS_ACCESS_KEY_ID=laptop"}, harness.Plugin, append(strings.Fields(command), "--cluster-cidr", ec2sim.ClusterCIDR)...)
+	}
+	require.Empty(t, l.Sim.Calls(denied))
+}

@@ -1,0 +1,67 @@
+rule_files: [../../../manifests/chart/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a gap that lasts is an alert, and a Node that is joining is not
+    interval: 1m
+    input_series:
+      - {series: 'multiroute_routes_missing{table="rtb-a"}', values: 0 2x10}
+      - {series: 'multiroute_routes_missing{table="rtb-b"}', values: 0 1 1 0 1 1 0 1 1 0 1}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: MultirouteRoutesMissing}
+      - eval_time: 8m
+        alertname: MultirouteRoutesMissing
+        exp_alerts:
+          - exp_labels: {severity: critical, table: rtb-a}
+            exp_annotations: {summary: rtb-a lacks 2 pod routes. Run kubectl podroutes doctor.}
+
+  - name: an uncovered subnet
+    interval: 1m
+    input_series:
+      - {series: 'multiroute_findings{reason="SubnetNotCovered"}', values: 0x4 1x5}
+      - {series: 'multiroute_findings{reason="RouteConflict"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MultirouteSubnetNotCovered}
+      - eval_time: 8m
+        alertname: MultirouteSubnetNotCovered
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: A subnet with Nodes uses an unmanaged route table. Run kubectl podroutes doctor.}
+
+  - name: the quota, per family
+    interval: 1m
+    input_series:
+      - {series: multiroute_table_route_quota, values: 500x10}
+      - {series: 'multiroute_table_routes{table="rtb-a",family="ipv4"}', values: 450x10}
+      - {series: 'multiroute_table_routes{table="rtb-a",family="ipv6"}', values: 449x10}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: MultirouteTableNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, table: rtb-a, family: ipv4}
+            exp_annotations: {summary: "rtb-a has 450 ipv4 routes, 90% or more of the quota."}
+
+  - name: reads stop, start again, and then the leader is gone
+    interval: 1m
+    input_series:
+      - {series: multiroute_last_sync_timestamp_seconds, values: 0+60x5 300x9 960+60x4 stale}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: MultirouteSyncStalled}
+      - eval_time: 14m
+        alertname: MultirouteSyncStalled
+        exp_alerts: &stalled
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No controller is reading the route tables. Read its log.}
+      - {eval_time: 19m, alertname: MultirouteSyncStalled}
+      - {eval_time: 30m, alertname: MultirouteSyncStalled, exp_alerts: *stalled}
+
+  - name: three small wipes are an alert, and one large one is not
+    interval: 30s
+    input_series:
+      - {series: 'multiroute_repairs_total{table="rtb-a"}', values: 0x43 1x43 2x43 3x110}
+      - {series: 'multiroute_repairs_total{table="rtb-b"}', values: 0x43 200 400x200}
+    alert_rule_test:
+      - eval_time: 100m
+        alertname: MultirouteRepeatedRepairs
+        exp_alerts:
+          - exp_labels: {severity: warning, table: rtb-a}
+            exp_annotations: {summary: "Something keeps removing pod routes from rtb-a, such as Terraform with inline routes."}
