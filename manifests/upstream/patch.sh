@@ -42,6 +42,7 @@ edit() {
 	perl -0pi -e "$2 or die qq(no place for an edit in $1: this version of upstream is not supported\n)" "$1"
 }
 edit $provider/aws.go 's#(//[^\n]*\n)*func \(c \*Cloud\) Routes\(.*?\n}\n\n##s'
+edit $provider/aws.go 's#var _ cloudprovider.Routes = .*\n##'
 edit $provider/aws.go 's#(\ntype Cloud struct \{.*?\n)}#$1\n\troutes routeState\n}#s'
 edit $main 's#(\n\treturn cloud\n})#\n\tshared := config.ComponentConfig.KubeCloudShared\n\tcloud.(*awsv1.Cloud).ConfigureRoutes(shared.ClusterCIDR, shared.RouteReconciliationPeriod.Duration)\n$1#'
 gofmt -w pkg/routing

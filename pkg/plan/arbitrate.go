@@ -36,10 +36,14 @@ func (p *planner) arbitrate() {
 	}
 	for _, table := range p.out.Tables {
 		p.eachCandidateRoute(table.Table, func(claim *Claim, route *Route) {
-			// A route stays active while its instance stops, which can take long.
-			if instance := p.Instances[claim.node.Instance]; p.carriesTraffic(route) && (instance.State != Stopping || instance.Outdated) {
+			instance := p.Instances[claim.node.Instance]
+			switch {
+			case route.Instance != "" && route.Instance != claim.node.Instance:
+				// The interface has outlived the instance, and serves another now.
+			case p.carriesTraffic(route) && (instance.State != Stopping || instance.Outdated):
+				// Not while it stops: its route stays active then, which can take long.
 				claim.standing = runningWithRoute
-			} else if claim.standing == stopped {
+			case claim.standing == stopped:
 				claim.standing = stoppedWithRoute
 			}
 		})

@@ -198,7 +198,7 @@ type Node struct {
 	Name string
 	// Instance is empty for a Node that is not, or not yet, an EC2 instance.
 	Instance string
-	// Zone is the one in the providerID, if it has one.
+	// Zone is from the providerID or the Node's labels, and may be empty.
 	Zone     string
 	PodCIDRs []netip.Prefix
 	Created  time.Time

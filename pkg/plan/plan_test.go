@@ -57,12 +57,12 @@ func (w *world) node(name, subnet, podCIDR string, edits ...func(*plan.Instance)
 }
 
 func (w *world) route(table int, destination, name string) *plan.Route {
-	routes := append(w.Tables[table].Routes, plan.Route{
+	t := &w.Tables[table]
+	t.Routes = append(t.Routes, plan.Route{
 		Destination: cidr(destination), Origin: plan.Static, Instance: "i-" + name, Interface: "eni-" + name,
 		Blackhole: w.Instances["i-"+name].State == "stopped",
 	})
-	w.Tables[table].Routes = routes
-	return &routes[len(routes)-1]
+	return &t.Routes[len(t.Routes)-1]
 }
 
 func state(s plan.State) func(*plan.Instance) { return func(i *plan.Instance) { i.State = s } }
@@ -156,6 +156,11 @@ func TestOverlappingClaims(t *testing.T) {
 			w.route(0, pods, "new")
 			w.route(1, pods, "old")
 		}, []string{"replace rtb-b 100.96.0.0/24 i-newi-old"}},
+		"an interface that moves to a new instance takes the route along": {func(w *world) {
+			w.node("old", "a", pods, state(plan.Terminated), func(i *plan.Instance) { i.Primary, i.Interfaces = "eni-new", []string{"eni-new"} })
+			w.node("new", "a", pods)
+			w.route(0, pods, "new")
+		}, []string{"create rtb-b 100.96.0.0/24 i-new"}},
 		"a stopped loser's narrower route goes": {func(w *world) {
 			w.node("stopped", "a", "100.96.0.0/25", state("stopped"))
 			w.node("new", "a", pods)

@@ -106,7 +106,7 @@ func (s *survey) findRegion(o *options) {
 	var regions []string
 	for i, node := range s.Nodes {
 		if node.Instance != "" {
-			regions = append(regions, cmp.Or(config.RegionOf(node.Zone), s.nodeObjects[i].Labels[v1.LabelTopologyRegion]))
+			regions = append(regions, cmp.Or(s.nodeObjects[i].Labels[v1.LabelTopologyRegion], config.RegionOf(node.Zone)))
 		}
 	}
 	s.settings.Region.offer(commonest(regions), "the Nodes")

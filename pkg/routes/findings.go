@@ -26,8 +26,8 @@ func (f *faults) findings(result *plan.Result, now time.Time) []plan.Finding {
 			index[findingKeyOf(finding)] = i
 			findings = append(findings, finding)
 		}
-		if nodes := findings[i].Nodes; change.Node != "" && !slices.Contains(nodes, change.Node) {
-			findings[i].Nodes = append(nodes, change.Node)
+		if change.Node != "" && !slices.Contains(findings[i].Nodes, change.Node) {
+			findings[i].Nodes = append(findings[i].Nodes, change.Node)
 		}
 	}
 	return findings

@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -26,6 +27,7 @@ var instanceID = regexp.MustCompile(`^i-[0-9A-Za-z-]{1,64}$`)
 func PlanNode(node *v1.Node) plan.Node {
 	out := plan.Node{Name: node.Name, Created: node.CreationTimestamp.Time, Routed: reportedRouted(node)}
 	out.Instance, out.Zone = parseProviderID(node.Spec.ProviderID)
+	out.Zone = cmp.Or(out.Zone, node.Labels[v1.LabelTopologyZone])
 	for _, text := range node.Spec.PodCIDRs {
 		if cidr, ok := ParseCIDR(text); ok {
 			out.PodCIDRs = append(out.PodCIDRs, cidr)

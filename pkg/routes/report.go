@@ -19,11 +19,12 @@ import (
 const repeatEvery = 30 * time.Minute
 
 type findingKey struct {
-	reason  plan.Reason
-	subject string
+	reason   plan.Reason
+	severity plan.Severity
+	subject  string
 }
 
-func findingKeyOf(f plan.Finding) findingKey { return findingKey{f.Reason, f.Subject} }
+func findingKeyOf(f plan.Finding) findingKey { return findingKey{f.Reason, f.Severity, f.Subject} }
 
 // announcement is when a finding was last sent as an event, and last seen.
 type announcement struct{ sent, seen time.Time }

@@ -19,7 +19,7 @@ import (
 const (
 	instancesPerCall = 500
 	// maxSplits bounds what one lookup spends on finding its bad instances.
-	maxSplits = 12
+	maxSplits = 16
 )
 
 var instanceIDPattern = regexp.MustCompile(`i-[0-9A-Za-z-]+`)
@@ -44,10 +44,7 @@ func (c *Client) Instances(ctx context.Context, zones map[string]string, deliver
 	ids := slices.Collect(maps.Keys(zones))
 	// When the splits run out, it is not the same instances that go unread every time.
 	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
-	for batch := range slices.Chunk(ids, instancesPerCall) {
-		l.running.Go(func() { l.read(ctx, batch) })
-	}
-	l.running.Wait()
+	l.read(ctx, slices.Collect(slices.Chunk(ids, instancesPerCall)), false)
 }
 
 // AllInstances is Instances for a caller that waits for all of them. It returns
@@ -67,10 +64,9 @@ func (c *Client) AllInstances(ctx context.Context, zones map[string]string) (map
 }
 
 type lookup struct {
-	client  *Client
-	zones   map[string]string
-	splits  atomic.Int32
-	running sync.WaitGroup
+	client *Client
+	zones  map[string]string
+	splits atomic.Int32
 
 	mu      sync.Mutex
 	deliver func(Lookup)
@@ -82,43 +78,59 @@ func (l *lookup) answer(result Lookup) {
 	l.deliver(result)
 }
 
-// read must not be given an empty batch, for which EC2 returns every instance.
-func (l *lookup) read(ctx context.Context, ids []string) {
-	found, err := l.client.describeInstances(ctx, ids)
-	if err == nil {
-		l.answer(Lookup{Instances: inOrder(ids, found)})
-		return
+// read asks for the parts at once, and narrows down those that fail. If they are
+// the halves of one zone and both fail, the fault is taken to be the zone's.
+func (l *lookup) read(ctx context.Context, parts [][]string, oneZone bool) {
+	failures := make([]Lookup, len(parts))
+	var running sync.WaitGroup
+	for i, part := range parts {
+		running.Go(func() { failures[i] = l.try(ctx, part) })
 	}
+	running.Wait()
 
-	class := Classify(err)
-	if class == InstanceNotFound {
-		// One unknown ID fails the request, and the message names it.
-		if unknown, rest := namedBy(err, ids); len(unknown) > 0 {
-			l.answer(Lookup{Instances: inOrder(unknown, nil)})
-			if len(rest) > 0 {
-				l.read(ctx, rest)
-			}
-			return
+	failures = slices.DeleteFunc(failures, func(f Lookup) bool { return f.Err == nil })
+	zoneWide := oneZone && len(failures) == len(parts)
+	for _, failure := range failures {
+		class := Classify(failure.Err)
+		if zoneWide || len(failure.Failed) == 1 || class == Throttled || class == Denied || ctx.Err() != nil || l.splits.Add(1) > maxSplits {
+			l.answer(failure)
+			continue
 		}
+		parts, oneZone := l.split(failure.Failed)
+		running.Go(func() { l.read(ctx, parts, oneZone) })
 	}
-	if len(ids) == 1 || class == Throttled || class == Denied || ctx.Err() != nil || l.splits.Add(1) > maxSplits {
-		l.answer(Lookup{Failed: ids, Err: err})
-		return
-	}
-	for _, part := range l.split(ids) {
-		l.running.Go(func() { l.read(ctx, part) })
-	}
+	running.Wait()
 }
 
-func (l *lookup) split(ids []string) [][]string {
+// try delivers what it can read, and returns the rest.
+func (l *lookup) try(ctx context.Context, ids []string) Lookup {
+	// With no IDs, EC2 would return every instance.
+	for len(ids) > 0 {
+		found, err := l.client.describeInstances(ctx, ids)
+		if err == nil {
+			l.answer(Lookup{Instances: inOrder(ids, found)})
+			break
+		}
+		// One unknown ID fails the request, and the message names it.
+		unknown, rest := namedBy(err, ids)
+		if Classify(err) != InstanceNotFound || len(unknown) == 0 {
+			return Lookup{Failed: ids, Err: err}
+		}
+		l.answer(Lookup{Instances: inOrder(unknown, nil)})
+		ids = rest
+	}
+	return Lookup{}
+}
+
+func (l *lookup) split(ids []string) (parts [][]string, oneZone bool) {
 	byZone := map[string][]string{}
 	for _, id := range ids {
 		byZone[l.zones[id]] = append(byZone[l.zones[id]], id)
 	}
 	if len(byZone) > 1 {
-		return slices.Collect(maps.Values(byZone))
+		return slices.Collect(maps.Values(byZone)), false
 	}
-	return [][]string{ids[:len(ids)/2], ids[len(ids)/2:]}
+	return [][]string{ids[:len(ids)/2], ids[len(ids)/2:]}, l.zones[ids[0]] != ""
 }
 
 func namedBy(err error, ids []string) (named, rest []string) {

@@ -8,10 +8,16 @@ const (
 	ClusterCIDR = "100.96.0.0/11"
 	VPCID       = "vpc-00000001"
 
-	SubnetA, SubnetB, SubnetC = "subnet-0000000a", "subnet-0000000b", "subnet-0000000c"
-	TableA, TableB, TableC    = "rtb-0000000a", "rtb-0000000b", "rtb-0000000c"
-	PublicSubnet, PublicTable = "subnet-0000000f", "rtb-0000000f"
-	MainTable                 = "rtb-00000001"
+	SubnetA      = "subnet-0000000a"
+	SubnetB      = "subnet-0000000b"
+	SubnetC      = "subnet-0000000c"
+	PublicSubnet = "subnet-0000000f"
+
+	TableA      = "rtb-0000000a"
+	TableB      = "rtb-0000000b"
+	TableC      = "rtb-0000000c"
+	PublicTable = "rtb-0000000f"
+	MainTable   = "rtb-00000001"
 )
 
 // ClusterTags returns the tags that mark a resource as a cluster's.

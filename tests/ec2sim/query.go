@@ -86,9 +86,10 @@ func (q query[T]) values(item T, filter string) (values []string, known bool) {
 		return values, known
 	}
 	for key, value := range tags {
-		if filter == "tag-key" {
+		switch filter {
+		case "tag-key":
 			values = append(values, key)
-		} else if filter == "tag:"+key {
+		case "tag:" + key:
 			values = append(values, value)
 		}
 	}

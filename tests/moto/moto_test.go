@@ -47,10 +47,11 @@ func start(t *testing.T) *moto {
 	require.NoError(t, os.CopyFS(m.dir, os.DirFS(filepath.Join(harness.Root(), "manifests"))))
 	args := []string{"init"}
 	// conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.
-	installed := filepath.Join(filepath.Dir(m.Tool("tofu")), "..", "plugins", "registry.terraform.io")
-	if _, err := os.Stat(installed); err == nil {
-		require.NoError(t, os.MkdirAll(filepath.Join(m.dir, "plugins"), 0o700))
-		require.NoError(t, os.Symlink(installed, filepath.Join(m.dir, "plugins", "registry.opentofu.org")))
+	installed := filepath.Join(filepath.Dir(m.Tool("tofu")), "..", "plugins", "registry.terraform.io", "hashicorp", "aws", "*", "*")
+	if found, _ := filepath.Glob(installed); len(found) > 0 {
+		version := filepath.Join(m.dir, "plugins", "registry.opentofu.org", "hashicorp", "aws", filepath.Base(filepath.Dir(found[0])))
+		require.NoError(t, os.MkdirAll(version, 0o700))
+		require.NoError(t, os.Symlink(found[0], filepath.Join(version, filepath.Base(found[0]))))
 		args = append(args, "-plugin-dir="+filepath.Join(m.dir, "plugins"))
 	}
 	m.tofu(args...)

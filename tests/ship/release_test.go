@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -61,7 +62,7 @@ func TestArchivesAndImage(t *testing.T) {
 
 	// The binary routes from inside the image, as the chart's user.
 	l.Must("chmod", "644", l.Cluster.Kubeconfig)
-	run := append(storage, "run", "--isolation=chroot", "--user=65532", "--volume="+l.Cluster.Kubeconfig+":/kubeconfig:ro")
+	run := slices.Concat(storage, []string{"run", "--isolation=chroot", "--user=65532", "--volume=" + l.Cluster.Kubeconfig + ":/kubeconfig:ro"})
 	for _, variable := range harness.AWSEnv(l.Cluster.Endpoint) {
 		run = append(run, "--env="+variable)
 	}
@@ -98,6 +99,9 @@ func TestUpstreamPatch(t *testing.T) {
 	l.Must("git", "-C", checkout, "apply", filepath.Join(dist, "upstream.patch"))
 
 	require.Empty(t, l.Must("gofmt", "-l", filepath.Join(checkout, "pkg", "routing"), filepath.Join(checkout, "pkg", "providers", "v1", "aws_routes.go")))
+	// A workspace gives the copy our versions of the dependencies, and so our build cache.
+	l.Must("go", "-C", checkout, "mod", "edit", "-dropreplace=github.com/google/cel-go")
+	l.Must("go", "-C", checkout, "work", "init", ".", harness.Root())
 	l.Must("go", "-C", checkout, "build", "-o", dist, "./cmd/aws-cloud-controller-manager")
 	require.Contains(t, l.Must("go", "-C", checkout, "test", "./pkg/providers/v1"), "ok")
 

@@ -21,7 +21,7 @@ k8s-app: {{ include "multiroute.name" . }}
 {{- $flag := printf "--%s" (index . 1) }}
 {{- $value := "" }}
 {{- $previous := "" }}
-{{- range (index . 0).Values.args }}
+{{- range toStrings (index . 0).Values.args }}
   {{- if hasPrefix (printf "%s=" $flag) . }}{{ $value = trimPrefix (printf "%s=" $flag) . }}
   {{- else if eq $flag . }}{{ $value = "true" }}
   {{- else if and (eq $flag $previous) (not (hasPrefix "-" .)) }}{{ $value = . }}
@@ -47,7 +47,7 @@ k8s-app: {{ include "multiroute.name" . }}
 {{- if and .Values.cloudConfig (include "multiroute.flag" (list . "cloud-config")) }}
   {{- fail "cloudConfig would replace the file that --cloud-config in args names: use one of them" }}
 {{- end }}
-{{- $args := concat (list "--leader-elect=true" (printf "--secure-port=%s" (include "multiroute.port" .))) (.Values.args | default list) }}
+{{- $args := concat (list "--leader-elect=true" (printf "--secure-port=%s" (include "multiroute.port" .))) (toStrings .Values.args) }}
 {{- with .Values.clusterCIDR }}{{ $args = append $args (printf "--cluster-cidr=%s" .) }}{{ end }}
 {{- if .Values.cloudConfig }}{{ $args = append $args "--cloud-config=/etc/multiroute/cloud.conf" }}{{ end }}
 {{- if .Values.routesOnly }}
