@@ -97,3 +97,21 @@ func (o *oracle) predatesRivals(m *machine, cidr string) bool {
 		return other != m && slices.Contains(other.CIDRs, cidr) && (!other.joined.After(m.joined) || !other.left.IsZero())
 	})
 }
+
+// races returns the writes to one destination that were in flight together, though
+// they went to the same table or named different targets.
+func races(writes []ec2sim.Call) (found []string) {
+	for i, a := range writes {
+		for _, b := range writes[i+1:] {
+			if !b.Time.Before(a.Answered) {
+				break
+			}
+			targetA, targetB := a.Params.Get("NetworkInterfaceId"), b.Params.Get("NetworkInterfaceId")
+			rivals := targetA != "" && targetB != "" && targetA != targetB
+			if a.Destination() != "" && a.Destination() == b.Destination() && (a.Table() == b.Table() || rivals) {
+				found = append(found, fmt.Sprintf("writes raced: %s %s and %s %s, for %s", a.Action, a.Table(), b.Action, b.Table(), a.Destination()))
+			}
+		}
+	}
+	return found
+}

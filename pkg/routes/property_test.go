@@ -73,6 +73,7 @@ func TestPropertyRandomHistories(t *testing.T) {
 			h.mend(t)
 			time.Sleep(5 * time.Minute)
 			require.Empty(t, h.oracle.verdicts())
+			require.Empty(t, races(h.sim.Calls(ec2sim.Call.Write)))
 			h.checkConverged(t)
 			settled := time.Now()
 			time.Sleep(5 * time.Minute)
@@ -187,6 +188,9 @@ func (h *history) addForeign(t *rapid.T) {
 	table := rapid.SampledFrom(allTables).Draw(t, "table")
 	destination := rapid.SampledFrom([]string{"100.96.0.0/24", "100.96.1.128/25", "100.96.9.0/24", "100.64.0.0/10", "172.16.0.0/12"}).Draw(t, "destination")
 	kind := rapid.SampledFrom([]string{"peering", "dead gateway", "neighbour", "stopped neighbour", "untagged"}).Draw(t, "kind")
+	if kind == "peering" && !strings.HasPrefix(destination, "100.96.") {
+		kind = "dead interface" // Inside the cluster CIDR, that would be ours.
+	}
 	// EC2's deletes are unconditional, so nothing can protect a route that takes the
 	// place of one of ours, behind our back, sooner than a read can show it.
 	if h.sim.World().Table(table).Target(destination) != "" || time.Since(h.oracle.wiped[table]) < staleness {
@@ -200,6 +204,8 @@ func (h *history) addForeign(t *rapid.T) {
 		switch kind {
 		case "dead gateway":
 			route.Target, route.State = "tgw-00000001", "blackhole"
+		case "dead interface":
+			route.Target = "eni-dead"
 		case "neighbour", "stopped neighbour", "untagged":
 			instance := w.Launch(ec2sim.PublicSubnet, ec2sim.ClusterTags("other"))
 			if route.Target = instance.Primary().ID; kind == "untagged" {
