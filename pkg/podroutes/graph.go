@@ -94,23 +94,22 @@ func (g *graph) draw() string {
 		subnet := g.Instances[node.Instance].Subnet
 		nodesBySubnet[subnet] = append(nodesBySubnet[subnet], node.Name)
 	}
-	zones := map[string][]vpc.Subnet{}
+	zones, shown := map[string][]vpc.Subnet{}, map[string][]vpc.Subnet{}
 	for i := range g.Tables {
 		table := &g.Tables[i]
 		subnets := g.subnetsOf(table)
-		managed := slices.IndexFunc(g.plan.Tables, func(t *plan.ManagedTable) bool { return t.ID == table.ID })
-		if managed < 0 {
+		if g.managed(table.ID) == nil {
 			if subnets = slices.DeleteFunc(subnets, func(n vpc.Subnet) bool { return nodesBySubnet[n.ID] == nil }); len(subnets) == 0 {
 				continue
 			}
 		}
-		g.drawTable(table, managed)
+		shown[table.ID] = subnets
 		for _, subnet := range subnets {
 			zones[subnet.Zone] = append(zones[subnet.Zone], subnet)
-			g.printf("  %s -> %s;", quote(subnet.ID), quote(table.ID))
 		}
 	}
 
+	// Graphviz lays things out in the order in which they are first named.
 	for _, zone := range slices.Sorted(maps.Keys(zones)) {
 		g.printf(`  subgraph %s { label=%s; style="rounded,dashed"; color="#90a4ae"; fontsize=12;`, quote("cluster_"+zone), quote(cmp.Or(zone, "unknown zone")))
 		for _, subnet := range zones[zone] {
@@ -118,19 +117,39 @@ func (g *graph) draw() string {
 		}
 		g.printf("  }")
 	}
+	var row []string
+	for i := range g.Tables {
+		if subnets, ok := shown[g.Tables[i].ID]; ok {
+			g.drawTable(&g.Tables[i], subnets)
+			row = append(row, quote(g.Tables[i].ID))
+		}
+	}
+	g.printf("  { rank=same; %s }", strings.Join(row, " "))
 	g.printf("}")
 	return g.out.String()
 }
 
-func (g *graph) drawTable(table *plan.Table, managed int) {
+func (g *graph) managed(id string) *plan.ManagedTable {
+	for _, table := range g.plan.Tables {
+		if table.ID == id {
+			return table
+		}
+	}
+	return nil
+}
+
+func (g *graph) drawTable(table *plan.Table, subnets []vpc.Subnet) {
 	look, summary := lookOther, "not managed"
-	if managed >= 0 {
+	if managed := g.managed(table.ID); managed != nil {
 		look, summary = lookGood, "all pod routes"
-		if missing := g.plan.Tables[managed].Missing; missing > 0 {
-			summary = count(missing, "pod route") + " missing"
+		if managed.Missing > 0 {
+			summary = count(managed.Missing, "pod route") + " missing"
 		}
 	}
 	g.box(table.ID, look, func(f plan.Finding) bool { return slices.Contains(f.Tables, table.ID) }, table.Tags["Name"], table.ID, summary)
+	for _, subnet := range subnets {
+		g.printf("  %s -> %s;", quote(subnet.ID), quote(table.ID))
+	}
 	for _, target := range waysOut(table) {
 		g.printf("  %s [shape=ellipse, %s];", quote(target), lookOther)
 		g.printf("  %s -> %s;", quote(table.ID), quote(target))

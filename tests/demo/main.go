@@ -141,7 +141,9 @@ func (d *demo) stay(ctx context.Context) error {
 	}
 	say("Still running; Ctrl-C stops it. In another shell:")
 	fmt.Println("unset AWS_PROFILE AWS_SESSION_TOKEN")
-	for _, variable := range append(harness.AWSEnv(d.Endpoint), "AWS_REGION="+ec2sim.Region, "KUBECONFIG="+d.Kubeconfig) {
+	// Version 1 of the AWS CLI reads only AWS_DEFAULT_REGION.
+	own := []string{"AWS_REGION=" + ec2sim.Region, "AWS_DEFAULT_REGION=" + ec2sim.Region, "KUBECONFIG=" + d.Kubeconfig}
+	for _, variable := range append(harness.AWSEnv(d.Endpoint), own...) {
 		fmt.Println("export " + variable)
 	}
 	fmt.Printf(`export PATH="%s:$PATH:%s"
