@@ -13,9 +13,22 @@ const (
 	unroutable standing = iota
 	stopped
 	stoppedWithRoute
+	// starting has no pods yet, and EC2 may refuse it as a target.
+	starting
 	running
 	runningWithRoute
 )
+
+func standingOf(state State) standing {
+	switch state {
+	case Running:
+		return running
+	case Pending:
+		return starting
+	default:
+		return stopped
+	}
+}
 
 // arbitrate settles overlapping claims.
 func (p *planner) arbitrate() {
@@ -27,10 +40,7 @@ func (p *planner) arbitrate() {
 			}
 			ranked = append(ranked, claim)
 			if claim.Verdict == Granted {
-				claim.standing = stopped
-				if p.Instances[node.Instance].up() {
-					claim.standing = running
-				}
+				claim.standing = standingOf(p.Instances[node.Instance].State)
 			}
 		}
 	}

@@ -317,7 +317,8 @@ func (h *history) checkConverged(t *rapid.T) {
 				continue
 			}
 			// An instance that is on its way up or down may hold the CIDR, and be refused as a target.
-			if target == "" && h.quirks.StoppedTargetFails && slices.ContainsFunc(claimants, func(m *machine) bool { return m.state != "running" }) {
+			mayBeRefused := h.quirks.StoppedTargetFails && slices.ContainsFunc(claimants, func(m *machine) bool { return m.state != "running" })
+			if mayBeRefused && (target == "" || m.state == "terminated") {
 				conflict = true
 				continue
 			}
