@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,8 +35,9 @@ var (
 
 // TestPropertyRandomHistories plays random histories against the controller and
 // the stock controller. The oracle checks every write as EC2 carries it out.
-func TestPropertyRandomHistories(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+func TestPropertyRandomHistories(outer *testing.T) {
+	var first sync.Once
+	rapid.Check(outer, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			h := &history{rig: newRig(t), oracle: newOracle()}
 			ctx, cancel := context.WithCancel(context.Background())
@@ -43,7 +45,12 @@ func TestPropertyRandomHistories(t *testing.T) {
 			defer func() {
 				cancel()
 				h.stop()
-				t.Log(strings.Join(h.lines(), "\n"))
+				log := strings.Join(slices.Concat(h.lines(), h.oracle.verdicts()), "\n")
+				t.Log(log)
+				// A seed does not fix the order of goroutines, and rapid shows only its replay, which may pass.
+				if t.Failed() {
+					first.Do(func() { outer.Log("The first failure:\n" + log) })
+				}
 			}()
 
 			h.quirks = rapid.Make[ec2sim.Quirks]().Draw(t, "quirks")

@@ -40,8 +40,11 @@ type snapshots struct {
 	tables       []plan.Table
 	began, ended time.Time
 	// first is when the first snapshot began.
-	first   time.Time
-	ledger  map[slot]written
+	first  time.Time
+	ledger map[slot]written
+	// taken holds when a failed create last showed that a slot may hold a route
+	// that we have not seen: its own, or another's.
+	taken   map[slot]time.Time
 	reading bool
 	trouble backoff
 	// wanted is the earliest time at which a step has asked for the next snapshot.
@@ -49,7 +52,7 @@ type snapshots struct {
 }
 
 func newSnapshots(period time.Duration) snapshots {
-	return snapshots{period: period, ledger: map[slot]written{}}
+	return snapshots{period: period, ledger: map[slot]written{}, taken: map[slot]time.Time{}}
 }
 
 // want asks for a snapshot that begins at t or soon after, ahead of the period.
@@ -100,6 +103,7 @@ func (s *snapshots) accept(tables []plan.Table, began, now time.Time) {
 	}
 	s.tables, s.began, s.ended, s.trouble, s.wanted = tables, began, now, backoff{}, time.Time{}
 	maps.DeleteFunc(s.ledger, func(_ slot, w written) bool { return !began.Before(w.at.Add(lagBound)) })
+	maps.DeleteFunc(s.taken, func(_ slot, t time.Time) bool { return !began.Before(t.Add(lagBound)) })
 	for at, w := range s.ledger {
 		// Lag, or was it undone at once? Find out as soon as a read can tell.
 		if began.After(w.at) && !s.shows(at, w) {
@@ -188,11 +192,11 @@ func (s *snapshots) settled(at slot) bool {
 // vouchesFor reports whether the snapshot is good enough to delete or replace
 // the route in a slot, and asks for a better one if it is not. It must be
 // fresh, agree with our own writes, and be late enough to show those of the
-// previous leader.
+// previous leader and whatever a failed create left in the slot.
 func (s *snapshots) vouchesFor(at slot, now time.Time) bool {
 	w, pending := s.ledger[at]
 	switch {
-	case !s.covers(s.first.Add(lagBound)):
+	case !s.covers(s.first.Add(lagBound)), !s.covers(s.taken[at].Add(lagBound)):
 	case pending && !s.shows(at, w):
 		s.want(now)
 	default:

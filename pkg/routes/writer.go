@@ -172,6 +172,8 @@ func (c *Controller) writeFailed(ctx context.Context, action vpc.Action, change 
 		return
 	case class == vpc.Uncertain && change.From != "":
 		c.tables.ledger[slotOf(change)] = written{at: now, uncertain: true}
+	case action == vpc.CreateRoute && (class == vpc.Uncertain || class == vpc.RouteExists):
+		c.tables.taken[slotOf(change)] = now
 	}
 
 	if !c.writes.faults.failed(change, err, sent, now) {

@@ -24,6 +24,8 @@ type Settings struct {
 	WriteJitter, AnswerJitter time.Duration
 	// Lag makes each read show the world as it was up to that long ago.
 	Lag time.Duration
+	// ReadAge chooses how far a read lags, up to Lag, in place of chance.
+	ReadAge func() time.Duration
 	// Throttle turns on EC2's default token buckets.
 	Throttle bool
 	// Quotas holds the routes per family of the tables that do not take 500.
@@ -194,7 +196,11 @@ func (s *Sim) remember() {
 // visible returns the world that one read sees. The next may see an older one.
 func (s *Sim) visible() *World {
 	if s.settings.Lag > 0 {
-		then := time.Now().Add(-s.upTo(s.settings.Lag))
+		age := s.upTo(s.settings.Lag)
+		if s.settings.ReadAge != nil {
+			age = s.settings.ReadAge()
+		}
+		then := time.Now().Add(-age)
 		for _, p := range s.past {
 			if then.Before(p.until) {
 				return p.world
