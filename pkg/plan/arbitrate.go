@@ -50,8 +50,8 @@ func (p *planner) arbitrate() {
 			switch {
 			case route.Instance != "" && route.Instance != claim.node.Instance:
 				// The interface has outlived the instance, and serves another now.
-			case p.carriesTraffic(route) && (instance.State != Stopping || instance.Outdated):
-				// Not while it stops: its route stays active then, which can take long.
+			case p.carriesTraffic(route) && (!instance.inTransition() || instance.Outdated):
+				// Not while it starts or stops: its route may be active then, but it runs no pods.
 				claim.standing = runningWithRoute
 			case claim.standing == stopped:
 				claim.standing = stoppedWithRoute

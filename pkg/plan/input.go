@@ -190,8 +190,9 @@ type Instance struct {
 	Outdated bool
 }
 
-func (i Instance) up() bool    { return i.State == Running || i.State == Pending }
-func (i Instance) ended() bool { return i.State == ShuttingDown || i.State == Terminated }
+func (i Instance) up() bool           { return i.State == Running || i.State == Pending }
+func (i Instance) inTransition() bool { return i.State == Pending || i.State == Stopping }
+func (i Instance) ended() bool        { return i.State == ShuttingDown || i.State == Terminated }
 
 // Node is a Kubernetes Node.
 type Node struct {

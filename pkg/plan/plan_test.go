@@ -154,6 +154,12 @@ func TestOverlappingClaims(t *testing.T) {
 			w.node("old", "a", pods, state(plan.Pending))
 			w.node("new", "a", pods)
 		}, []string{"create rtb-a 100.96.0.0/24 i-new", "create rtb-b 100.96.0.0/24 i-new"}},
+		"a starting Node takes nothing from a running one": {func(w *world) {
+			w.node("old", "a", pods, state(plan.Pending))
+			w.node("new", "a", pods)
+			w.route(0, pods, "new")
+			w.route(1, pods, "old")
+		}, []string{"replace rtb-b 100.96.0.0/24 i-newi-old"}},
 		"a stopping Node takes nothing from a running one": {func(w *world) {
 			w.node("old", "a", pods, state(plan.Stopping))
 			w.node("new", "a", pods)
