@@ -47,7 +47,7 @@ func TestBackwardReadAfterAFailedCreate(t *testing.T) {
 				e.Delete(old)
 				e.Register(next)
 				creates := func() int {
-					return len(e.Writes(ec2sim.Action("CreateRoute"), ec2sim.ToTable(ec2sim.TableB), forCIDR(next)))
+					return len(e.Writes(ec2sim.Action("CreateRoute"), ec2sim.ToTable(ec2sim.TableB), ec2sim.ToDestination(next.CIDRs[0])))
 				}
 				for before := creates(); creates() == before; {
 					time.Sleep(10 * time.Millisecond)
@@ -66,8 +66,4 @@ func TestBackwardReadAfterAFailedCreate(t *testing.T) {
 			})
 		})
 	}
-}
-
-func forCIDR(m harness.Machine) func(ec2sim.Call) bool {
-	return func(c ec2sim.Call) bool { return c.Destination() == m.CIDRs[0] }
 }

@@ -173,6 +173,11 @@ func Action(names ...string) func(Call) bool {
 // ToTable is a condition that holds for the writes to a table.
 func ToTable(id string) func(Call) bool { return func(c Call) bool { return c.Table() == id } }
 
+// ToDestination is a condition that holds for the writes to a destination.
+func ToDestination(cidr string) func(Call) bool {
+	return func(c Call) bool { return c.Destination() == cidr }
+}
+
 // Since is a condition that holds for the calls that arrived at t or later.
 func Since(t time.Time) func(Call) bool { return func(c Call) bool { return !c.Time.Before(t) } }
 

@@ -125,7 +125,7 @@ var faults = []Scenario{
 	}},
 	{"a new zone's Node waits until its own table reaches the others", func(e *Env) {
 		nodes := e.Running()
-		e.faulty(ec2sim.FailBefore, func(c ec2sim.Call) bool { return c.Destination() == nodes[1].CIDRs[0] })
+		e.faulty(ec2sim.FailBefore, ec2sim.ToDestination(nodes[1].CIDRs[0]))
 		var subnet, table string
 		e.Sim.Update(func(w *ec2sim.World) { subnet, table = w.AddZone("d", "10.0.128.0/19") })
 		pioneer := e.Join("pioneer", subnet, "100.96.8.0/24")
