@@ -13,11 +13,10 @@ progress = 2>&1 | awk '/^[a-z0-9][^ :]*$$/ { if (++n % 100 == 0) { print "  comp
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 
-.PHONY: help build upstream demo test test-unit test-e2e test-moto test-ship soak fuzz bench lint
-.PHONY: dist image kustomize upstream-patch clean
+.PHONY: help build upstream demo test test-unit test-e2e test-moto test-ship soak fuzz bench lint clean
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build both binaries into bin/.
 	@echo "Building bin/ (about 1,200 packages and a few minutes, the first time)"
@@ -61,43 +60,8 @@ lint: ## Run gofmt, go vet and golangci-lint.
 	go vet ./...
 	"$$(tests/tool.sh golangci-lint)/golangci-lint" run ./...
 
-PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
-DIST ?= dist
-
-# The controller is built for Linux only.
-dist: ## Write archives of the binaries for PLATFORMS, and their checksums, into dist/.
-	@mkdir -p $(DIST) && rm -f $(DIST)/multiroute_*.tar.gz
-	@for platform in $(PLATFORMS); do \
-		os=$${platform%/*}; arch=$${platform#*/}; dir=$(DIST)/$${os}_$$arch; \
-		if [[ $$os == linux ]]; then commands=./cmd/...; else commands=./cmd/kubectl-podroutes; fi; \
-		echo "Building $$dir"; \
-		GOOS=$$os GOARCH=$$arch go build -ldflags '$(LDFLAGS)' -o $$dir/ $$commands; \
-		cp LICENSE $$dir/; \
-		tar -czf $(DIST)/multiroute_$(VERSION)_$${os}_$$arch.tar.gz -C $$dir $$(ls $$dir); \
-	done
-	@cd $(DIST) && shasum -a 256 multiroute_*.tar.gz | tee SHA256SUMS
-
-IMAGE ?= localhost/multiroute:$(VERSION)
-BASE ?= scratch
-ARCHES ?= amd64 arm64
-CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
-BUILDAH ?= buildah
-
-image: ## Build IMAGE for ARCHES on BASE, with buildah.
-	@$(MAKE) --no-print-directory dist PLATFORMS='$(ARCHES:%=linux/%)'
-	install -m 644 $(CA_BUNDLE) $(DIST)/ca-certificates.crt
-	@$(BUILDAH) manifest rm $(IMAGE) >/dev/null 2>&1 || true
-	for arch in $(ARCHES); do \
-		$(BUILDAH) build --platform linux/$$arch --build-arg BASE=$(BASE) --manifest $(IMAGE) -f manifests/image/Containerfile $(DIST); \
-	done
-
-kustomize: ## Render the kustomize base from the chart.
-	"$$(tests/tool.sh helm)/helm" template multiroute manifests/chart -f manifests/kustomize/values.yaml > manifests/kustomize/rendered.yaml
-
-upstream-patch: ## Write dist/upstream.patch for the checkout of cloud-provider-aws at UPSTREAM.
-	@mkdir -p $(DIST)
-	@manifests/upstream/patch.sh $(UPSTREAM) > $(DIST)/upstream.patch
-	@echo "Wrote $(DIST)/upstream.patch; apply it in the checkout with git apply."
-
 clean: ## Remove what was built.
 	rm -rf bin dist
+
+include manifests/release.mk
+-include tests/cluster/cluster.mk
