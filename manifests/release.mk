@@ -1,9 +1,15 @@
 # The targets that write what is shipped. The Makefile includes this file.
 
-.PHONY: dist image kustomize upstream-patch
+.PHONY: apidiff dist image kustomize upstream-patch
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
+
+# The last release. What was written against it has to keep working.
+RELEASED ?= 0add8f2
+
+apidiff: ## Fail if an exported name under pkg/ has changed incompatibly since RELEASED.
+	@tests/apidiff.sh $(RELEASED)
 
 # The controller is built for Linux only.
 dist: ## Write archives of the binaries for PLATFORMS, and their checksums, into dist/.
