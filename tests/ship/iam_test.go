@@ -44,7 +44,7 @@ func called(t *testing.T, match func(file string) bool) (actions []string) {
 
 func TestPoliciesGrantExactlyWhatTheCodeCalls(t *testing.T) {
 	controller := called(t, func(file string) bool {
-		return file != "pkg/vpc/inspect.go" && !strings.HasPrefix(file, "pkg/podroutes")
+		return !strings.HasPrefix(file, "pkg/vpc/inspect") && !strings.HasPrefix(file, "pkg/podroutes")
 	})
 	require.Equal(t, controller, granted(t, "routes-by-vpc"))
 	require.Equal(t, controller, granted(t, "routes-by-tag"))
@@ -53,7 +53,7 @@ func TestPoliciesGrantExactlyWhatTheCodeCalls(t *testing.T) {
 	for _, action := range all {
 		require.Contains(t, scenario.Read(t, "docs/iam.md"), action)
 	}
-	require.Equal(t, slices.DeleteFunc(all, func(a string) bool { return !strings.HasPrefix(a, "Describe") }), granted(t, "plugin"))
+	require.Equal(t, slices.DeleteFunc(all, func(a string) bool { return !strings.HasPrefix(a, "Describe") && !strings.HasPrefix(a, "Get") }), granted(t, "plugin"))
 }
 
 // Upstream's start-up makes calls of its own, which only a run shows.

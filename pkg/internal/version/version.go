@@ -12,21 +12,26 @@ var release string
 
 // Multiroute returns this project's version.
 func Multiroute() string {
-	if info, ok := debug.ReadBuildInfo(); ok && release == "" && info.Main.Version != "(devel)" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && release == "" && info.Main.Version != "(devel)" {
 		return cmp.Or(info.Main.Version, "devel")
 	}
 	return cmp.Or(release, "devel")
 }
 
-// String names this project's version and upstream's.
-func String() string {
-	upstream := "unknown"
+// upstream returns the version of cloud-provider-aws that is built in.
+func upstream() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, dep := range info.Deps {
 			if dep.Path == "k8s.io/cloud-provider-aws" {
-				upstream = dep.Version
+				return dep.Version
 			}
 		}
 	}
-	return fmt.Sprintf("Multiroute %s (cloud-provider-aws %s)", Multiroute(), upstream)
+	return "unknown"
+}
+
+// String names this project's version and upstream's.
+func String() string {
+	return fmt.Sprintf("Multiroute %s (cloud-provider-aws %s)", Multiroute(), upstream())
 }
