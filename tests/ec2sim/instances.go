@@ -58,14 +58,16 @@ func (s *Sim) writeInstance(out *document, i *Instance, subnet *Subnet) {
 		return
 	}
 	out.text("vpcId", subnet.VPC, "subnetId", subnet.ID, "privateDnsName", i.PrivateDNSName(),
-		"privateIpAddress", i.Primary().Address, "sourceDestCheck", strconv.FormatBool(i.Primary().SourceDestCheck))
+		"privateIpAddress", i.Primary().Address, "ipv6Address", i.Primary().IPv6Address,
+		"sourceDestCheck", strconv.FormatBool(i.Primary().SourceDestCheck))
 	set(out, "networkInterfaceSet", i.Interfaces, func(eni Interface) {
-		out.text("networkInterfaceId", eni.ID, "vpcId", subnet.VPC, "subnetId", subnet.ID, "status", "in-use",
+		out.text("networkInterfaceId", eni.ID, "vpcId", subnet.VPC, "subnetId", i.SubnetOf(eni), "status", "in-use",
 			"privateIpAddress", eni.Address, "sourceDestCheck", strconv.FormatBool(eni.SourceDestCheck))
 		out.element("attachment", func() {
 			out.text("deviceIndex", strconv.Itoa(eni.Device), "networkCardIndex", strconv.Itoa(eni.Card), "status", "attached")
 		})
 		set(out, "privateIpAddressesSet", []string{eni.Address}, func(a string) { out.text("privateIpAddress", a, "primary", "true") })
+		set(out, "ipv6AddressesSet", ifSet(eni.IPv6Address), func(a string) { out.text("ipv6Address", a) })
 		set(out, "groupSet", eni.Groups, func(id string) { out.text("groupId", id) })
 		v4, v6 := byFamily(eni.Prefixes)
 		set(out, "ipv4PrefixSet", v4, func(p string) { out.text("ipv4Prefix", p) })

@@ -7,28 +7,15 @@ func (s *Sim) describeSubnets(call Call, out *document) *apiError {
 		idParam: "SubnetId", notFound: "InvalidSubnetID.NotFound", maxResults: 1000,
 		id: func(n Subnet) string { return n.ID },
 		fields: func(n Subnet) (fields, Tags) {
-			return fields{"vpc-id": {n.VPC}, "subnet-id": {n.ID}, "owner-id": {Account}}, nil
+			return fields{"vpc-id": {n.VPC}, "subnet-id": {n.ID}, "owner-id": {Account}}, n.Tags
 		},
 	}.run(s, call, s.visible().Subnets, out)
 	set(out, "subnetSet", subnets, func(n Subnet) {
 		out.text("subnetId", n.ID, "vpcId", n.VPC, "availabilityZone", n.Zone, "cidrBlock", n.CIDR, "state", "available")
-	})
-	return err
-}
-
-func (s *Sim) describeSecurityGroups(call Call, out *document) *apiError {
-	groups, err := query[Group]{
-		idParam: "GroupId", notFound: "InvalidGroup.NotFound", maxResults: 1000,
-		id:     func(g Group) string { return g.ID },
-		fields: func(g Group) (fields, Tags) { return fields{"vpc-id": {g.VPC}, "group-id": {g.ID}}, nil },
-	}.run(s, call, s.visible().Groups, out)
-	set(out, "securityGroupInfo", groups, func(g Group) {
-		out.text("groupId", g.ID, "vpcId", g.VPC)
-		set(out, "ipPermissions", []Group{g}, func(g Group) {
-			out.text("ipProtocol", "-1")
-			v4, v6 := byFamily(g.Admits)
-			set(out, "ipRanges", v4, func(cidr string) { out.text("cidrIp", cidr) })
-			set(out, "ipv6Ranges", v6, func(cidr string) { out.text("cidrIpv6", cidr) })
+		writeTags(out, n.Tags)
+		set(out, "ipv6CidrBlockAssociationSet", ifSet(n.IPv6CIDR), func(cidr string) {
+			out.text("ipv6CidrBlock", cidr)
+			out.element("ipv6CidrBlockState", func() { out.text("state", "associated") })
 		})
 	})
 	return err
@@ -44,4 +31,12 @@ func (s *Sim) describeAvailabilityZones(_ Call, out *document) *apiError {
 		out.text("zoneName", zone, "zoneId", "euw1-az"+zone[len(zone)-1:], "zoneType", "availability-zone", "regionName", Region)
 	})
 	return nil
+}
+
+// ifSet returns a list of the one value, or an empty list if the value is empty.
+func ifSet(value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{value}
 }

@@ -63,6 +63,10 @@ type Quirks struct {
 	LocalRoutesCount, BlackholesAreFree bool
 	// SharedBucket makes all writes draw on one token bucket.
 	SharedBucket bool
+	// GroupRulesMissPods makes an inbound rule that names a security group match only the
+	// addresses of that group's interfaces, and not the pods behind them. No API call shows it:
+	// only the packets of tests/cluster do.
+	GroupRulesMissPods bool
 }
 
 // Fault is a failure of the service itself.

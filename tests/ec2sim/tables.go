@@ -21,7 +21,7 @@ func (s *Sim) describeRouteTables(call Call, out *document) *apiError {
 		id: func(t *Table) string { return t.ID },
 		fields: func(t *Table) (fields, Tags) {
 			return fields{
-				"vpc-id": {t.VPC}, "route-table-id": {t.ID}, "owner-id": {Account}, "association.subnet-id": w.subnetsOf(t),
+				"vpc-id": {t.VPC}, "route-table-id": {t.ID}, "owner-id": {cmp.Or(t.Owner, Account)}, "association.subnet-id": w.subnetsOf(t),
 				"association.main": {strconv.FormatBool(t.Main)}, "association.gateway-id": {t.Gateway},
 			}, t.Tags
 		},
@@ -37,12 +37,12 @@ func (s *Sim) describeRouteTables(call Call, out *document) *apiError {
 		}
 	}
 	set(out, "routeTableSet", tables, func(t *Table) {
-		out.text("routeTableId", t.ID, "vpcId", t.VPC, "ownerId", Account)
+		out.text("routeTableId", t.ID, "vpcId", t.VPC, "ownerId", cmp.Or(t.Owner, Account))
 		var local []Route
 		for _, cidr := range w.cidrs(t.VPC) {
 			local = append(local, Route{Destination: cidr, Target: "local", Origin: "CreateRouteTable"})
 		}
-		set(out, "routeSet", append(local, t.Routes...), func(r Route) { s.writeRoute(out, r, holders[r.Target]) })
+		set(out, "routeSet", append(local, t.Routes...), func(r Route) { s.writeRoute(out, w, r, holders[r.Target]) })
 		writeAssociations(out, t, w.subnetsOf(t))
 		writeTags(out, t.Tags)
 	})
@@ -59,7 +59,7 @@ func (w *World) subnetsOf(t *Table) []string {
 	return ids
 }
 
-func (s *Sim) writeRoute(out *document, r Route, holder *Instance) {
+func (s *Sim) writeRoute(out *document, w *World, r Route, holder *Instance) {
 	switch {
 	case strings.HasPrefix(r.Destination, "pl-"):
 		out.text("destinationPrefixListId", r.Destination)
@@ -72,7 +72,7 @@ func (s *Sim) writeRoute(out *document, r Route, holder *Instance) {
 	out.text(cmp.Or(targetFields[kind], "ipAddress"), r.Target, "origin", cmp.Or(r.Origin, "CreateRoute"))
 
 	state := "active"
-	if kind == "eni" && !forwards(holder) {
+	if kind == "eni" && !forwards(holder) || kind == "nat" && !w.NATGateway(r.Target).Available() {
 		state = "blackhole"
 	}
 	out.text("state", cmp.Or(r.State, state))

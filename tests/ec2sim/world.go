@@ -1,6 +1,7 @@
 package ec2sim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -16,6 +17,11 @@ type World struct {
 	Tables    []*Table
 	Instances []*Instance
 	Groups    []Group
+	ACLs      []ACL
+	// PrefixLists holds the CIDRs of each managed prefix list, by its ID.
+	PrefixLists        map[string][]string
+	NATGateways        []NATGateway
+	TransitAttachments []TransitAttachment
 	// Self is the instance that the metadata service describes.
 	Self   string
 	serial int
@@ -33,8 +39,11 @@ type VPC struct {
 // Subnet is a subnet.
 type Subnet struct {
 	ID, VPC, Zone, CIDR string
-	// Table is its explicitly associated table, if any.
-	Table string
+	// IPv6CIDR is empty unless the subnet is dual-stack.
+	IPv6CIDR string
+	// Table and ACL are its explicit associations. Without them it uses its VPC's main table and default ACL.
+	Table, ACL string
+	Tags       Tags
 }
 
 // Table is a route table. Its local routes are implied by its VPC.
@@ -42,6 +51,8 @@ type Table struct {
 	ID, VPC string
 	Tags    Tags
 	Main    bool
+	// Owner is the account that shares the table with us, if it is not our own.
+	Owner string
 	// Gateway is its edge association.
 	Gateway string
 	Routes  []Route
@@ -68,19 +79,18 @@ type Instance struct {
 	Interfaces []Interface
 }
 
-// Interface is an attached network interface.
+// Interface is an attached network interface. Copies of the world share its
+// slices, so replace them and never change their elements.
 type Interface struct {
-	ID, Address     string
+	ID, Address string
+	// IPv6Address is empty unless its subnet is dual-stack.
+	IPv6Address string
+	// Subnet is the instance's if empty. SubnetOf resolves it.
+	Subnet          string
 	Device, Card    int
 	SourceDestCheck bool
 	Prefixes        []string
 	Groups          []string
-}
-
-// Group is a security group that admits all traffic from some CIDRs.
-type Group struct {
-	ID, VPC string
-	Admits  []string
 }
 
 // Primary returns the instance's primary interface.
@@ -91,6 +101,14 @@ func (i *Instance) Primary() *Interface {
 func find[T any](list []*T, match func(*T) bool) *T {
 	if i := slices.IndexFunc(list, match); i >= 0 {
 		return list[i]
+	}
+	return nil
+}
+
+// element is find for a list of values. The result points into the list.
+func element[T any](list []T, match func(T) bool) *T {
+	if i := slices.IndexFunc(list, match); i >= 0 {
+		return &list[i]
 	}
 	return nil
 }
@@ -107,10 +125,18 @@ func (w *World) Instance(id string) *Instance {
 
 // Subnet returns the subnet with the ID, or nil.
 func (w *World) Subnet(id string) *Subnet {
-	if i := slices.IndexFunc(w.Subnets, func(s Subnet) bool { return s.ID == id }); i >= 0 {
-		return &w.Subnets[i]
+	return element(w.Subnets, func(s Subnet) bool { return s.ID == id })
+}
+
+// SubnetOf returns the ID of the subnet that one of the instance's interfaces is in.
+func (i *Instance) SubnetOf(eni Interface) string { return cmp.Or(eni.Subnet, i.Subnet) }
+
+// TableOf returns the table that a subnet uses, or nil if its VPC has no main table.
+func (w *World) TableOf(subnet *Subnet) *Table {
+	if subnet.Table != "" {
+		return w.Table(subnet.Table)
 	}
-	return nil
+	return find(w.Tables, func(t *Table) bool { return t.Main && t.VPC == subnet.VPC })
 }
 
 // Attached returns an interface and its instance, or nils if it is gone.
@@ -139,18 +165,34 @@ func (w *World) Launch(subnet string, tags Tags) *Instance {
 }
 
 // Attach gives an instance one more interface, listed first, and returns its ID.
-func (w *World) Attach(instance *Instance) string {
+func (w *World) Attach(instance *Instance) string { return w.AttachIn(instance, instance.Subnet) }
+
+// AttachIn is Attach for an interface in the given subnet.
+func (w *World) AttachIn(instance *Instance, subnet string) string {
 	w.serial++
-	address := netip.MustParsePrefix(w.Subnet(instance.Subnet).CIDR).Addr()
-	for range 4 + w.serial%4000 {
-		address = address.Next()
+	eni := Interface{ID: fmt.Sprintf("eni-%017x", w.serial), Device: len(instance.Interfaces), SourceDestCheck: true}
+	eni.Address, eni.IPv6Address = w.addressIn(w.Subnet(subnet).CIDR), w.addressIn(w.Subnet(subnet).IPv6CIDR)
+	if subnet != instance.Subnet {
+		eni.Subnet = subnet
 	}
-	eni := Interface{ID: fmt.Sprintf("eni-%017x", w.serial), Address: address.String(), Device: len(instance.Interfaces), SourceDestCheck: true}
 	if len(w.Groups) > 0 {
 		eni.Groups = []string{w.Groups[0].ID}
 	}
 	instance.Interfaces = slices.Insert(instance.Interfaces, 0, eni)
 	return eni.ID
+}
+
+// addressIn returns the newest resource's address in a CIDR, or "" if there is no CIDR.
+// AWS reserves a subnet's first four addresses.
+func (w *World) addressIn(cidr string) string {
+	if cidr == "" {
+		return ""
+	}
+	address := netip.MustParsePrefix(cidr).Addr()
+	for range 4 + w.serial%4000 {
+		address = address.Next()
+	}
+	return address.String()
 }
 
 // Target returns the target of the static route to a destination, or "".
@@ -186,6 +228,17 @@ func (t *Table) index(destination string) int {
 func (w *World) clone() *World {
 	c := *w
 	c.VPCs, c.Subnets, c.Groups = slices.Clone(w.VPCs), slices.Clone(w.Subnets), slices.Clone(w.Groups)
+	c.ACLs, c.NATGateways, c.TransitAttachments = slices.Clone(w.ACLs), slices.Clone(w.NATGateways), slices.Clone(w.TransitAttachments)
+	for i, group := range c.Groups {
+		c.Groups[i].Ingress, c.Groups[i].Egress = slices.Clone(group.Ingress), slices.Clone(group.Egress)
+	}
+	for i, acl := range c.ACLs {
+		c.ACLs[i].Ingress, c.ACLs[i].Egress = slices.Clone(acl.Ingress), slices.Clone(acl.Egress)
+	}
+	for i, subnet := range c.Subnets {
+		c.Subnets[i].Tags = maps.Clone(subnet.Tags)
+	}
+	c.PrefixLists = maps.Clone(w.PrefixLists)
 	c.Tables, c.Instances = nil, nil
 	for _, table := range w.Tables {
 		t := *table
