@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 )
 
-// admitNodes judges each pod CIDR by what its own Node shows. A kubelet
+// admitNodes judges each Node and pod CIDR by what that Node alone shows. A kubelet
 // chooses its Node's providerID and may choose its pod CIDR, so neither is
 // believed until it has been checked.
 func (p *planner) admitNodes() {
@@ -29,76 +28,86 @@ func (p *planner) admitNodes() {
 	})
 
 	for _, node := range p.out.Nodes {
+		node.Interface = p.Instances[node.Instance].interfaceWith(node.Address)
+		ofInstance := p.judgeInstance(node.Instance)
 		for _, cidr := range node.PodCIDRs {
 			claim := &Claim{CIDR: cidr, node: node}
 			node.Claims = append(node.Claims, claim)
-			if p.admit(claim) {
+			if p.admit(claim, ofInstance) {
 				p.candidates[cidr] = append(p.candidates[cidr], claim)
 			}
 		}
+		node.Why = ofInstance.Why
+		node.Admitted = ofInstance.Verdict == Granted && !node.allRefused()
 	}
+}
+
+// allRefused reports whether a Node has a refused claim, and none that gets routes or may yet.
+func (n *NodeStatus) allRefused() bool {
+	refused := false
+	for _, claim := range n.Claims {
+		if claim.Verdict == Granted || claim.Verdict == Undecided {
+			return false
+		}
+		refused = refused || claim.Verdict == Refused
+	}
+	return refused
+}
+
+// judgeInstance returns the verdict that a faultless pod CIDR gets on an instance.
+func (p *planner) judgeInstance(id string) Claim {
+	var c Claim
+	switch instance, read := p.Instances[id]; {
+	case !read:
+		c.decide(Undecided, notReported, "instance %s has not been read", id)
+	case p.inOtherVPC(instance):
+		c.decide(Refused, otherVPC, "instance %s is in %s, not %s", id, instance.VPC, p.Cluster.VPC)
+	case p.ofOtherCluster(instance):
+		c.decide(Refused, otherCluster, "instance %s is tagged for cluster %s, not %s", id, instance.Clusters[0], p.Cluster.ID)
+	case instance.ended():
+		c.decide(Refused, instanceEnded, "instance %s is %s", id, instance.State)
+	case instance.State == NotFound:
+		c.decide(Undecided, instanceUnknown, "EC2 does not know instance %s", id)
+	case instance.Primary == "":
+		c.decide(Undecided, notReported, "instance %s has no primary interface yet", id)
+	default:
+		c.Verdict = Granted
+	}
+	return c
 }
 
 // admit gives a claim its verdict, and reports whether it stays in the running
 // for its CIDR. A Node whose instance is gone or unread stays in, with no new
 // routes, so that those it has are not taken for stale.
-func (p *planner) admit(c *Claim) bool {
-	id := c.node.Instance
-	instance, read := p.Instances[id]
-	sameFamily := func(cidr netip.Prefix) bool { return FamilyOf(cidr) == FamilyOf(c.CIDR) }
+func (p *planner) admit(c *Claim, ofInstance Claim) bool {
+	instance, read := p.Instances[c.node.Instance]
 	covers := func(delegated netip.Prefix) bool { return contains(delegated, c.CIDR) }
 	inVPC := slices.IndexFunc(p.vpcCIDRs, c.CIDR.Overlaps)
-	const (
-		reallocate = "Pod CIDRs must lie inside --cluster-cidr and outside the VPC. Correct that flag or the allocator, and have the Node register again: `kubectl delete node NODE`"
-		deleteNode = "If the instance is gone for good: `kubectl delete node NODE`"
-	)
+	hasFamily := p.hasFamilyOf(c.CIDR)
 
 	switch {
-	case !slices.ContainsFunc(p.Cluster.CIDRs, sameFamily):
-		c.decide(Unneeded, "", "the cluster CIDR has no %s range", FamilyOf(c.CIDR))
-	case p.distrust(instance) != "":
-		c.decide(Refused, "Correct the Node's providerID or the instance's cluster tag.", "instance %s %s", id, p.distrust(instance))
+	case !hasFamily && slices.ContainsFunc(c.node.PodCIDRs, p.hasFamilyOf):
+		c.decide(Unneeded, notReported, "the cluster CIDR has no %s range", FamilyOf(c.CIDR))
+	case p.distrusted(instance), !read && (inVPC >= 0 || !hasFamily):
+		// An unread instance may turn out to have the CIDR as a delegated prefix.
+		c.Verdict, c.refusal, c.Why = ofInstance.Verdict, ofInstance.refusal, ofInstance.Why
 	case slices.ContainsFunc(instance.Prefixes, covers):
-		c.decide(Unneeded, "", "it is delegated to instance %s", id)
-	case inVPC >= 0 && !read:
-		c.decide(Undecided, "", "instance %s has not been read", id)
+		c.decide(Unneeded, notReported, "it is delegated to instance %s", instance.ID)
 	case inVPC >= 0:
-		c.decide(Refused, reallocate, "it overlaps the VPC's %s", p.vpcCIDRs[inVPC])
+		c.decide(Refused, overlapsVPC, "it overlaps the VPC's %s", p.vpcCIDRs[inVPC])
 	case !p.Cluster.Contains(c.CIDR):
-		c.decide(Refused, reallocate, "it is outside the cluster CIDR %v", p.Cluster.CIDRs)
+		c.decide(Refused, outsideCluster, "it is outside the cluster CIDR %v", p.Cluster.CIDRs)
 	default:
-		switch {
-		case !read:
-			c.decide(Undecided, "", "instance %s has not been read", id)
-		case instance.ended():
-			c.decide(Refused, deleteNode, "instance %s is %s", id, instance.State)
-		case instance.State == NotFound:
-			c.decide(Undecided, deleteNode, "EC2 does not know instance %s", id)
-		case instance.Primary == "":
-			c.decide(Undecided, "", "instance %s has no primary interface yet", id)
-		default:
-			c.Verdict = Granted
-		}
+		c.Verdict, c.refusal, c.Why = ofInstance.Verdict, ofInstance.refusal, ofInstance.Why
 		return true
 	}
 	return false
 }
 
-// decide records a verdict. One with a remedy becomes a finding, with the Node's name for NODE.
-func (c *Claim) decide(verdict Verdict, remedy, format string, args ...any) {
-	c.Verdict, c.remedy, c.Why = verdict, remedy, fmt.Sprintf(format, args...)
+func (p *planner) hasFamilyOf(cidr netip.Prefix) bool {
+	return slices.ContainsFunc(p.Cluster.CIDRs, func(own netip.Prefix) bool { return FamilyOf(own) == FamilyOf(cidr) })
 }
 
-func (p *planner) reportRefusal(c *Claim) {
-	severity := Error
-	if p.Instances[c.node.Instance].ended() {
-		// Every scale-down passes through this state.
-		severity = Warning
-	}
-	p.report(Finding{
-		Reason: NodeNotRoutable, Severity: severity, Subject: c.node.Name + " " + c.CIDR.String(),
-		Nodes: []string{c.node.Name}, Destination: c.CIDR,
-		Message: fmt.Sprintf("Pod CIDR %s of Node %s is not routed: %s.", c.CIDR, c.node.Name, c.Why),
-		Remedy:  strings.ReplaceAll(c.remedy, "NODE", c.node.Name),
-	})
+func (c *Claim) decide(verdict Verdict, kind refusal, format string, args ...any) {
+	c.Verdict, c.refusal, c.Why = verdict, kind, fmt.Sprintf(format, args...)
 }

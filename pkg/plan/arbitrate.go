@@ -30,8 +30,8 @@ func standingOf(state State) standing {
 	}
 }
 
-// arbitrate settles overlapping claims.
-func (p *planner) arbitrate() {
+// arbitrate settles overlapping claims, and reports whether any has lost.
+func (p *planner) arbitrate() (lost bool) {
 	var ranked []*Claim
 	for _, node := range p.out.Nodes {
 		for _, claim := range node.Claims {
@@ -46,6 +46,9 @@ func (p *planner) arbitrate() {
 	}
 	for _, table := range p.out.Tables {
 		p.eachCandidateRoute(table.Table, func(claim *Claim, route *Route) {
+			if claim.standing == runningWithRoute {
+				return
+			}
 			instance := p.Instances[claim.node.Instance]
 			switch {
 			case route.Instance != "" && route.Instance != claim.node.Instance:
@@ -69,27 +72,20 @@ func (p *planner) arbitrate() {
 			continue
 		}
 		p.spared[claim.CIDR] = true
-		claim.decide(Refused, "Check that only one allocator hands out pod CIDRs, and have the Node register again: `kubectl delete node NODE`",
-			"it overlaps %s of Node %s", rival.CIDR, rival.node.Name)
+		claim.decide(Refused, overlapsNode, "it overlaps %s of Node %s", rival.CIDR, rival.node.Name)
+		claim.node.Admitted = claim.node.Admitted && !claim.node.allRefused()
+		lost = true
 	}
-
-	for _, node := range p.out.Nodes {
-		for _, claim := range node.Claims {
-			if claim.Verdict == Granted {
-				claim.Cells = make([]Cell, len(p.out.Tables))
-			} else if claim.remedy != "" {
-				p.reportRefusal(claim)
-			}
-		}
-	}
+	return lost
 }
 
-// eachCandidateRoute visits the table's routes that take a candidate's CIDR to its Node.
+// eachCandidateRoute visits the table's routes that take a candidate's CIDR to its
+// Node's instance, by whichever interface.
 func (p *planner) eachCandidateRoute(table *Table, visit func(*Claim, *Route)) {
 	for i := range table.Routes {
 		route := &table.Routes[i]
 		for _, claim := range p.candidates[route.Destination] {
-			if p.leadsTo(route, claim.node.Instance) {
+			if route.Instance == claim.node.Instance || leadsTo(route, claim.node) {
 				visit(claim, route)
 			}
 		}

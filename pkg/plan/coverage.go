@@ -2,18 +2,19 @@ package plan
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 )
 
 // checkCoverage reports each subnet whose Nodes send their traffic by a table
 // that is not managed. It is an error unless that table has the pod routes
 // anyway, as it does when something else maintains it.
 func (p *planner) checkCoverage() {
-	needsRoute := func(c *Claim) bool { return c.Verdict != Unneeded }
 	bySubnet := map[string][]string{}
 	for _, node := range p.out.Nodes {
-		if node.Table != "" && !p.managed(node.Table) && slices.ContainsFunc(node.Claims, needsRoute) {
-			subnet := p.Instances[node.Instance].Subnet
+		if node.Table != "" && !p.managed(node.Table) && node.needsRoutes() {
+			subnet := node.Interface.Subnet
 			bySubnet[subnet] = append(bySubnet[subnet], node.Name)
 		}
 	}
@@ -37,21 +38,34 @@ func (p *planner) checkCoverage() {
 }
 
 func (p *planner) coverageRemedy(table string) string {
+	tag := fmt.Sprintf("`aws ec2 create-tags --resources %s --tags %s`", table, shellWord("Key="+clusterTagPrefix+p.Cluster.ID+",Value=shared"))
 	switch {
+	case p.Policy.NoConfigKeys && p.Policy.usesClusterTag():
+		return "Associate the subnet with a managed table, or tag the table: " + tag
+	case p.Policy.NoConfigKeys:
+		return "Associate the subnet with the managed table, or remove [Global] RouteTableID and tag the tables."
 	case slices.Contains(p.Policy.ExcludeTableIDs, table):
 		return fmt.Sprintf("Remove %s from [Routes] ExcludeTableID, or associate the subnet with a managed table.", table)
 	case p.Policy.usesClusterTag():
 		// TableID would turn the search by tag off, so it is not offered here.
-		return fmt.Sprintf("Associate the subnet with a managed table, set FollowNodeSubnets = true under [Routes], or tag the table: "+
-			"`aws ec2 create-tags --resources %s --tags Key=%s%s,Value=shared`",
-			table, clusterTagPrefix, p.Cluster.ID)
+		return "Associate the subnet with a managed table, set FollowNodeSubnets = true under [Routes], or tag the table: " + tag
 	}
 	return fmt.Sprintf("Add TableID = %s or FollowNodeSubnets = true under [Routes], or associate the subnet with a managed table.", table)
 }
 
+var plainWord = regexp.MustCompile(`^[\w=,./:@+-]+$`)
+
+// shellWord quotes text for a suggested command. A cluster ID comes from a tag, which may hold anything.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
 func (p *planner) hasEveryPodRoute(table *Table) bool {
 	present := map[*Claim]bool{}
-	p.eachCandidateRoute(table, func(claim *Claim, _ *Route) { present[claim] = true })
+	p.eachCandidateRoute(table, func(claim *Claim, route *Route) { present[claim] = present[claim] || leadsTo(route, claim.node) })
 	for _, claims := range p.candidates {
 		if slices.ContainsFunc(claims, granted) && !slices.ContainsFunc(claims, func(c *Claim) bool { return present[c] }) {
 			return false

@@ -2,17 +2,14 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"time"
 )
 
-// survey sorts the routes of the i-th managed table into the claims' cells,
-// conflicts and removals.
-func (p *planner) survey(i int) {
+// compare sorts the routes of the i-th managed table into the claims' cells and
+// conflicts. It returns the rest of our routes there, which no Node claims.
+func (p *planner) compare(i int) (unclaimed []*Route) {
 	table := p.out.Tables[i]
 	table.Used = map[Family]int{IPv4: 0, IPv6: 0}
-	var unclaimed []*Route
 
 	for r := range table.Routes {
 		route := &table.Routes[r]
@@ -31,6 +28,7 @@ func (p *planner) survey(i int) {
 			if claim := p.winners.around(route.Destination, granted); claim != nil {
 				p.obstruct(claim, table, route)
 			}
+		case p.RangesUnknown:
 		case !p.spared[route.Destination] || !p.carriesTraffic(route):
 			p.orphans[p.orphan(route)] = true
 			if owner == ours && !p.Instances[p.instanceBehind(route)].Outdated {
@@ -38,18 +36,8 @@ func (p *planner) survey(i int) {
 			}
 		}
 	}
-
-	needed := map[Family]int{}
-	for cidr, claims := range p.winners.exact {
-		if claim := first(claims, granted); claim != nil && claim.Cells[i].State != Correct {
-			table.Missing++
-			if claim.Cells[i].State == Missing {
-				needed[FamilyOf(cidr)]++
-			}
-		}
-	}
-	p.remove(table, unclaimed, needed)
 	p.checkQuota(table)
+	return unclaimed
 }
 
 // fill records a route whose destination is exactly the claim's CIDR.
@@ -59,7 +47,7 @@ func (p *planner) fill(claim *Claim, table int, route *Route, owner owner) {
 	}
 	cell := &claim.Cells[table]
 	switch {
-	case p.leadsTo(route, claim.node.Instance) && (route.Origin == Static || cell.State == Missing):
+	case leadsTo(route, claim.node) && (route.Origin == Static || cell.State == Missing):
 		*cell = Cell{Correct, route}
 	case route.Origin != Static:
 		// A static route can be created beside it, and wins.
@@ -70,7 +58,21 @@ func (p *planner) fill(claim *Claim, table int, route *Route, owner owner) {
 	default:
 		*cell = Cell{Conflict, route}
 		p.obstruct(claim, p.out.Tables[table], route)
+		if p.consulted[route.Instance] && !route.OtherAccount {
+			p.doubted[route.Instance] = true // The cluster's tag would make the route ours.
+		}
 	}
+}
+
+// routedClaim reports whether a claim is the one that its CIDR is routed for. Two
+// Nodes of one instance, as after a rename, may both be granted a CIDR.
+func (p *planner) routedClaim(claim *Claim) bool {
+	return first(p.winners.exact[claim.CIDR], granted) == claim
+}
+
+// needsRoutes reports whether pods with addresses from outside the VPC run on the Node, or will.
+func (n *NodeStatus) needsRoutes() bool {
+	return slices.ContainsFunc(n.Claims, granted) || n.OnDemand && n.Admitted && len(n.Claims) == 0
 }
 
 // route plans the writes that take each Node's traffic to it. They are kept
@@ -81,18 +83,17 @@ func (p *planner) route() {
 	}
 	checked := map[string]bool{}
 	for _, node := range p.out.Nodes {
-		instance := p.Instances[node.Instance]
-		base := Change{Node: node.Name, Instance: instance.ID, Interface: instance.Primary, Priority: Joining}
+		base := Change{Node: node.Name, Instance: node.Instance, Interface: node.Interface.ID, Priority: Joining}
 		if node.Routed {
-			base.Priority = InUse
+			base.Priority, base.Repair = InUse, true
 		}
 		for _, claim := range node.Claims {
-			if first(p.winners.exact[claim.CIDR], granted) == claim {
+			if p.routedClaim(claim) {
 				p.routeClaim(claim, base)
 			}
 		}
-		if instance.SourceDestCheck && !checked[instance.ID] && slices.ContainsFunc(node.Claims, granted) {
-			checked[instance.ID] = true
+		if node.Interface.SourceDestCheck && !checked[node.Interface.ID] && node.needsRoutes() {
+			checked[node.Interface.ID] = true
 			base.Op, base.Reason = DisableCheck, "the source/destination check drops pod traffic"
 			p.out.Changes = append(p.out.Changes, base)
 		}
@@ -101,71 +102,36 @@ func (p *planner) route() {
 
 func (p *planner) routeClaim(claim *Claim, base Change) {
 	for i, cell := range claim.Cells {
+		if cell.State == Correct {
+			continue
+		}
 		table, change := p.out.Tables[i], base
+		table.Missing++
 		change.Table, change.Destination = table.ID, claim.CIDR
+		change.Repair = base.Repair && table.servesRoutedNode
 		if claim.node.Routed && !table.servesNode {
 			change.Priority = Backfill
 		}
-		switch cell.State {
-		case Missing:
+		switch {
+		case cell.State == Missing:
 			change.Op, change.Reason = Create, "the table has no route to the Node"
-		case Wrong:
-			change.Op, change.From = Replace, p.formerTarget(cell.Route)
-			change.Reason = "the route does not lead to the Node's primary interface"
+		case cell.State == Wrong && !p.RangesUnknown && !p.moveMustWait(cell.Route, claim.node):
+			change.Op, change.From, change.Live = Replace, p.formerTarget(cell.Route), p.carriesTraffic(cell.Route)
+			change.Reason = "the route does not lead to the Node's interface"
 			if cell.Route.Blackhole {
 				change.Reason = "the route is a blackhole"
 			}
-		case Correct, Conflict, Unknown:
-			continue
-		}
-		p.out.Changes = append(p.out.Changes, change)
-	}
-}
-
-// remove plans the removal of a table's unclaimed routes. A route that may
-// still carry traffic is held for the delay, unless its place is needed.
-func (p *planner) remove(table *ManagedTable, unclaimed []*Route, needed map[Family]int) {
-	age := func(r *Route) time.Duration {
-		if t, ok := p.Memory.UnclaimedSince[p.orphan(r)]; ok {
-			return p.Memory.Now.Sub(t)
-		}
-		return 0
-	}
-	slices.SortFunc(unclaimed, func(a, b *Route) int {
-		return cmp.Or(
-			trueFirst(!p.carriesTraffic(a), !p.carriesTraffic(b)),
-			cmp.Compare(age(b), age(a)),
-			a.Destination.Compare(b.Destination),
-		)
-	})
-
-	for _, route := range unclaimed {
-		change := p.removal(table.ID, route, "no Node claims it")
-		quota := change.Quota()
-		if p.Memory.Full[quota] && needed[quota.Family] > 0 {
-			needed[quota.Family]--
-			change.Priority = MakeRoom
-		}
-		switch {
-		case !p.carriesTraffic(route):
-			change.Reason += ", and no instance runs behind it"
-		case age(route) >= p.Policy.RemovalDelay:
-			change.Reason += fmt.Sprintf(", and the RemovalDelay of %s is over", p.Policy.RemovalDelay)
-		case change.Priority == MakeRoom:
-			change.Reason += ", and the table needs the room"
 		default:
-			change.Reason += fmt.Sprintf(", but its instance runs, so it stays for %s", p.Policy.RemovalDelay)
-			p.out.Held = append(p.out.Held, change)
 			continue
 		}
 		p.out.Changes = append(p.out.Changes, change)
 	}
 }
 
-func (p *planner) removal(table string, route *Route, reason string) Change {
-	return Change{Op: Delete, Table: table, Destination: route.Destination, From: p.formerTarget(route), Reason: reason, Priority: Cleanup}
+// moveMustWait reports whether a route reaches the Node by another of its interfaces,
+// while the check of the right one is still on. Moving it now would cut the pods off.
+func (p *planner) moveMustWait(route *Route, node *NodeStatus) bool {
+	return node.Interface.SourceDestCheck && !route.Blackhole && p.instanceBehind(route) == node.Instance
 }
 
 func (p *planner) formerTarget(r *Route) string { return cmp.Or(p.instanceBehind(r), r.Interface) }
-
-func (p *planner) orphan(r *Route) Orphan { return Orphan{r.Destination, p.instanceBehind(r)} }

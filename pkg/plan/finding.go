@@ -9,8 +9,8 @@ import (
 // Reason names a kind of finding. It is also the reason of its event.
 type Reason string
 
-// The reasons. The write failures and RouteRepaired are raised by whoever
-// carries a plan out.
+// The reasons. Those about failed requests, repairs and Node conditions are raised
+// by whoever carries a plan out, and AddressBorrowed by whoever reads Calico's blocks.
 const (
 	RouteTableFull       Reason = "RouteTableFull"
 	RouteTableNearlyFull Reason = "RouteTableNearlyFull"
@@ -21,6 +21,12 @@ const (
 	SubnetNotCovered     Reason = "SubnetNotCovered"
 	NodeNotRoutable      Reason = "NodeNotRoutable"
 	NoRouteTable         Reason = "NoRouteTable"
+	ReadFailed           Reason = "ReadFailed"
+	Throttled            Reason = "Throttled"
+	RemovalPaused        Reason = "RemovalPaused"
+	ConditionContested   Reason = "ConditionContested"
+	NodeUpdateFailed     Reason = "NodeUpdateFailed"
+	AddressBorrowed      Reason = "AddressBorrowed"
 )
 
 // Reasons lists the reasons above.
@@ -28,16 +34,19 @@ func Reasons() []Reason {
 	return []Reason{
 		RouteTableFull, RouteTableNearlyFull, RouteWriteDenied, RouteWriteFailed, RouteConflict,
 		RouteRepaired, SubnetNotCovered, NodeNotRoutable, NoRouteTable,
+		ReadFailed, Throttled, RemovalPaused, ConditionContested, NodeUpdateFailed, AddressBorrowed,
 	}
 }
 
 // Severity says how much a finding matters.
 type Severity string
 
-// The severities. Error means that pod traffic is, or will be, broken.
+// The severities. Error means that pod traffic is, or will be, broken. Info
+// describes something that may well be intended.
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"
+	Info    Severity = "info"
 )
 
 // Finding is something that an operator should know.
@@ -60,8 +69,10 @@ func SortFindings(findings []Finding) {
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Or(
 			trueFirst(a.Severity == Error, b.Severity == Error),
+			trueFirst(a.Severity != Info, b.Severity != Info),
 			cmp.Compare(a.Reason, b.Reason),
 			cmp.Compare(a.Subject, b.Subject),
+			cmp.Compare(a.Message, b.Message),
 		)
 	})
 }

@@ -17,6 +17,9 @@ type Input struct {
 	// and no route to it is changed.
 	Instances map[string]Instance
 	Nodes     []Node
+	// RangesUnknown is set while the source of the Nodes' pod CIDRs cannot be read.
+	// Any route may then be claimed, so none is removed or replaced.
+	RangesUnknown bool
 	// Memory may be left empty by a caller that has no past.
 	Memory Memory
 }
@@ -48,6 +51,12 @@ type Policy struct {
 	// RouteQuota is the number of routes that a table takes per family. It is
 	// used for warnings only; zero turns them off.
 	RouteQuota int
+	// ClusterAliases are further cluster IDs that the Nodes' instances may be tagged
+	// with. They select no table.
+	ClusterAliases []string
+	// NoConfigKeys is for a program that has no [Routes] section in its cloud config.
+	// Remedies then offer none of that section's keys.
+	NoConfigKeys bool
 }
 
 // DefaultPolicy returns the policy of an operator who has chosen nothing.
@@ -71,8 +80,12 @@ func (t Tag) String() string {
 // Memory is what a long-running caller has learnt that EC2 does not show.
 type Memory struct {
 	Now time.Time
-	// FormerNodes holds the IDs of instances that have been Nodes.
+	// FormerNodes holds the IDs of instances that have been Nodes with a granted claim.
 	FormerNodes map[string]bool
+	// FormerClaims holds the pod CIDRs that have been granted, with their instances.
+	FormerClaims map[Orphan]bool
+	// LastPaused is when Result.Paused was last set. The RemovalDelay starts over then.
+	LastPaused time.Time
 	// UnclaimedSince is when each of Result.Orphans first appeared.
 	UnclaimedSince map[Orphan]time.Time
 	// Full holds the quotas that EC2 has said are used up.
@@ -110,9 +123,11 @@ func FamilyOf(p netip.Prefix) Family {
 
 // Table is a VPC route table.
 type Table struct {
-	ID   string
-	Tags map[string]string
-	Main bool
+	ID string
+	// Owner is the account that the table belongs to.
+	Owner string
+	Tags  map[string]string
+	Main  bool
 	// Subnets are the explicitly associated subnets.
 	Subnets []string
 	// Gateway is the gateway of an edge association, if there is one.
@@ -174,7 +189,9 @@ const (
 // Instance is an EC2 instance.
 type Instance struct {
 	ID, VPC, Subnet, Zone string
-	State                 State
+	// Owner is the account that the instance belongs to.
+	Owner string
+	State State
 	// Clusters are the IDs in the instance's cluster tags.
 	Clusters []string
 	// Primary is the interface at device index 0, and one of Interfaces.
@@ -183,11 +200,35 @@ type Instance struct {
 	// SourceDestCheck and SecurityGroups are those of the primary interface.
 	SourceDestCheck bool
 	SecurityGroups  []string
+	// Attached describes each of Interfaces. It may be left empty, and routes then
+	// lead to the primary interface.
+	Attached []Interface
 	// Prefixes are delegated to its interfaces, and need no route.
 	Prefixes []netip.Prefix
 	// Outdated is set when State is no evidence for a removal: the latest read
 	// failed, or has not found the instance for less time than reads can lag.
 	Outdated bool
+}
+
+// Interface is a network interface of an instance.
+type Interface struct {
+	ID, Subnet      string
+	Addresses       []netip.Addr
+	SourceDestCheck bool
+	SecurityGroups  []string
+}
+
+// interfaceWith returns the interface that holds an address, or else the primary one.
+func (i Instance) interfaceWith(address netip.Addr) Interface {
+	primary := Interface{ID: i.Primary, Subnet: i.Subnet, SourceDestCheck: i.SourceDestCheck, SecurityGroups: i.SecurityGroups}
+	for _, attached := range i.Attached {
+		if attached.ID == i.Primary {
+			primary.Addresses = attached.Addresses
+		} else if slices.Contains(attached.Addresses, address) {
+			return attached
+		}
+	}
+	return primary
 }
 
 func (i Instance) up() bool           { return i.State == Running || i.State == Pending }
@@ -202,8 +243,13 @@ type Node struct {
 	// Zone is from the providerID or the Node's labels, and may be empty.
 	Zone     string
 	PodCIDRs []netip.Prefix
-	Created  time.Time
-	// Routed is set once the Node has been reported as having its routes.
+	// OnDemand is set for a Node that gets pod CIDRs only once it has pods. Its
+	// source/destination check is turned off before it has any.
+	OnDemand bool
+	// Address is the Node's first InternalIP. It chooses the interface that routes lead to.
+	Address netip.Addr
+	Created time.Time
+	// Routed is set for a Node that is in service: pods may be running on it.
 	Routed bool
 }
 

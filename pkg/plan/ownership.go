@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"slices"
 )
 
@@ -15,7 +16,7 @@ const (
 
 // ownerOf is the ownership rule, the only judge of whether a route may be
 // changed. A route is ours when it is static, lies wholly inside the cluster
-// CIDR, and targets one of our Nodes, an instance with our tag, or nothing.
+// CIDR, and targets an admitted Node, an instance with our tag, or nothing.
 func (p *planner) ownerOf(r *Route) owner {
 	// A route inside the VPC's own range sends a subnet through an appliance.
 	// It is never a pod route, even if the cluster CIDR overlaps the VPC.
@@ -44,13 +45,15 @@ func (p *planner) ownerOf(r *Route) owner {
 	switch {
 	case r.Blackhole && gone:
 		return ours
-	case p.distrust(instance) != "":
+	case p.distrusted(instance):
+		return theirs
+	case !instance.ended() && !p.inPodRange(r.Destination) && !p.claimed(r.Destination, id):
 		return theirs
 	case instance.State == NotFound && instance.VPC == "":
 		// Never seen, so a Node's word for it is all there is.
 		return theirs
 	}
-	return oursIf(p.nodeInstances[id] || p.Memory.FormerNodes[id] || slices.Contains(instance.Clusters, p.Cluster.ID))
+	return oursIf(p.nodeInstances[id] || p.Memory.FormerNodes[id] || p.taggedAsOurs(instance))
 }
 
 func oursIf(condition bool) owner {
@@ -60,15 +63,37 @@ func oursIf(condition bool) owner {
 	return theirs
 }
 
-// distrust says why an instance cannot be a Node of the cluster, if it cannot.
-func (p *planner) distrust(instance Instance) string {
-	switch {
-	case instance.VPC != "" && instance.VPC != p.Cluster.VPC:
-		return "is in " + instance.VPC + ", not " + p.Cluster.VPC
-	case len(instance.Clusters) > 0 && !slices.Contains(instance.Clusters, p.Cluster.ID):
-		return "is tagged for cluster " + instance.Clusters[0] + ", not " + p.Cluster.ID
-	}
-	return ""
+// inPodRange reports whether a destination lies in a range that is meant for pods
+// alone. A range that contains a whole CIDR of the VPC is not: it is either a typing
+// mistake or a catch-all such as 10.0.0.0/8, and covers VPN and appliance routes too.
+func (p *planner) inPodRange(destination netip.Prefix) bool {
+	return slices.ContainsFunc(p.Cluster.CIDRs, func(cidr netip.Prefix) bool {
+		return contains(cidr, destination) && !slices.ContainsFunc(p.vpcCIDRs, func(own netip.Prefix) bool { return contains(cidr, own) })
+	})
+}
+
+// claimed reports whether a Node has the destination now, or had it on the instance.
+func (p *planner) claimed(destination netip.Prefix, instanceID string) bool {
+	return len(p.winners.exact[destination]) > 0 || p.Memory.FormerClaims[Orphan{destination, instanceID}]
+}
+
+func (p *planner) taggedAsOurs(instance Instance) bool {
+	return slices.ContainsFunc(instance.Clusters, func(id string) bool {
+		return id == p.Cluster.ID || slices.Contains(p.Policy.ClusterAliases, id)
+	})
+}
+
+func (p *planner) inOtherVPC(instance Instance) bool {
+	return instance.VPC != "" && instance.VPC != p.Cluster.VPC
+}
+
+func (p *planner) ofOtherCluster(instance Instance) bool {
+	return len(instance.Clusters) > 0 && !p.taggedAsOurs(instance)
+}
+
+// distrusted reports whether an instance cannot be a Node of the cluster.
+func (p *planner) distrusted(instance Instance) bool {
+	return p.inOtherVPC(instance) || p.ofOtherCluster(instance)
 }
 
 func (p *planner) instanceBehind(r *Route) string {
@@ -86,13 +111,13 @@ func (p *planner) carriesTraffic(r *Route) bool {
 	return !instance.ended() && (!r.Blackhole || instance.up())
 }
 
-// leadsTo reports whether a route targets an instance's primary interface, or
-// the instance at all while its interfaces are unknown.
-func (p *planner) leadsTo(r *Route, instanceID string) bool {
-	if primary := p.Instances[instanceID].Primary; primary != "" && r.Interface != "" {
-		return r.Interface == primary
+// leadsTo reports whether a route targets a Node's interface, or its instance at
+// all while the interfaces are unknown.
+func leadsTo(r *Route, node *NodeStatus) bool {
+	if node.Interface.ID != "" && r.Interface != "" {
+		return r.Interface == node.Interface.ID
 	}
-	return r.Instance == instanceID
+	return r.Instance == node.Instance
 }
 
 // Removals returns a Delete for every route of ours in the given tables, managed
@@ -100,6 +125,7 @@ func (p *planner) leadsTo(r *Route, instanceID string) bool {
 // judge the rest.
 func Removals(in Input, tableIDs []string) (changes []Change, unreadIDs []string) {
 	p := newPlanner(in)
+	p.judgeNodes()
 	for _, table := range in.Tables {
 		if !slices.Contains(tableIDs, table.ID) {
 			continue

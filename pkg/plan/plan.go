@@ -15,18 +15,22 @@ import (
 // Compute makes a plan, in time about linear in the number of routes.
 func Compute(in Input) *Result {
 	p := newPlanner(in)
-	p.admitNodes()
-	p.selectTables()
+	p.judgeNodes()
+	p.reportRefusals()
+	p.reportAbsentTables()
 	p.checkCoverage()
-	p.arbitrate()
+	unclaimed := make([][]*Route, len(p.out.Tables))
 	for i := range p.out.Tables {
-		p.survey(i)
+		unclaimed[i] = p.compare(i)
 	}
+	p.remove(unclaimed)
 	p.route()
 	p.reportConflicts()
 
 	out := p.out
-	slices.SortStableFunc(out.Changes, func(a, b Change) int { return cmp.Compare(a.Priority, b.Priority) })
+	if !slices.IsSortedFunc(out.Changes, moreUrgent) {
+		slices.SortStableFunc(out.Changes, moreUrgent)
+	}
 	SortFindings(out.Findings)
 	out.Instances = slices.Sorted(maps.Keys(p.consulted))
 	out.Doubted = slices.Sorted(maps.Keys(p.doubted))
@@ -36,13 +40,35 @@ func Compute(in Input) *Result {
 	return out
 }
 
+// judgeNodes gives each claim its verdict, and settles the managed tables.
+func (p *planner) judgeNodes() {
+	p.admitNodes()
+	// Arbitration looks at the managed tables, and the tables follow the Nodes. A Node
+	// that loses all of its claims must not bring in a table, so they are chosen again.
+	p.selectTables()
+	if p.arbitrate() {
+		p.selectTables()
+	}
+	for _, node := range p.out.Nodes {
+		if node.Admitted && (len(node.Claims) > 0 || node.OnDemand) {
+			p.nodeInstances[node.Instance] = true
+		}
+		for _, claim := range node.Claims {
+			if claim.Verdict == Granted {
+				claim.Cells = make([]Cell, len(p.out.Tables))
+			}
+		}
+	}
+}
+
 // planner holds the working state of one Compute.
 type planner struct {
 	Input
 	out *Result
 
-	vpcCIDRs      []netip.Prefix
-	byInterface   map[string]string // interface ID to instance ID
+	vpcCIDRs    []netip.Prefix
+	byInterface map[string]string // interface ID to instance ID
+	// nodeInstances are those of the admitted Nodes, but for Nodes that still wait for a pod CIDR.
 	nodeInstances map[string]bool
 
 	// candidates are the claims that passed the checks of their own Node.
@@ -81,15 +107,18 @@ func newPlanner(in Input) *planner {
 			}
 		}
 	}
-	for _, node := range in.Nodes {
-		if node.Instance != "" {
-			p.nodeInstances[node.Instance] = true
-		}
-	}
 	return p
 }
 
 func (p *planner) report(f Finding) { p.out.Findings = append(p.out.Findings, f) }
+
+// remedy chooses between a remedy that offers a key of [Routes], and one that does not.
+func (p *planner) remedy(withKeys, without string) string {
+	if p.Policy.NoConfigKeys {
+		return without
+	}
+	return withKeys
+}
 
 // VPCCIDRs returns a VPC's CIDRs, which every table lists as local routes.
 func VPCCIDRs(tables []Table) []netip.Prefix {

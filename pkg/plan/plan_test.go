@@ -116,6 +116,8 @@ func TestOwnership(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("a")
 			w.Policy.RemovalDelay = 0
+			w.node("bystander", "a", "100.96.9.0/24")
+			w.route(0, "100.96.9.0/24", "bystander")
 			test.edit(w, w.route(0, "100.96.0.0/24", "x"))
 			require.Equal(t, test.ours, len(plan.Compute(w.Input).Changes) == 1)
 		})

@@ -13,6 +13,9 @@ import (
 // in its own subnet's and in every routed Node's. Its own table must also lead
 // to the other Nodes. A table that already serves a routed Node need not lead
 // to Nodes that are still joining: they are held back until it does.
+//
+// Deprecated: Whether a Node is ready also depends on the writes in flight and on the
+// Nodes that became ready before it, which a plan does not know. Package routes decides it.
 func (r *Result) Awaited(node *NodeStatus) ([]Change, error) {
 	required := map[*Claim][]string{}
 	var problems []error

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 )
@@ -13,15 +14,18 @@ type Result struct {
 	Nodes []*NodeStatus
 	// Changes are the writes that are due now, most urgent first.
 	Changes []Change
-	// Held are removals that wait for Policy.RemovalDelay.
+	// Held are removals that wait for Policy.RemovalDelay, or for a pause to end.
 	Held []Change
+	// Paused is set while removing the routes to running instances looks like a mistake.
+	Paused bool
 	// Orphans are the unclaimed routes whose delay is running or has run out.
 	Orphans  []Orphan
 	Findings []Finding
 	// Instances are the sorted IDs that the plan depends on. Read those that
 	// Input.Instances lacks, and plan again.
 	Instances []string
-	// Doubted are those of Instances whose state a route's state contradicts.
+	// Doubted are those of Instances that are worth reading again: a route's state
+	// contradicts theirs, or what was read of them keeps a Node from its routes.
 	Doubted []string
 
 	nodes map[string]*NodeStatus
@@ -46,10 +50,19 @@ type ManagedTable struct {
 // NodeStatus is where a Node stands.
 type NodeStatus struct {
 	Node
-	// Table is the table that the Node's subnet uses, managed or not. It is
+	// Interface is the one that the Node's routes lead to. Its ID is empty while the
+	// instance has not been read.
+	Interface Interface
+	// Table is the table that the interface's subnet uses, managed or not. It is
 	// empty while the subnet is unknown.
 	Table  string
 	Claims []*Claim
+	// Admitted is set if the Node's instance has been read, is not terminated, and is
+	// in the cluster's VPC and not another cluster's, unless all of the Node's claims
+	// are refused. A Node that is not admitted makes no route ours and no table required.
+	Admitted bool
+	// Why explains why the instance is not admitted, if it is the instance's fault.
+	Why string
 }
 
 // Claim is one pod CIDR of one Node.
@@ -62,7 +75,7 @@ type Claim struct {
 	Cells []Cell
 
 	node     *NodeStatus
-	remedy   string
+	refusal  refusal
 	standing standing
 }
 
@@ -91,7 +104,7 @@ type CellState uint8
 // The states of a cell.
 const (
 	Missing CellState = iota
-	// Correct is a route to the Node's primary interface, even if it is a
+	// Correct is a route to the Node's interface, even if it is a
 	// blackhole because the instance is stopped.
 	Correct
 	// Wrong is a route of ours to anything else.
@@ -113,7 +126,7 @@ const (
 	DisableCheck Op = "disable-source-dest-check"
 )
 
-// Priority orders changes; lower goes first.
+// Priority orders changes; lower goes first. A Change that is a Repair goes before Joining.
 type Priority uint8
 
 // The priorities.
@@ -145,6 +158,18 @@ type Change struct {
 	From     string   `json:"from,omitempty"`
 	Reason   string   `json:"reason"`
 	Priority Priority `json:"-"`
+	// Repair is set for an InUse write that the traffic between Nodes in service depends on.
+	Repair bool `json:"-"`
+	// Live is set if the route that is taken away may still carry traffic.
+	Live bool `json:"-"`
+}
+
+func moreUrgent(a, b Change) int {
+	return cmp.Or(
+		trueFirst(a.Priority == MakeRoom, b.Priority == MakeRoom),
+		trueFirst(a.Repair, b.Repair),
+		cmp.Compare(a.Priority, b.Priority),
+	)
 }
 
 // Command returns the AWS CLI command that makes the change by hand.

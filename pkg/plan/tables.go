@@ -24,21 +24,25 @@ func TableOf(tables []Table, subnet string) *Table {
 
 // selectTables fills in Result.Tables and each Node's own table.
 func (p *planner) selectTables() {
+	p.out.Tables = nil
 	bySubnet := map[string]string{}
 	inUse, inUseByRouted := map[string]bool{}, map[string]bool{}
 	for _, node := range p.out.Nodes {
 		instance := p.Instances[node.Instance]
-		if instance.Subnet == "" || instance.ended() || p.distrust(instance) != "" {
+		subnet := node.Interface.Subnet
+		if subnet == "" || instance.ended() || p.distrusted(instance) {
 			continue
 		}
-		if _, known := bySubnet[instance.Subnet]; !known {
-			if table := TableOf(p.Tables, instance.Subnet); table != nil {
-				bySubnet[instance.Subnet] = table.ID
+		if _, known := bySubnet[subnet]; !known {
+			if table := TableOf(p.Tables, subnet); table != nil {
+				bySubnet[subnet] = table.ID
 			}
 		}
-		node.Table = bySubnet[instance.Subnet]
-		inUse[node.Table] = true
-		inUseByRouted[node.Table] = inUseByRouted[node.Table] || node.Routed
+		node.Table = bySubnet[subnet]
+		if node.Admitted {
+			inUse[node.Table] = true
+			inUseByRouted[node.Table] = inUseByRouted[node.Table] || node.Routed
+		}
 	}
 
 	for i := range p.Tables {
@@ -53,7 +57,6 @@ func (p *planner) selectTables() {
 		}
 	}
 	slices.SortFunc(p.out.Tables, func(a, b *ManagedTable) int { return cmp.Compare(a.ID, b.ID) })
-	p.reportAbsentTables()
 }
 
 func (p *planner) whySelected(table *Table, inUse bool) string {
@@ -106,7 +109,7 @@ func (p *planner) reportAbsentTables() {
 		p.report(Finding{
 			Reason: NoRouteTable, Severity: Warning, Subject: id, Tables: []string{id},
 			Message: fmt.Sprintf("Route table %s is named in the cloud config, but %s.", id, problem),
-			Remedy:  "Correct or remove it in [Routes] TableID or [Global] RouteTableID.",
+			Remedy:  p.remedy("Correct or remove it in [Routes] TableID or [Global] RouteTableID.", "Correct or remove [Global] RouteTableID."),
 		})
 	}
 	if len(p.out.Tables) > 0 {
@@ -132,6 +135,6 @@ func (p *planner) reportAbsentTables() {
 	}
 	p.report(Finding{
 		Reason: NoRouteTable, Severity: Error, Subject: p.Cluster.VPC, Message: message + ".",
-		Remedy: "Tag the tables, or set TableID, TableTag or FollowNodeSubnets = true under [Routes] in the cloud config.",
+		Remedy: p.remedy("Tag the tables, or set TableID, TableTag or FollowNodeSubnets = true under [Routes] in the cloud config.", "Tag the tables."),
 	})
 }

@@ -28,6 +28,9 @@ func PlanNode(node *v1.Node) plan.Node {
 	out := plan.Node{Name: node.Name, Created: node.CreationTimestamp.Time, Routed: reportedRouted(node)}
 	out.Instance, out.Zone = parseProviderID(node.Spec.ProviderID)
 	out.Zone = cmp.Or(out.Zone, node.Labels[v1.LabelTopologyZone])
+	if i := slices.IndexFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return a.Type == v1.NodeInternalIP }); i >= 0 {
+		out.Address, _ = netip.ParseAddr(node.Status.Addresses[i].Address) // One that cannot be read matches no interface.
+	}
 	for _, text := range node.Spec.PodCIDRs {
 		if cidr, ok := ParseCIDR(text); ok {
 			out.PodCIDRs = append(out.PodCIDRs, cidr)

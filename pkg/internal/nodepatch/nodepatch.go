@@ -1,0 +1,98 @@
+// Package nodepatch reads and writes what Multiroute tells a Node: two conditions,
+// and the removal of the startup taint. The controller and the plugin share it.
+package nodepatch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// PodRoutesReady is our own condition. No CNI overwrites it.
+const PodRoutesReady v1.NodeConditionType = "PodRoutesReady"
+
+// The reasons of the conditions.
+const (
+	// RouteCreated marks a ready Node, in both conditions. NoRouteCreated, in
+	// NetworkUnavailable, holds a Node. Kubernetes' route controller uses the same two.
+	RouteCreated   = "RouteCreated"
+	NoRouteCreated = "NoRouteCreated"
+	// Joining and InService say, in PodRoutesReady=False, whether pods may be running on the Node.
+	Joining   = "Joining"
+	InService = "InService"
+)
+
+// DefaultTaint is the key of the startup taint.
+const DefaultTaint = "readiness.k8s.io/pod-routes"
+
+// Condition returns a Node's condition of a type, or the zero value.
+func Condition(node *v1.Node, kind v1.NodeConditionType) v1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return v1.NodeCondition{}
+}
+
+// Held reports whether a route controller has marked the Node's network as unavailable.
+func Held(node *v1.Node) bool {
+	condition := Condition(node, v1.NodeNetworkUnavailable)
+	return condition.Status == v1.ConditionTrue && condition.Reason == NoRouteCreated
+}
+
+// Tainted reports whether a Node has a taint with the key, whatever its effect.
+func Tainted(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == key })
+}
+
+// SetConditions sets some conditions and deletes others, in one patch. It names
+// the UID, so that it fails if another Node has taken the name.
+func SetConditions(ctx context.Context, nodes corev1.NodeInterface, name string, uid types.UID, set []v1.NodeCondition, remove ...v1.NodeConditionType) error {
+	var conditions []any
+	for _, condition := range set {
+		conditions = append(conditions, condition)
+	}
+	for _, kind := range remove {
+		conditions = append(conditions, map[string]any{"type": kind, "$patch": "delete"})
+	}
+	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": uid}, "status": map[string]any{"conditions": conditions}})
+	if err != nil {
+		return err
+	}
+	_, err = nodes.PatchStatus(ctx, name, patch)
+	return err
+}
+
+// Release ends the hold on a Node that is not ready. It deletes the condition, as
+// setting it to False would claim that the Node has its routes.
+func Release(ctx context.Context, nodes corev1.NodeInterface, node *v1.Node) error {
+	return SetConditions(ctx, nodes, node.Name, node.UID, nil, v1.NodeNetworkUnavailable)
+}
+
+// RemoveTaint removes the taints with a key, and no other. JSON patches address a
+// taint by its index, so it fails if the one at that index has another key by now.
+func RemoveTaint(ctx context.Context, nodes corev1.NodeInterface, node *v1.Node, key string) error {
+	if !Tainted(node, key) {
+		return nil
+	}
+	operations := []map[string]any{{"op": "test", "path": "/metadata/uid", "value": node.UID}}
+	for i, taint := range slices.Backward(node.Spec.Taints) {
+		if taint.Key == key {
+			path := fmt.Sprintf("/spec/taints/%d", i)
+			operations = append(operations, map[string]any{"op": "test", "path": path + "/key", "value": key}, map[string]any{"op": "remove", "path": path})
+		}
+	}
+	patch, err := json.Marshal(operations)
+	if err != nil {
+		return err
+	}
+	_, err = nodes.Patch(ctx, node.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	return err
+}
