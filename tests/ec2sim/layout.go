@@ -89,3 +89,9 @@ func (w *World) AddZone(letter, cidr string) (subnet, table string) {
 	})
 	return subnet, table
 }
+
+// ExampleRules returns the rules of the Nodes' security group in manifests/terraform.
+// tests/moto checks that the example makes exactly these, and tests/cluster sends packets through them.
+func ExampleRules(group, clusterCIDR string) (ingress, egress []Rule) {
+	return AllTraffic(clusterCIDR, group), AllTraffic("0.0.0.0/0")
+}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -21,8 +20,7 @@ import (
 
 var controlPlaneDir = sync.OnceValues(func() (string, error) {
 	log.SetLogger(logr.Discard())
-	path, err := Tool(context.Background(), "kube-apiserver")
-	return filepath.Dir(path), err
+	return ToolDir(context.Background(), "kube-apiserver")
 })
 
 // Cluster is a control plane, a simulated EC2 and the processes started against them.
@@ -42,13 +40,21 @@ type Cluster struct {
 	processes    []*Process
 }
 
+// Option changes the control plane before it starts.
+type Option func(*envtest.Environment)
+
 // Start starts a control plane, and a simulator of the given world.
-func Start(world *ec2sim.World) (_ *Cluster, err error) {
+func Start(world *ec2sim.World, options ...Option) (*Cluster, error) {
+	return StartOn(ec2sim.New(world), options...)
+}
+
+// StartOn is Start for a simulator that exists already.
+func StartOn(sim *ec2sim.Sim, options ...Option) (_ *Cluster, err error) {
 	assets, err := controlPlaneDir()
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Sim: ec2sim.New(world)}
+	c := &Cluster{Sim: sim}
 	if c.Dir, err = os.MkdirTemp("", "multiroute-"); err != nil {
 		return nil, err
 	}
@@ -66,6 +72,9 @@ func Start(world *ec2sim.World) (_ *Cluster, err error) {
 	}
 	c.controlPlane.ControlPlane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	for _, option := range options {
+		option(c.controlPlane)
+	}
 	if c.REST, err = c.controlPlane.Start(); err != nil {
 		return nil, fmt.Errorf("starting the control plane: %w", err)
 	}
@@ -74,6 +83,19 @@ func Start(world *ec2sim.World) (_ *Cluster, err error) {
 	}
 	c.Kubeconfig, err = c.WriteFile("kubeconfig", string(c.controlPlane.KubeConfig))
 	return c, err
+}
+
+// KubeconfigFor returns the path of a kubeconfig for a new user.
+func (c *Cluster) KubeconfigFor(name string, groups ...string) (string, error) {
+	user, err := c.controlPlane.AddUser(envtest.User{Name: name, Groups: groups}, nil)
+	if err != nil {
+		return "", err
+	}
+	kubeconfig, err := user.KubeConfig()
+	if err != nil {
+		return "", err
+	}
+	return c.WriteFile("kubeconfig", string(kubeconfig))
 }
 
 // WriteFile writes a new file into Dir, and returns its path.

@@ -79,13 +79,19 @@ func Make(ctx context.Context, args ...string) error {
 
 // Tool returns the path of a program that tests/tool.sh knows, installing it if need be.
 func Tool(ctx context.Context, name string) (string, error) {
+	dir, err := ToolDir(ctx, name)
+	return filepath.Join(dir, name), err
+}
+
+// ToolDir returns the directory that holds such a program.
+func ToolDir(ctx context.Context, name string) (string, error) {
 	cmd := exec.CommandContext(ctx, filepath.Join(Root(), "tests", "tool.sh"), name)
 	cmd.Stderr = os.Stderr
 	dir, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("finding %s: %w", name, err)
 	}
-	return filepath.Join(strings.TrimSpace(string(dir)), name), nil
+	return strings.TrimSpace(string(dir)), nil
 }
 
 // FreePort returns a loopback port that was free a moment ago.

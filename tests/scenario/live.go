@@ -40,10 +40,10 @@ type Live struct {
 }
 
 // NewLive makes a test parallel, and gives it a cluster of its own.
-func NewLive(t *testing.T) *Live {
+func NewLive(t *testing.T, options ...harness.Option) *Live {
 	t.Helper()
 	t.Parallel()
-	cluster, err := harness.Start(ec2sim.ThreeZones())
+	cluster, err := harness.Start(ec2sim.ThreeZones(), options...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Stop()) })
 

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Writes one of the real cluster's images as an archive that containerd can import.
+#
+# Usage: images.sh busybox|upstream|multiroute|released ARCHIVE
+set -euo pipefail
+name=$1 archive=$(realpath --canonicalize-missing "$2")
+cd "$(dirname "$0")/../.."
+
+# The last release, from which an upgrade must be safe.
+released=0add8f2
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir -p "$(dirname "$archive")"
+# The images are kept apart from the user's own.
+buildah=(buildah --root "$work/root" --runroot "$work/runroot" --storage-driver vfs)
+image=localhost/$name:test
+
+# wrap PROGRAM [ARGUMENT...] makes an image of one static program.
+wrap() {
+	local container program=/bin/${1##*/}
+	container=$("${buildah[@]}" from scratch)
+	"${buildah[@]}" copy --quiet "$container" "$1" "$program"
+	shift
+	"${buildah[@]}" config --env PATH=/bin --entrypoint "[$(printf '"%s",' "$program" "$@" | sed 's/,$//')]" "$container"
+	"${buildah[@]}" commit --quiet "$container" "$image"
+}
+
+# make_image CHECKOUT builds the image as the README says.
+make_image() {
+	make --no-print-directory -C "$1" image ARCHES="$(go env GOARCH)" IMAGE="$image" VERSION="$2" DIST="$work/dist" BUILDAH="${buildah[*]}"
+}
+
+case $name in
+busybox) wrap "$(command -v busybox)" sleep 1000000 ;;
+upstream) wrap bin/upstream/aws-cloud-controller-manager ;;
+multiroute) make_image . v0.0.0-test ;;
+released)
+	mkdir "$work/checkout"
+	git archive $released | tar -x -C "$work/checkout"
+	make_image "$work/checkout" $released
+	tar -czf "${archive%.tar}-chart.tgz" -C "$work/checkout/manifests" chart
+	;;
+esac >/dev/null
+"${buildah[@]}" push --quiet "$image" "docker-archive:$work/image.tar:$image"
+mv "$work/image.tar" "$archive"
