@@ -1,14 +1,34 @@
-# No image is published: build one with "make image", and name it here.
 image:
+  # Where this is empty, build an image with "make image" and name it here.
   repository: ""
+  # A packaged chart's appVersion is the default.
   tag: ""
+  # "sha256:..." pins the image, with or without a tag.
+  digest: ""
+  pullPolicy: ""
 imagePullSecrets: []
 
-# The cluster's pod range, or one per family separated by a comma. Required,
-# unless args has --cluster-cidr or turns routes off.
+# The cluster's pod range. Give several, of either family, as a list or separated
+# by commas. Required, unless args has --cluster-cidr or turns routes off.
 clusterCIDR: ""
 
-# The text of the cloud config, [Routes] included. A change restarts the pods.
+# The keys of the cloud config's [Routes] section, which docs/configuration.md
+# explains. A key that is left out has its default. A change restarts the pods.
+routes: {}
+  # tableID: [rtb-0a1b2c3d4e5f67890]
+  # tableTag: [tier=private]
+  # followNodeSubnets: false
+  # excludeTableID: [rtb-0f1e2d3c4b5a69780]
+  # removalDelay: 5m
+  # routeQuota: 500
+  # dryRun: false
+  # podCIDRSource: node  # With cilium or calico, the chart grants the reads of their objects.
+  # holdNodes: true
+  # startupTaint: readiness.k8s.io/pod-routes  # The pods tolerate it.
+  # clusterAlias: [c-m-abcd1234]
+
+# The text of the cloud config. It may have a [Routes] section too, for the keys
+# that are not set above. A change restarts the pods.
 cloudConfig: ""
 
 # Run only the route controller, beside a cloud-controller-manager whose routes
@@ -17,6 +37,14 @@ cloudConfig: ""
 routesOnly: false
 # The size of that Deployment.
 replicas: 2
+# Its PodDisruptionBudget. If you set minAvailable, it takes maxUnavailable's place.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# Let routes-only remove the startup taint. That takes "patch" on Nodes, which can
+# change any label or taint. With --use-service-account-credentials it takes a token
+# of node-controller, which can also delete Nodes. The full form already has both.
+removeStartupTaint: false
 
 # The port of /healthz and /metrics. 0 means 10258, or 10268 with routesOnly.
 securePort: 0
@@ -33,10 +61,16 @@ alerts:
 args:
   - --v=2
   - --cloud-provider=aws
+# Added after args, so that you need not repeat those.
+extraArgs: []
 env: []
 extraVolumes: []
 extraVolumeMounts: []
 podAnnotations: {}
+# The label k8s-app is the selector, and cannot be changed here.
+podLabels: {}
+# Empty means system-node-critical, or system-cluster-critical with routesOnly.
+priorityClassName: ""
 resources:
   requests:
     cpu: 200m
@@ -48,7 +82,9 @@ dnsPolicy: Default
 # With routesOnly, the control-plane label is dropped.
 nodeSelector:
   node-role.kubernetes.io/control-plane: ""
-# The taints of a Node that has no network yet are always tolerated as well.
+affinity: {}
+# The taints of a Node that has no network yet are always tolerated as well. Add your
+# startup taint only if its key is in a file that --cloud-config in args names.
 tolerations:
   - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
   - {key: node-role.kubernetes.io/master, effect: NoSchedule}

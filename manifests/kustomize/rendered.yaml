@@ -133,7 +133,7 @@ spec:
         k8s-app: aws-cloud-controller-manager
     spec:
       serviceAccountName: cloud-controller-manager
-      priorityClassName: system-node-critical
+      priorityClassName: "system-node-critical"
       hostNetwork: true
       dnsPolicy: Default
       securityContext:
@@ -145,6 +145,7 @@ spec:
       nodeSelector:
         node-role.kubernetes.io/control-plane: ""
       tolerations:
+        - {key: "readiness.k8s.io/pod-routes", operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists}

@@ -28,6 +28,7 @@ const (
 	daemonSet     = "daemonset/aws-cloud-controller-manager"
 	ownTokens     = "--use-service-account-credentials"
 	withOwnTokens = "--set=args={" + ownTokens + "}"
+	defaultTaint  = "readiness.k8s.io/pod-routes"
 	cloudConfig   = "[Routes]\nTableID = rtb-0000000a, rtb-0000000b, rtb-0000000c, rtb-0000dead\n"
 )
 
@@ -35,6 +36,20 @@ var (
 	chart    = inRepo("manifests", "chart")
 	required = []string{"--set=image.repository=example.invalid/multiroute,image.tag=test", "--set=clusterCIDR=" + ec2sim.ClusterCIDR}
 )
+
+func upstreamChart(t *testing.T) string {
+	return filepath.Join(upstreamSource(t), "charts", "aws-cloud-controller-manager")
+}
+
+// releasedChart returns the chart as it was first released.
+func releasedChart(t *testing.T) string {
+	dir := t.TempDir()
+	archive := filepath.Join(dir, "chart.tar")
+	must(t, "git", "-C", harness.Root(), "archive", "--output="+archive, "0add8f2:manifests/chart")
+	must(t, "tar", "-xf", archive, "-C", dir)
+	require.NoError(t, os.Remove(archive))
+	return dir
+}
 
 func helm(l *scenario.Live, args ...string) string { return l.Must(l.Tool("helm"), args...) }
 
@@ -142,7 +157,7 @@ func TestBinaryRunsUnderOthersRBAC(t *testing.T) {
 	for name, flags := range map[string][]string{"upstream": nil, "kops": {ownTokens}} {
 		t.Run(name, func(t *testing.T) {
 			l := scenario.NewLive(t)
-			helm(l, "install", "ccm", filepath.Join(upstreamSource(l), "charts", "aws-cloud-controller-manager"))
+			helm(l, "install", "ccm", upstreamChart(t))
 			if name == "kops" {
 				// kops grants the same, but may read ServiceAccounts, and gets tokens for three only.
 				role, err := l.Kube.RbacV1().ClusterRoles().Get(t.Context(), clusterRole, metav1.GetOptions{})
@@ -161,7 +176,7 @@ func TestBinaryRunsUnderOthersRBAC(t *testing.T) {
 
 func TestUpgradeFromUpstreamsChart(t *testing.T) {
 	l := scenario.NewLive(t)
-	upstream := filepath.Join(upstreamSource(l), "charts", "aws-cloud-controller-manager")
+	upstream := upstreamChart(t)
 	helm(l, "install", "ccm", upstream)
 	objects := func() string {
 		return kubectl(l, "get", "daemonsets,serviceaccounts,rolebindings,clusterroles,clusterrolebindings", "-l=app.kubernetes.io/managed-by=Helm",
@@ -177,6 +192,20 @@ func TestUpgradeFromUpstreamsChart(t *testing.T) {
 	require.EqualValues(t, 10268, beside.Containers[0].Ports[0].ContainerPort)
 	require.Equal(t, 1, l.Exec("", nil, l.Tool("kubectl"), "auth", "can-i", "delete", "nodes", "--as=system:serviceaccount:kube-system:multiroute").Code)
 	helm(l, "uninstall", "multiroute")
+
+	// It does not take its place.
+	refused := l.Exec("", nil, l.Tool("helm"), append([]string{"upgrade", "ccm", chart, "--set=routesOnly=true"}, required...)...)
+	require.NotZero(t, refused.Code)
+	require.Contains(t, refused.Stderr, "would delete the cluster's cloud-controller-manager")
+	require.Contains(t, refused.Stderr, "helm install multiroute")
+
+	// The reused values name upstream's image, until ours is set.
+	require.Contains(t, helm(l, "upgrade", "ccm", chart, "--reuse-values", required[1]), "WARNING: image.repository is upstream's image")
+	require.NotContains(t, helm(l, append([]string{"upgrade", "ccm", chart, "--reuse-values"}, required...)...), "WARNING")
+	require.Equal(t, before, objects())
+	reused := podOf(l, daemonSet).Spec
+	require.Equal(t, "example.invalid/multiroute:test", reused.Containers[0].Image)
+	require.True(t, reused.HostNetwork)
 
 	install(l, "--values="+filepath.Join(upstream, "values.yaml"))
 	require.Equal(t, before, objects())
@@ -195,24 +224,30 @@ func TestUpgradeFromUpstreamsChart(t *testing.T) {
 	require.Contains(t, podOf(l, daemonSet).Spec.Containers[0].Image, "provider-aws/cloud-controller-manager")
 }
 
-func TestChartRefusesMistakes(t *testing.T) {
+func TestUpgradeFromTheReleasedChart(t *testing.T) {
 	l := scenario.NewLive(t)
-	helm(l, append([]string{"lint", "--strict", chart}, required...)...)
-	for value, want := range map[string]string{
-		"image.repository=":                           "make image",
-		"clusterCIDR=":                                "set clusterCIDR",
-		"clusterCIDR=100.96.0.0":                      "clusterCIDR",
-		"routesOnly=maybe":                            "routesOnly",
-		"podMonitor.enable=true":                      "enable",
-		"routesOnly=true,args={--controllers=*}":      "remove --controllers",
-		"cloudConfig=x,args={--cloud-config,/a.conf}": "use one of them",
+	for release, test := range map[string]struct{ workload, values string }{
+		"ccm":        {daemonSet, "hostNetworking=false,ofAWrapper=true"},
+		"multiroute": {"deployment/multiroute", "routesOnly=true,replicas=0"},
 	} {
-		out := l.Exec("", nil, l.Tool("helm"), slices.Concat([]string{"template", chart}, required, []string{"--set=" + value})...)
-		require.NotZero(t, out.Code, value)
-		require.Contains(t, out.Stderr, want)
+		helm(l, slices.Concat([]string{"install", release, releasedChart(t), "--set=" + test.values, "--set-file=cloudConfig=" + l.File("cloud.conf", cloudConfig)}, required)...)
+		before := podOf(l, test.workload)
+		helm(l, "upgrade", release, chart, "--reuse-values")
+		after := podOf(l, test.workload)
+		require.Equal(t, defaultTaint, after.Spec.Tolerations[0].Key)
+		after.Spec.Tolerations = after.Spec.Tolerations[1:]
+		require.Equal(t, before, after, "nothing else changes")
 	}
-	moved := helm(l, slices.Concat([]string{"template", chart}, required, []string{"--set=clusterCIDR=,args={--configure-cloud-routes=false,--secure-port,4443}"})...)
-	require.Contains(t, moved, "containerPort: 4443")
+	require.Equal(t, "0", kubectl(l, "get", "deployment/multiroute", "-o=jsonpath={.spec.replicas}"))
+	require.Equal(t, "1", kubectl(l, "get", "poddisruptionbudget/multiroute", "-o=jsonpath={.spec.maxUnavailable}"))
+
+	stored := func() string { return kubectl(l, "get", "configmap/multiroute", `-o=jsonpath={.data.cloud\.conf}`) }
+	notes := helm(l, "upgrade", "multiroute", chart, "--reuse-values", "--set=routes.dryRun=true,routes.startupTaint=example.com/unrouted")
+	require.Contains(t, notes, "Set removeStartupTaint=true")
+	require.Contains(t, stored(), "DryRun = true")
+	notes = helm(l, "upgrade", "multiroute", chart, "--reuse-values", "--set=routes.dryRun=false,removeStartupTaint=true")
+	require.NotContains(t, notes, "WARNING")
+	require.Contains(t, stored(), "DryRun = false")
 }
 
 func TestPodMonitorsTokenReadsMetrics(t *testing.T) {

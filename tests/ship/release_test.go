@@ -94,7 +94,7 @@ func TestGoInstall(t *testing.T) {
 func TestUpstreamPatch(t *testing.T) {
 	l := scenario.NewLive(t)
 	dist, checkout := t.TempDir(), t.TempDir()
-	require.NoError(t, os.CopyFS(checkout, os.DirFS(upstreamSource(l))))
+	require.NoError(t, os.CopyFS(checkout, os.DirFS(upstreamSource(t))))
 	require.NoError(t, harness.Make(t.Context(), "upstream-patch", "UPSTREAM="+checkout, "DIST="+dist))
 	l.Must("git", "-C", checkout, "apply", filepath.Join(dist, "upstream.patch"))
 

@@ -1,3 +1,4 @@
+{{- include "multiroute.defaults" . }}
 {{- if .Values.alerts.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

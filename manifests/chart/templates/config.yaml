@@ -1,10 +1,11 @@
-{{- if .Values.cloudConfig }}
+{{- include "multiroute.defaults" . }}
+{{- with include "multiroute.cloudConfig" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ include "multiroute.name" . }}
-  namespace: {{ .Values.namespace }}
-  labels: {{- include "multiroute.labels" . | nindent 4 }}
+  name: {{ include "multiroute.name" $ }}
+  namespace: {{ $.Values.namespace }}
+  labels: {{- include "multiroute.labels" $ | nindent 4 }}
 data:
-  cloud.conf: {{ quote .Values.cloudConfig }}
+  cloud.conf: {{ quote . }}
 {{- end }}

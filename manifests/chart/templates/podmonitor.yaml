@@ -1,3 +1,4 @@
+{{- include "multiroute.defaults" . }}
 {{- if .Values.podMonitor.enabled }}
 {{- $name := printf "%s-metrics" (include "multiroute.name" .) -}}
 apiVersion: monitoring.coreos.com/v1

@@ -1,4 +1,6 @@
+{{- include "multiroute.defaults" . }}
 {{- $clusterRole := ternary "multiroute" .Values.clusterRoleName .Values.routesOnly }}
+{{- $source := include "multiroute.setting" (list . "podCIDRSource") | lower }}
 {{- $role := ternary "extension-apiserver-authentication-reader" .Values.roleName .Values.routesOnly -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -17,13 +19,18 @@ metadata:
   labels: {{- include "multiroute.labels" . | nindent 4 }}
 rules:
   {{- if .Values.routesOnly }}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch{{ if .Values.removeStartupTaint }}, patch{{ end }}]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, update, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- else }}
-  {{- toYaml .Values.clusterRoleRules | nindent 2 }}
+  {{- with .Values.clusterRoleRules }}{{ toYaml . | nindent 2 }}{{ end }}
+  {{- end }}
+  {{- if eq $source "cilium" }}
+  - {apiGroups: [cilium.io], resources: [ciliumnodes], verbs: [list, watch]}
+  {{- else if eq $source "calico" }}
+  - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [blockaffinities, ipamblocks], verbs: [list, watch]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -54,9 +61,9 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [multiroute], verbs: [get, update]}
-  {{- if eq "true" (include "multiroute.flag" (list . "use-service-account-credentials")) }}
+  {{- if has (include "multiroute.flag" (list . "use-service-account-credentials") | lower) (list "true" "t" "1") }}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create]}
-  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [route-controller], verbs: [create]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [route-controller{{ if .Values.removeStartupTaint }}, node-controller{{ end }}], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,3 +1,6 @@
+{{- include "multiroute.defaults" . }}
+{{- include "multiroute.check" . }}
+{{- $cloudConfig := include "multiroute.cloudConfig" . }}
 {{- $port := int (include "multiroute.port" .) }}
 {{- $podSecurity := deepCopy (.Values.podSecurityContext | default dict) }}
 {{- $security := .Values.securityContext | default dict }}
@@ -24,24 +27,32 @@ spec:
   {{- end }}
   template:
     metadata:
-      labels: {{- include "multiroute.labels" . | nindent 8 }}
-      {{- if or .Values.cloudConfig .Values.podAnnotations }}
+      labels:
+        {{- include "multiroute.labels" . | nindent 8 }}
+        {{- range $key, $value := omit (.Values.podLabels | default dict) "k8s-app" }}
+        {{ quote $key }}: {{ quote $value }}
+        {{- end }}
+      {{- if or $cloudConfig .Values.podAnnotations }}
       annotations:
-        {{- with .Values.cloudConfig }}
+        {{- with $cloudConfig }}
         checksum/cloud-config: {{ sha256sum . }}
         {{- end }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- end }}
     spec:
       serviceAccountName: {{ include "multiroute.serviceAccount" . }}
-      priorityClassName: {{ ternary "system-cluster-critical" "system-node-critical" .Values.routesOnly }}
+      priorityClassName: {{ .Values.priorityClassName | default (ternary "system-cluster-critical" "system-node-critical" .Values.routesOnly) | quote }}
       hostNetwork: {{ .Values.hostNetworking }}
       dnsPolicy: {{ .Values.dnsPolicy }}
       securityContext: {{- toYaml $podSecurity | nindent 8 }}
       {{- with omit (.Values.nodeSelector | default dict) (ternary "node-role.kubernetes.io/control-plane" "" .Values.routesOnly) }}
       nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
       tolerations:
+        - {key: {{ include "multiroute.setting" (list . "startupTaint") | default "readiness.k8s.io/pod-routes" | quote }}, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists}
@@ -61,8 +72,13 @@ spec:
       {{- end }}
       containers:
         - name: aws-cloud-controller-manager
-          {{- $missing := "no image is published: build one with 'make image', and set image.repository and image.tag" }}
-          image: "{{ required $missing .Values.image.repository }}:{{ required $missing .Values.image.tag }}"
+          {{- with include "multiroute.upstreamImageWarning" . }}
+          # WARNING: {{ . }}
+          {{- end }}
+          image: {{ include "multiroute.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args: {{- include "multiroute.args" . | nindent 12 }}
           {{- with .Values.env }}
           env: {{- toYaml . | nindent 12 }}
@@ -81,14 +97,14 @@ spec:
             failureThreshold: {{ $failures }}
           {{- end }}
           {{- end }}
-      {{- if or .Values.cloudConfig .Values.extraVolumes }}
+      {{- if or $cloudConfig .Values.extraVolumes }}
           volumeMounts:
-            {{- if .Values.cloudConfig }}
+            {{- if $cloudConfig }}
             - {name: multiroute-config, mountPath: /etc/multiroute, readOnly: true}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
-        {{- if .Values.cloudConfig }}
+        {{- if $cloudConfig }}
         - name: multiroute-config
           configMap:
             name: {{ include "multiroute.name" . }}

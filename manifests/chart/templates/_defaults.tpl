@@ -1,0 +1,33 @@
+{{/*
+Fills in the values that are missing. Every template calls it first.
+
+"helm upgrade --reuse-values" puts the installed chart's defaults in place of
+values.yaml, so any value that upstream's chart or an older one of ours lacks can be
+missing. A value needs an entry here unless missing and empty mean the same.
+*/}}
+{{- define "multiroute.defaults" -}}
+{{- $defaults := dict
+  "alerts" (dict)
+  "dnsPolicy" "Default"
+  "hostNetworking" true
+  "podDisruptionBudget" (dict "enabled" true "maxUnavailable" 1)
+  "podMonitor" (dict "interval" "30s")
+  "replicas" 2
+  "routes" (dict)
+  "routesOnly" false
+  "serviceAccount" (dict)
+}}
+{{- include "multiroute.fill" (list .Values $defaults) }}
+{{- end }}
+
+{{/* (list values defaults). Helm's own merge would overwrite false and 0 too. */}}
+{{- define "multiroute.fill" -}}
+{{- $values := index . 0 }}
+{{- range $key, $default := index . 1 }}
+  {{- if kindIs "invalid" (index $values $key) }}
+    {{- $_ := set $values $key $default }}
+  {{- else if kindIs "map" $default }}
+    {{- include "multiroute.fill" (list (index $values $key) $default) }}
+  {{- end }}
+{{- end }}
+{{- end }}

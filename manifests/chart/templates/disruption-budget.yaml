@@ -1,0 +1,20 @@
+{{- include "multiroute.defaults" . }}
+{{- $budget := .Values.podDisruptionBudget }}
+{{- if and .Values.routesOnly $budget.enabled }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "multiroute.name" . }}
+  namespace: {{ .Values.namespace }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "multiroute.labels" . | nindent 6 }}
+  {{- if kindIs "invalid" $budget.minAvailable }}
+  maxUnavailable: {{ toJson $budget.maxUnavailable }}
+  {{- else }}
+  minAvailable: {{ toJson $budget.minAvailable }}
+  {{- end }}
+  # A pod that cannot start must not block a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+{{- end }}
