@@ -1,4 +1,6 @@
-rule_files: [../../../manifests/chart/files/alerts.yaml]
+# promtool compares annotations whole, so the test gives it the chart's rules with
+# only their summaries. It also adds a case for the alert of each finding.
+rule_files: [alerts.yaml]
 evaluation_interval: 1m
 tests:
   - name: a gap that lasts is an alert, and a Node that is joining is not
