@@ -3,22 +3,23 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"gopkg.in/gcfg.v1"
 	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
 )
 
 const maxSize = 1 << 20
@@ -29,6 +30,13 @@ type Config struct {
 	// Policy is [Routes], with [Global] RouteTableID among its TableIDs.
 	Policy plan.Policy
 	DryRun bool
+	// PodCIDRSource says where a Node's ranges come from: "node", "cilium" or "calico".
+	PodCIDRSource string
+	// HoldNodes says whether a joining Node is marked NetworkUnavailable until it is ready.
+	HoldNodes bool
+	// StartupTaint is the key of the taint to remove from a ready Node. If it is
+	// empty, none is removed.
+	StartupTaint string
 	// Text is the file in a form that upstream can read.
 	Text string
 	// Warnings name lines that are accepted but have no effect.
@@ -54,7 +62,7 @@ func Load(path string) (*Config, error) {
 
 // Read reads a cloud config. A nil reader gives the defaults.
 func Read(r io.Reader) (*Config, error) {
-	c := &Config{Policy: plan.DefaultPolicy()}
+	c := &Config{Policy: plan.DefaultPolicy(), PodCIDRSource: string(podcidr.Node), HoldNodes: true, StartupTaint: nodepatch.DefaultTaint}
 	if r == nil {
 		return c, nil
 	}
@@ -62,9 +70,14 @@ func Read(r io.Reader) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Text, err = decode(data); err != nil {
+	if len(data) > maxSize {
+		return nil, errors.New("the file is larger than 1 MiB; is it the right one?")
+	}
+	text, err := decode(data)
+	if err != nil {
 		return nil, err
 	}
+	c.Text = withLineFeeds(text)
 	if err := c.readRoutes(); err != nil {
 		return nil, err
 	}
@@ -80,24 +93,24 @@ func Read(r io.Reader) (*Config, error) {
 	return c, nil
 }
 
-// decode returns the text without a byte-order mark, and with LF line ends.
+// decode returns the text of a file, which is UTF-8 unless a byte-order mark says UTF-16.
 func decode(data []byte) (string, error) {
-	switch {
-	case len(data) > maxSize:
-		return "", errors.New("the file is larger than 1 MiB; is it the right one?")
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), bytes.HasPrefix(data, []byte{0xfe, 0xff}), bytes.IndexByte(data, 0) >= 0:
-		return "", errors.New("the file's encoding is UTF-16, or it is not text; save it as UTF-8")
-	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
-	if !strings.Contains(strings.TrimSuffix(text, "\n"), "\n") {
-		text = strings.ReplaceAll(text, "\r", "\n")
-	}
-	for i, line := range strings.Split(text, "\n") {
-		if !utf8.ValidString(line) {
-			return "", fmt.Errorf("line %d: the encoding is not UTF-8; save the file as UTF-8", i+1)
-		}
+	text, _, err := transform.String(unicode.BOMOverride(encoding.UTF8Validator), string(data))
+	if err != nil {
+		return "", fmt.Errorf("line %d: the encoding is not UTF-8; save the file as UTF-8", strings.Count(text, "\n")+1)
 	}
 	return text, nil
+}
+
+// withLineFeeds ends every line with LF, the only line end that gcfg knows. A
+// lone CR ends a line only in a file that has no other line ends. Elsewhere
+// upstream skips it, and the rest of a comment must not turn into a setting.
+func withLineFeeds(text string) string {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	if strings.Contains(strings.TrimSuffix(text, "\n"), "\n") {
+		return text
+	}
+	return strings.ReplaceAll(text, "\r", "\n")
 }
 
 // parse is upstream's way of reading, which ignores unknown sections and keys.
@@ -130,27 +143,4 @@ func (c *Config) Cluster() plan.Cluster {
 		cluster.VPC = global.VPC
 	}
 	return cluster
-}
-
-// ParseClusterCIDR reads the value of --cluster-cidr: one CIDR, or one of each family.
-func ParseClusterCIDR(value string) ([]netip.Prefix, error) {
-	if strings.TrimSpace(value) == "" {
-		return nil, errors.New("it is not set")
-	}
-	var cidrs []netip.Prefix
-	for text := range strings.SplitSeq(value, ",") {
-		cidr, ok := routes.ParseCIDR(strings.TrimSpace(text))
-		if !ok {
-			return nil, fmt.Errorf("%q is not a CIDR", text)
-		}
-		if cidr.Bits() == 0 {
-			// Every route to one of the cluster's instances would be ours, the default route too.
-			return nil, fmt.Errorf("%s is every address, not a pod range", cidr)
-		}
-		cidrs = append(cidrs, cidr)
-	}
-	if len(cidrs) > 2 || len(cidrs) == 2 && plan.FamilyOf(cidrs[0]) == plan.FamilyOf(cidrs[1]) {
-		return nil, fmt.Errorf("%q has more than one CIDR of a family", value)
-	}
-	return cidrs, nil
 }

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"gopkg.in/gcfg.v1"
 	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
 
@@ -26,15 +28,34 @@ ExcludeTableID = rtb-0c
 RemovalDelay = 90s
 RouteQuota = 1000
 DryRun = true
+PodCIDRSource = cilium
+HoldNodes = false
+StartupTaint = example.com/routes
+ClusterAlias = c-abc12, prod.example.com
 `
 
 func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+
+func utf16(order unicode.Endianness) string {
+	text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(edited("\n", "\r\n"))
+	return text
+}
 
 var typed = map[string]string{
 	"clean":           clean,
 	"byte-order mark": "\ufeff" + clean,
 	"CRLF":            edited("\n", "\r\n"),
 	"CR":              edited("\n", "\r"),
+	"doubled CR":      edited("\n", "\r\r\n"),
+	"CR, then one LF": strings.TrimSuffix(edited("\n", "\r"), "\r") + "\n",
+	"mixed line ends": edited("true\n", "true\r\n"),
+	"CR in a comment": clean + "; was:\rDryRun = false\n",
+	"UTF-16LE":        utf16(unicode.LittleEndian),
+	"UTF-16BE":        utf16(unicode.BigEndian),
+	"source's case":   edited("cilium", "Cilium"),
+	"whole taint":     edited("example.com/routes", "example.com/routes=true:NoSchedule"),
+	"taint's effect":  edited("example.com/routes", "'example.com/routes:NoSchedule'"),
+	"aliases as tags": edited("c-abc12, ", "kubernetes.io/cluster/c-abc12=owned\nClusterAlias = c-abc12 KubernetesCluster="),
 	"no last newline": strings.TrimSpace(clean),
 	"letter case":     edited("[Routes]", "[ROUTES]", "[Global]", "[global]", "TableID", "tableid", "DryRun", "DRYRUN"),
 	"indented":        edited("\n", " \n\t  ", "[Routes]", "[ Routes ]"),
@@ -59,7 +80,11 @@ func TestConfigAsPeopleTypeIt(t *testing.T) {
 			require.Equal(t, plan.Policy{
 				TableIDs: []string{"rtb-0a", "rtb-0b"}, TableTags: []plan.Tag{{Key: "tier", Value: "private"}, {Key: "pods", AnyValue: true}},
 				FollowNodeSubnets: true, ExcludeTableIDs: []string{"rtb-0c"}, RemovalDelay: 90 * time.Second, RouteQuota: 1000,
+				ClusterAliases: []string{"c-abc12", "prod.example.com"},
 			}, cfg.Policy)
+			require.Equal(t, "cilium", cfg.PodCIDRSource)
+			require.False(t, cfg.HoldNodes)
+			require.Equal(t, "example.com/routes", cfg.StartupTaint)
 			require.True(t, cfg.DryRun)
 			require.Equal(t, "demo", cfg.Cluster().ID)
 			require.Empty(t, cfg.Warnings)
@@ -68,30 +93,37 @@ func TestConfigAsPeopleTypeIt(t *testing.T) {
 }
 
 var mistakes = map[string]string{
-	edited("ExcludeTableID", "ExcludeTabelID"):   `line 8: unknown key "ExcludeTabelID" in [Routes]; did you mean ExcludeTableID?`,
-	edited("ExcludeTableID", "exclude_table_id"): `"exclude_table_id" in [Routes]; did you mean ExcludeTableID?`,
-	edited("DryRun", "Dry Run"):                  `"Dry Run" in [Routes]; did you mean DryRun?`,
-	edited("\nTableID", "\nRouteTableID"):        `"RouteTableID" in [Routes]; did you mean TableID?`,
-	edited("DryRun =", "DryRun:"):                "write it as DryRun = value",
-	edited("[Routes]", "[Route]"):                "line 3: unknown section [Route]; did you mean [Routes]?",
-	edited("[Routes]", "[Rotues]"):               "did you mean [Routes]?",
-	edited("[Routes]", "[Multiroute]"):           "did you mean [Routes]?",
-	edited("[Routes]", `[Routes "a"]`):           "did you mean [Routes]?",
-	edited("[Routes]", "[Routes"):                "line 3",
-	edited("[Routes]\n", "[Routes] "):            "not a valid INI file",
-	edited("rtb-0c", "rtb-Oc"):                   `line 8: [Routes] ExcludeTableID: "rtb-Oc" is not a route table ID`,
-	edited("rtb-0c", "subnet-0c"):                "not a route table ID",
-	edited("rtb-0c", "rtb-0c;rtb-0d"):            "separate IDs by commas",
-	edited("rtb-0c", `"rtb-0c`):                  "do not pair up",
-	edited("rtb-0c", `rtb-0c\"`):                 "line 8",
-	edited("tier=private", "=private"):           "no tag key",
-	edited("90s", "90"):                          "not a duration",
-	edited("90s", "-1s"):                         "not a duration",
-	edited("1000", "1,000"):                      "not a number",
-	edited("DryRun = true", "DryRun = maybe"):    "not true or false",
-	"\xff\xfe[\x00R\x00":                         "UTF-16",
-	clean + "; caf\xe9\n":                        "line 12: the encoding is not UTF-8",
-	clean + strings.Repeat("\n", 1<<20):          "larger than 1 MiB",
+	edited("ExcludeTableID", "ExcludeTabelID"):                       `line 8: unknown key "ExcludeTabelID" in [Routes]; did you mean ExcludeTableID?`,
+	edited("ExcludeTableID", "exclude_table_id"):                     `"exclude_table_id" in [Routes]; did you mean ExcludeTableID?`,
+	edited("DryRun", "Dry Run"):                                      `"Dry Run" in [Routes]; did you mean DryRun?`,
+	edited("\nTableID", "\nRouteTableID"):                            `"RouteTableID" in [Routes]; did you mean TableID?`,
+	edited("DryRun =", "DryRun:"):                                    "write it as DryRun = value",
+	edited("[Routes]", "[Route]"):                                    "line 3: unknown section [Route]; did you mean [Routes]?",
+	edited("[Routes]", "[Rotues]"):                                   "did you mean [Routes]?",
+	edited("[Routes]", "[Multiroute]"):                               "did you mean [Routes]?",
+	edited("[Routes]", `[Routes "a"]`):                               "did you mean [Routes]?",
+	edited("[Routes]", "[Routes"):                                    "line 3",
+	edited("[Routes]\n", "[Routes] "):                                "not a valid INI file",
+	edited("rtb-0c", "rtb-Oc"):                                       `line 8: [Routes] ExcludeTableID: "rtb-Oc" is not a route table ID`,
+	edited("rtb-0c", "subnet-0c"):                                    "not a route table ID",
+	edited("rtb-0c", "rtb-0c;rtb-0d"):                                "separate IDs by commas",
+	edited("rtb-0c", `"rtb-0c`):                                      "do not pair up",
+	edited("rtb-0c", `rtb-0c\"`):                                     "line 8",
+	edited("tier=private", "=private"):                               "no tag key",
+	edited("90s", "90"):                                              "not a duration",
+	edited("90s", "-1s"):                                             "not a duration",
+	edited("1000", "1,000"):                                          "not a number",
+	edited("DryRun = true", "DryRun = maybe"):                        "not true or false",
+	edited("cilium", "flannel"):                                      `"flannel" is not node, cilium or calico`,
+	edited("example.com/routes", "pod routes"):                       "not the key of one taint",
+	edited("example.com/routes", "a:NoSchedule,b:NoSchedule"):        "not the key of one taint",
+	edited("example.com/routes", "node.kubernetes.io/unschedulable"): "managed by Kubernetes",
+	edited("c-abc12, ", "c-abc12;"):                                  "separate IDs by commas",
+	edited("c-abc12", "c-*"):                                         "not a cluster ID",
+	edited("c-abc12", "kubernetes.io/cluster/"):                      "not a cluster ID",
+	"[\x00R\x00]\x00":                                                "NUL",
+	clean + "; caf\xe9\n":                                            "line 16: the encoding is not UTF-8",
+	clean + strings.Repeat("\n", 1<<20):                              "larger than 1 MiB",
 }
 
 func TestMistakesAreNamed(t *testing.T) {
@@ -127,11 +159,36 @@ func TestRegionAndCluster(t *testing.T) {
 	}
 }
 
-func TestParseClusterCIDR(t *testing.T) {
-	cidrs, err := config.ParseClusterCIDR(" FD00::/32, 100.96.0.1/11")
+func TestDefaults(t *testing.T) {
+	cfg, err := config.Load("")
 	require.NoError(t, err)
-	require.Equal(t, "fd00::/32 100.96.0.0/11", cidrs[0].String()+" "+cidrs[1].String())
-	for _, value := range []string{"", "100.96.0.0", "10.0.0.0/8,11.0.0.0/8", "0.0.0.0/0"} {
+	require.Equal(t, "node", cfg.PodCIDRSource)
+	require.True(t, cfg.HoldNodes)
+	require.Equal(t, "readiness.k8s.io/pod-routes", cfg.StartupTaint)
+
+	cfg, err = config.Read(strings.NewReader("[Routes]\nPodCIDRSource =\nStartupTaint =\nClusterAlias =\n"))
+	require.NoError(t, err)
+	require.Equal(t, "node", cfg.PodCIDRSource)
+	require.Empty(t, cfg.StartupTaint)
+	require.Empty(t, cfg.Policy.ClusterAliases)
+}
+
+func TestParseClusterCIDR(t *testing.T) {
+	for value, want := range map[string]struct{ cidrs, warning string }{
+		" FD00::/32, 100.96.0.0/11":                 {cidrs: "[fd00::/32 100.96.0.0/11]"},
+		"100.96.0.0/11,172.24.0.0/16 fd00::/32,":    {cidrs: "[100.96.0.0/11 172.24.0.0/16 fd00::/32]"},
+		"100.096.000.000/11":                        {cidrs: "[100.96.0.0/11]"},
+		"100.96.0.0/1":                              {"[0.0.0.0/1]", "100.96.0.0/1 has host bits set, so the range really used is 0.0.0.0/1; check the prefix length"},
+		"fd00::1/32":                                {"[fd00::/32]", "fd00::1/32 has host bits set, so the range really used is fd00::/32; check the prefix length"},
+		"100.96.0.0/11,100.96.0.0/11":               {"[100.96.0.0/11]", "100.96.0.0/11 is listed more than once"},
+		"100.97.0.0/16,172.24.0.0/16,100.96.0.0/11": {"[172.24.0.0/16 100.96.0.0/11]", "100.97.0.0/16 lies inside 100.96.0.0/11, and adds nothing to it"},
+	} {
+		cidrs, err := config.ParseClusterCIDR(value)
+		require.NoError(t, err, value)
+		require.Equal(t, want.cidrs, fmt.Sprint(cidrs))
+		require.Equal(t, want.warning, strings.Join(config.ClusterCIDRWarnings(value), "\n"))
+	}
+	for _, value := range []string{"", " , ", "100.96.0.0", "10.0.0.0/8;11.0.0.0/8", "0.0.0.0/0", "10.0.0.0/8,::/0"} {
 		_, err := config.ParseClusterCIDR(value)
 		require.Error(t, err, value)
 	}

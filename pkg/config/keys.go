@@ -4,13 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"gopkg.in/gcfg.v1/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -30,12 +33,18 @@ var keys = []key{
 	{name: "RemovalDelay", set: setRemovalDelay},
 	{name: "RouteQuota", set: setRouteQuota},
 	{name: "DryRun", bare: "true", set: func(c *Config, v string) error { return setBool(&c.DryRun, v) }},
+	{name: "PodCIDRSource", set: setPodCIDRSource},
+	{name: "HoldNodes", bare: "true", set: func(c *Config, v string) error { return setBool(&c.HoldNodes, v) }},
+	{name: "StartupTaint", set: setStartupTaint},
+	{name: "ClusterAlias", set: appendAliases},
 }
 
 var (
 	tableID = regexp.MustCompile(`^rtb-[0-9a-f]{1,17}$`)
 	// semicolonList is a list whose tail would be dropped as a comment.
 	semicolonList = regexp.MustCompile(`rtb-[0-9a-f]+(;\s*rtb-[0-9a-f]+)+;?$`)
+	// semicolonWords is the same for IDs that have no fixed form. A comment has a space before it, or several words.
+	semicolonWords = regexp.MustCompile(`^=[^;#]*[^\s;#](;\s*[\w.-]+)+;?$`)
 )
 
 // set is given what follows the key on its line.
@@ -54,6 +63,9 @@ func (c *Config) set(k key, rest string) error {
 	if tail := semicolonList.FindString(rest); tail != "" && !strings.Contains(value, ";") && strings.Index(rest, tail) < strings.IndexAny(rest, ";#") {
 		return errors.New("a semicolon starts a comment; separate IDs by commas")
 	}
+	if k.name == "ClusterAlias" && semicolonWords.MatchString(rest) {
+		return errors.New("a semicolon starts a comment; separate IDs by commas")
+	}
 	return k.set(c, unquote(value))
 }
 
@@ -66,9 +78,18 @@ func unquote(value string) string {
 	return value
 }
 
+// splitList returns the items of a list that commas or spaces separate.
+func splitList(value string) []string {
+	items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for i, item := range items {
+		items[i] = unquote(item)
+	}
+	return items
+}
+
 func appendIDs(ids *[]string, value string) error {
-	for _, id := range strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if id = unquote(id); !tableID.MatchString(id) {
+	for _, id := range splitList(value) {
+		if !tableID.MatchString(id) {
 			return fmt.Errorf("%q is not a route table ID such as rtb-0a1b2c3d4e5f67890", id)
 		}
 		*ids = append(*ids, id)
@@ -113,5 +134,49 @@ func setRouteQuota(c *Config, value string) error {
 		return fmt.Errorf("%q is not a number of routes such as 500", value)
 	}
 	c.Policy.RouteQuota = int(quota)
+	return nil
+}
+
+func setPodCIDRSource(c *Config, value string) error {
+	source, err := podcidr.ParseSource(value)
+	c.PodCIDRSource = string(source)
+	return err
+}
+
+// reservedTaints are the prefixes of the taints that Kubernetes itself manages.
+// Removing one would undo a cordon, or open the control plane to every pod.
+var reservedTaints = []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node-role.kubernetes.io/"}
+
+// setStartupTaint also takes a whole taint, key=value:effect, as it is written for the kubelet.
+func setStartupTaint(c *Config, value string) error {
+	key, effect, _ := strings.Cut(value, ":")
+	key, _, _ = strings.Cut(key, "=")
+	key = strings.TrimSpace(key)
+	switch {
+	case value == "":
+	case len(validation.IsQualifiedName(key)) > 0 || strings.Contains(effect, ":"):
+		return fmt.Errorf("%q is not the key of one taint, such as example.com/pod-routes", value)
+	case slices.ContainsFunc(reservedTaints, func(prefix string) bool { return strings.HasPrefix(key, prefix) }):
+		return fmt.Errorf("the taint %s is managed by Kubernetes; choose a key of your own", key)
+	}
+	c.StartupTaint = key
+	return nil
+}
+
+// appendAliases also takes a cluster tag as the console shows it, in either of its forms.
+func appendAliases(c *Config, value string) error {
+	for _, item := range splitList(value) {
+		name, tagValue, _ := strings.Cut(item, "=")
+		id := item
+		if tagged := plan.ClusterIDs(map[string]string{name: tagValue}); len(tagged) == 1 {
+			id = tagged[0]
+		}
+		if id == "" || strings.ContainsAny(id, "=*;[]") || strings.HasSuffix(id, "/") {
+			return fmt.Errorf("%q is not a cluster ID, which is the part of a tag's key after kubernetes.io/cluster/", item)
+		}
+		if !slices.Contains(c.Policy.ClusterAliases, id) {
+			c.Policy.ClusterAliases = append(c.Policy.ClusterAliases, id)
+		}
+	}
 	return nil
 }

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/hbollon/go-edlib"
 )
 
 var (
@@ -33,13 +36,13 @@ func (c *Config) readRoutes() error {
 
 		match := assignment.FindStringSubmatch(line)
 		typed, rest := match[1], match[2]
-		key := nearestKey(typed)
-		known := strings.EqualFold(key.name, typed)
+		index := slices.IndexFunc(keys, func(k key) bool { return strings.EqualFold(k.name, typed) })
+		known := index >= 0
 		switch {
 		case strings.EqualFold(section, "routes") && !known:
-			return fmt.Errorf("line %d: unknown key %q in [Routes]; did you mean %s?", number, typed, key.name)
+			return fmt.Errorf("line %d: unknown key %q in [Routes]; did you mean %s?", number, typed, nearestKey(typed).name)
 		case strings.EqualFold(section, "routes"):
-			if err := c.set(key, rest); err != nil {
+			if err := c.set(keys[index], rest); err != nil {
 				return fmt.Errorf("line %d: [Routes] %s: %w", number, typed, err)
 			}
 		case !known:
@@ -70,36 +73,13 @@ func statements(text string) iter.Seq2[int, string] {
 	}
 }
 
+// nearestKey returns the key of [Routes] that was most probably meant.
 func nearestKey(typed string) key {
-	best, least := keys[0], distance(typed, keys[0].name)
-	for _, candidate := range keys[1:] {
-		if d := distance(typed, candidate.name); d < least {
-			best, least = candidate, d
-		}
-	}
-	return best
+	return slices.MinFunc(keys, func(a, b key) int { return distance(typed, a.name) - distance(typed, b.name) })
 }
 
 // distance counts the letters to add, drop, change or swap to turn one word into
 // the other, whatever their case.
 func distance(from, to string) int {
-	const longest = 64
-	a, b := []rune(strings.ToLower(from)), []rune(strings.ToLower(to))
-	a = a[:min(len(a), longest)]
-	var d [longest + 1][longest + 1]uint8
-	for i := range len(a) + 1 {
-		for j := range len(b) + 1 {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = uint8(i + j)
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-2][j-2])
-			default:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
-			}
-		}
-	}
-	return int(d[len(a)][len(b)])
+	return edlib.OSADamerauLevenshteinDistance(strings.ToLower(from), strings.ToLower(to))
 }
