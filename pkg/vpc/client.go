@@ -7,6 +7,8 @@ package vpc
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,6 +19,10 @@ import (
 // callTimeout bounds one request, so that a connection that hangs costs little
 // more than a pass.
 const callTimeout = 15 * time.Second
+
+// maxPages is where a read is given up. At 100 tables a page, it is a hundred
+// times what a VPC may have by default.
+const maxPages = 200
 
 // API is the part of *ec2.Client that keeping routes takes.
 type API interface {
@@ -43,41 +49,67 @@ const (
 	ModifyNetworkInterfaceAttribute Action = "ModifyNetworkInterfaceAttribute"
 )
 
-// Client speaks to EC2 about one VPC. It is safe for concurrent use.
+// Client speaks to EC2 about one VPC. It is safe for concurrent use, and must not
+// be copied once it has been used.
 type Client struct {
 	API API
 	VPC string
 	// Observe, if set, is told of every request. The code is "OK", EC2's error
 	// code, or "NoResponse".
 	Observe func(action Action, code string, took time.Duration)
+
+	signing signing
 }
 
 // call makes one request, with a deadline and without the SDK's own retries. A
 // retried delete could remove a route that somebody created in between.
+//
+// The one exception is a read that EC2 refused because our clock is wrong. It is
+// sent again with EC2's time, so that a caller who reads first never notices.
 func call[In, Out any](ctx context.Context, c *Client, action Action, send func(context.Context, In, ...func(*ec2.Options)) (Out, error), in In) (Out, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	start := time.Now()
-	out, err := send(ctx, in, func(o *ec2.Options) { o.Retryer = aws.NopRetryer{} })
-	if c.Observe != nil {
-		c.Observe(action, codeOf(err), time.Since(start))
+	attempt := func() (out Out, clockCorrected bool, err error) {
+		var skew time.Duration
+		start := time.Now()
+		out, err = send(ctx, in, func(o *ec2.Options) {
+			o.Retryer = aws.NopRetryer{}
+			skew = c.signing.configure(o)
+			if action.writes() {
+				o.APIOptions = append(o.APIOptions, checkReceipt(action))
+			}
+		})
+		if c.Observe != nil {
+			c.Observe(action, codeOf(err), time.Since(start))
+		}
+		return out, err != nil && c.signing.learn(err, skew), wrap(action, err)
 	}
-	return out, wrap(action, err)
+	out, clockCorrected, err := attempt()
+	if clockCorrected && !action.writes() {
+		out, _, err = attempt()
+	}
+	return out, err
+}
+
+func (a Action) writes() bool {
+	return slices.Contains([]Action{CreateRoute, ReplaceRoute, DeleteRoute, ModifyInstanceAttribute, ModifyNetworkInterfaceAttribute}, a)
 }
 
 // paginate calls page until it returns no token. A page may be empty and still have one.
 func paginate(page func(token *string) (*string, error)) error {
 	var token *string
-	for {
+	seen := map[string]bool{}
+	for range maxPages {
 		next, err := page(token)
 		if err != nil || aws.ToString(next) == "" {
 			return err
 		}
-		if aws.ToString(next) == aws.ToString(token) {
-			return errRepeatedToken
+		if seen[*next] {
+			return fmt.Errorf("%w: its pages go round in a circle", errImplausible)
 		}
-		token = next
+		seen[*next], token = true, next
 	}
+	return fmt.Errorf("%w: it has not ended after %d pages", errImplausible, maxPages)
 }
 
 func (c *Client) inVPC() []types.Filter {

@@ -1,9 +1,11 @@
 package vpc
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/aws/smithy-go"
@@ -15,9 +17,11 @@ type Class uint8
 
 // The classes. Only with Uncertain may the request have taken effect.
 const (
-	// Uncertain is a server error, a timeout or a broken connection.
+	// Uncertain is a server error, a timeout, a broken connection, or an answer
+	// that cannot be EC2's.
 	Uncertain Class = iota
 	Throttled
+	// Denied is IAM's refusal of one action or resource.
 	Denied
 	TableFull
 	TableNotFound
@@ -26,21 +30,38 @@ const (
 	InstanceNotFound
 	// Rejected is any other refusal, usually of the target.
 	Rejected
+	// ClientFault says nothing about the request: any other would fail too. The
+	// credentials, the signature, the clock or the account are at fault, or a proxy
+	// does not let requests through.
+	ClientFault
 )
-
-var errRepeatedToken = errors.New("EC2 returned the same page token twice")
 
 // Classify returns the class of a non-nil error from this package.
 func Classify(err error) Class {
-	var apiErr smithy.APIError
-	if !errors.As(err, &apiErr) {
-		return Uncertain
+	if neverSent(err) {
+		return ClientFault
+	}
+	status := statusOf(err)
+	apiErr, fromEC2 := ec2Error(err)
+	if !fromEC2 {
+		return classifyPage(status)
 	}
 	// EC2 is not consistent about "ID" and "Id".
 	switch strings.ToLower(apiErr.ErrorCode()) {
 	case "requestlimitexceeded", "throttling", "throttlingexception", "ec2throttledexception":
 		return Throttled
-	case "unauthorizedoperation", "authfailure", "accessdenied", "accessdeniedexception":
+	case "requestexpired", "requestinthefuture", "requesttimetooskewed",
+		"signaturedoesnotmatch", "incompletesignature", "invalidsignatureexception",
+		"missingauthenticationtoken", "invalidclienttokenid", "unrecognizedclientexception", "expiredtoken", "expiredtokenexception",
+		"optinrequired", "pendingverification", "blocked":
+		return ClientFault
+	case "authfailure":
+		// EC2 also has this code for a resource that is another account's.
+		if status == http.StatusUnauthorized || strings.Contains(apiErr.ErrorMessage(), "credentials") {
+			return ClientFault
+		}
+		return Denied
+	case "unauthorizedoperation", "accessdenied", "accessdeniedexception":
 		return Denied
 	case "routelimitexceeded":
 		return TableFull
@@ -58,11 +79,59 @@ func Classify(err error) Class {
 			return RouteNotFound
 		}
 	}
-	var response *smithyhttp.ResponseError
-	if errors.As(err, &response) && response.HTTPStatusCode() >= http.StatusInternalServerError {
+	if status >= http.StatusInternalServerError {
 		return Uncertain
 	}
 	return Rejected
+}
+
+// classifyPage classifies an answer with no error code, which comes from something
+// between us and EC2. The status is 0 if there was no answer.
+func classifyPage(status int) Class {
+	switch {
+	case status == http.StatusTooManyRequests:
+		return Throttled
+	case status < http.StatusMultipleChoices, status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
+		return Uncertain
+	}
+	return ClientFault
+}
+
+// neverSent reports whether the request was stopped on our side, or by a proxy
+// that would not connect to EC2, for a reason that waiting does not mend.
+func neverSent(err error) bool {
+	_, noCredentials := errors.AsType[*credentialsError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return noCredentials || untrusted || refusedByProxy(err)
+}
+
+// refusedByProxy recognises a refused CONNECT, of which net/http reports only the
+// text of the status.
+func refusedByProxy(err error) bool {
+	request, ok := errors.AsType[*url.Error](err)
+	if !ok {
+		return false
+	}
+	text := request.Err.Error()
+	return strings.EqualFold(text, http.StatusText(http.StatusForbidden)) || strings.EqualFold(text, http.StatusText(http.StatusProxyAuthRequired))
+}
+
+// ec2Error returns the error that EC2 answered with, if it did.
+func ec2Error(err error) (smithy.APIError, bool) {
+	if _, fromSTS := errors.AsType[*credentialsError](err); fromSTS {
+		return nil, false
+	}
+	apiErr, ok := errors.AsType[smithy.APIError](err)
+	// The SDK makes this code up for a body that has none.
+	return apiErr, ok && apiErr.ErrorCode() != "UnknownError"
+}
+
+// statusOf returns the HTTP status of a failed request, or 0 if it was not answered.
+func statusOf(err error) int {
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && response.Response != nil && response.Response.Response != nil {
+		return response.HTTPStatusCode()
+	}
+	return 0
 }
 
 func codeOf(err error) string {
@@ -76,8 +145,7 @@ func codeOf(err error) string {
 	return "NoResponse"
 }
 
-// requestError reads as the action and EC2's own words. The SDK's text has a
-// request ID in it, which would make every repeat of an event look new.
+// requestError reads as the action and EC2's own words.
 type requestError struct {
 	action Action
 	err    error
@@ -92,18 +160,30 @@ func wrap(action Action, err error) error {
 
 func (e *requestError) Unwrap() error { return e.err }
 
-func (e *requestError) Error() string {
-	var apiErr smithy.APIError
-	if errors.As(e.err, &apiErr) {
+func (e *requestError) Error() string { return fmt.Sprintf("ec2:%s: %s", e.action, describe(e.err)) }
+
+// describe words an error of the SDK. The SDK's own text has a request ID in it,
+// which would make every repeat of an event look new.
+func describe(err error) string {
+	if credentials, ok := errors.AsType[*credentialsError](err); ok {
+		return credentials.Error()
+	}
+	if apiErr, ok := ec2Error(err); ok {
 		// The encoded message is a kilobyte that only sts:DecodeAuthorizationMessage reads.
 		message, _, _ := strings.Cut(apiErr.ErrorMessage(), " Encoded authorization failure message")
-		return fmt.Sprintf("ec2:%s: %s: %s", e.action, apiErr.ErrorCode(), strings.TrimSuffix(message, "."))
+		return apiErr.ErrorCode() + ": " + strings.TrimSuffix(message, ".")
 	}
-	cause := e.err
-	if response, ok := errors.AsType[*smithyhttp.ResponseError](cause); ok {
+	if status := statusOf(err); status >= http.StatusMultipleChoices {
+		return fmt.Sprintf("HTTP %d %s with no AWS error code, as from a proxy or a wrong endpoint", status, http.StatusText(status))
+	}
+	cause := err
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
 		cause = response.Err
-	} else if operation, ok := errors.AsType[*smithy.OperationError](cause); ok {
+	} else if operation, ok := errors.AsType[*smithy.OperationError](err); ok {
 		cause = operation.Err
 	}
-	return fmt.Sprintf("ec2:%s: %v", e.action, cause)
+	if refusedByProxy(err) {
+		return "the proxy refused to connect: " + cause.Error()
+	}
+	return cause.Error()
 }

@@ -2,6 +2,7 @@ package vpc
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"regexp"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
@@ -91,8 +91,7 @@ func (l *lookup) read(ctx context.Context, parts [][]string, oneZone bool) {
 	failures = slices.DeleteFunc(failures, func(f Lookup) bool { return f.Err == nil })
 	zoneWide := oneZone && len(failures) == len(parts)
 	for _, failure := range failures {
-		class := Classify(failure.Err)
-		if zoneWide || len(failure.Failed) == 1 || class == Throttled || class == Denied || ctx.Err() != nil || l.splits.Add(1) > maxSplits {
+		if zoneWide || len(failure.Failed) == 1 || !splitMayHelp(failure.Err) || ctx.Err() != nil || l.splits.Add(1) > maxSplits {
 			l.answer(failure)
 			continue
 		}
@@ -102,24 +101,48 @@ func (l *lookup) read(ctx context.Context, parts [][]string, oneZone bool) {
 	running.Wait()
 }
 
+// splitMayHelp reports whether an error may be due to only some of the instances.
+func splitMayHelp(err error) bool {
+	return !slices.Contains([]Class{Throttled, Denied, ClientFault}, Classify(err)) && !errors.Is(err, errImplausible)
+}
+
 // try delivers what it can read, and returns the rest.
 func (l *lookup) try(ctx context.Context, ids []string) Lookup {
 	// With no IDs, EC2 would return every instance.
 	for len(ids) > 0 {
 		found, err := l.client.describeInstances(ctx, ids)
 		if err == nil {
-			l.answer(Lookup{Instances: inOrder(ids, found)})
-			break
+			return l.answerFound(ids, found)
 		}
 		// One unknown ID fails the request, and the message names it.
 		unknown, rest := namedBy(err, ids)
 		if Classify(err) != InstanceNotFound || len(unknown) == 0 {
 			return Lookup{Failed: ids, Err: err}
 		}
-		l.answer(Lookup{Instances: inOrder(unknown, nil)})
+		l.answer(Lookup{Instances: notFound(unknown)})
 		ids = rest
 	}
 	return Lookup{}
+}
+
+// answerFound delivers the instances that an answer has, and returns the rest. EC2
+// refuses an ID that it does not know, so silence is no evidence that one is gone.
+func (l *lookup) answerFound(ids []string, found map[string]plan.Instance) Lookup {
+	var read, missing Lookup
+	for _, id := range ids {
+		if instance := found[id]; instance.State != "" {
+			read.Instances = append(read.Instances, instance)
+		} else {
+			missing.Failed = append(missing.Failed, id)
+		}
+	}
+	if len(read.Instances) > 0 {
+		l.answer(read)
+	}
+	if len(missing.Failed) > 0 {
+		missing.Err = implausible(DescribeInstances, "it neither has instance %s nor says that it does not exist", slices.Min(missing.Failed))
+	}
+	return missing
 }
 
 func (l *lookup) split(ids []string) (parts [][]string, oneZone bool) {
@@ -145,14 +168,10 @@ func namedBy(err error, ids []string) (named, rest []string) {
 	return named, rest
 }
 
-func inOrder(ids []string, found map[string]plan.Instance) []plan.Instance {
+func notFound(ids []string) []plan.Instance {
 	instances := make([]plan.Instance, len(ids))
 	for i, id := range ids {
-		instance, ok := found[id]
-		if !ok {
-			instance = plan.Instance{ID: id, State: plan.NotFound}
-		}
-		instances[i] = instance
+		instances[i] = plan.Instance{ID: id, State: plan.NotFound}
 	}
 	return instances
 }
@@ -167,46 +186,11 @@ func (c *Client) describeInstances(ctx context.Context, ids []string) (map[strin
 		for _, reservation := range out.Reservations {
 			for i := range reservation.Instances {
 				instance := convertInstance(&reservation.Instances[i])
+				instance.Owner = aws.ToString(reservation.OwnerId)
 				found[instance.ID] = instance
 			}
 		}
 		return out.NextToken, nil
 	})
 	return found, err
-}
-
-func convertInstance(in *types.Instance) plan.Instance {
-	instance := plan.Instance{
-		ID: aws.ToString(in.InstanceId), VPC: aws.ToString(in.VpcId), Subnet: aws.ToString(in.SubnetId),
-		Clusters: plan.ClusterIDs(tagMap(in.Tags)),
-	}
-	if in.State != nil {
-		instance.State = plan.State(in.State.Name)
-	}
-	if in.Placement != nil {
-		instance.Zone = aws.ToString(in.Placement.AvailabilityZone)
-	}
-	for _, eni := range in.NetworkInterfaces {
-		id := aws.ToString(eni.NetworkInterfaceId)
-		instance.Interfaces = append(instance.Interfaces, id)
-		for _, prefix := range eni.Ipv4Prefixes {
-			instance.Prefixes = append(instance.Prefixes, parsePrefix(prefix.Ipv4Prefix))
-		}
-		for _, prefix := range eni.Ipv6Prefixes {
-			instance.Prefixes = append(instance.Prefixes, parsePrefix(prefix.Ipv6Prefix))
-		}
-		// Each network card numbers its devices from 0.
-		if at := eni.Attachment; at != nil && aws.ToInt32(at.DeviceIndex) == 0 && aws.ToInt32(at.NetworkCardIndex) == 0 {
-			instance.Primary = id
-			instance.SourceDestCheck = eni.SourceDestCheck == nil || *eni.SourceDestCheck
-			for _, group := range eni.Groups {
-				instance.SecurityGroups = append(instance.SecurityGroups, aws.ToString(group.GroupId))
-			}
-		}
-	}
-	// Read the flag where it is written: on the instance, if it has one interface.
-	if len(instance.Interfaces) == 1 && in.SourceDestCheck != nil {
-		instance.SourceDestCheck = *in.SourceDestCheck
-	}
-	return instance
 }

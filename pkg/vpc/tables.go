@@ -19,8 +19,10 @@ const tablesPerPage = 100
 
 // Tables returns every route table of the VPC, sorted by ID, or none and an error.
 func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
-	var tables []plan.Table
-	err := c.eachTable(ctx, c.inVPC(), func(table types.RouteTable) { tables = append(tables, convertTable(table)) })
+	tables, err := c.readTables(ctx, ec2.DescribeRouteTablesInput{Filters: c.inVPC(), MaxResults: aws.Int32(tablesPerPage)})
+	if err == nil && len(tables) == 0 {
+		err = implausible(DescribeRouteTables, "%w", ErrNoTables)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
 	}
@@ -29,11 +31,41 @@ func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
 	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), nil
 }
 
+// Table reads one table of the VPC in one request, so that all of the answer is as
+// recent as that request. If the table is gone, the error's class is TableNotFound.
+func (c *Client) Table(ctx context.Context, id string) (plan.Table, error) {
+	tables, err := c.readTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: []string{id}})
+	index := slices.IndexFunc(tables, func(table plan.Table) bool { return table.ID == id })
+	if err == nil && index < 0 {
+		err = implausible(DescribeRouteTables, "it neither has the table nor says that it does not exist")
+	}
+	if err != nil {
+		return plan.Table{}, fmt.Errorf("reading route table %s: %w", id, err)
+	}
+	return tables[index], nil
+}
+
+// readTables returns an error if any table of the answer is not a whole table of the VPC.
+func (c *Client) readTables(ctx context.Context, query ec2.DescribeRouteTablesInput) ([]plan.Table, error) {
+	var tables []plan.Table
+	var flaw error
+	err := c.queryTables(ctx, query, func(in types.RouteTable) {
+		table := convertTable(in)
+		tables = append(tables, table)
+		flaw = cmp.Or(flaw, c.checkTable(table, aws.ToString(in.VpcId)))
+	})
+	return tables, cmp.Or(err, flaw)
+}
+
 func (c *Client) eachTable(ctx context.Context, filters []types.Filter, visit func(types.RouteTable)) error {
+	return c.queryTables(ctx, ec2.DescribeRouteTablesInput{Filters: filters, MaxResults: aws.Int32(tablesPerPage)}, visit)
+}
+
+func (c *Client) queryTables(ctx context.Context, query ec2.DescribeRouteTablesInput, visit func(types.RouteTable)) error {
 	return paginate(func(token *string) (*string, error) {
-		out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &ec2.DescribeRouteTablesInput{
-			Filters: filters, MaxResults: aws.Int32(tablesPerPage), NextToken: token,
-		})
+		page := query
+		page.NextToken = token
+		out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &page)
 		if err != nil {
 			return nil, err
 		}
@@ -45,7 +77,9 @@ func (c *Client) eachTable(ctx context.Context, filters []types.Filter, visit fu
 }
 
 func convertTable(in types.RouteTable) plan.Table {
-	table := plan.Table{ID: aws.ToString(in.RouteTableId), Tags: tagMap(in.Tags), Routes: make([]plan.Route, 0, len(in.Routes))}
+	table := plan.Table{
+		ID: aws.ToString(in.RouteTableId), Owner: aws.ToString(in.OwnerId), Tags: tagMap(in.Tags), Routes: make([]plan.Route, 0, len(in.Routes)),
+	}
 	for _, association := range in.Associations {
 		if !inForce(association) {
 			continue
@@ -58,7 +92,7 @@ func convertTable(in types.RouteTable) plan.Table {
 	}
 	slices.Sort(table.Subnets)
 	for _, route := range in.Routes {
-		table.Routes = append(table.Routes, convertRoute(route, aws.ToString(in.OwnerId)))
+		table.Routes = append(table.Routes, convertRoute(route, table.Owner))
 	}
 	return table
 }

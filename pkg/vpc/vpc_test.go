@@ -154,3 +154,38 @@ func TestPacer(t *testing.T) {
 	now = now.Add(5 * time.Minute)
 	require.Zero(t, gap())
 }
+
+func TestTableTakesOneRequest(t *testing.T) {
+	sim, client := setUp()
+	table, err := client.Table(t.Context(), ec2sim.TableB)
+	require.NoError(t, err)
+	require.Len(t, sim.Calls(), 1)
+	require.Equal(t, ec2sim.Account, table.Owner)
+	all, err := client.Tables(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, all, table)
+
+	_, err = client.Table(t.Context(), "rtb-00000404")
+	require.Equal(t, vpc.TableNotFound, vpc.Classify(err))
+}
+
+func TestEveryInterfaceIsDescribed(t *testing.T) {
+	world := ec2sim.ThreeZones().DualStack()
+	instance := world.Launch(ec2sim.SubnetA, nil)
+	_, second := world.Attached(world.AttachIn(instance, ec2sim.PublicSubnet))
+	second.SourceDestCheck = false
+	client := &vpc.Client{API: ec2sim.New(world).Client(), VPC: ec2sim.VPCID}
+
+	found, err := client.AllInstances(t.Context(), map[string]string{instance.ID: ""})
+	require.NoError(t, err)
+	var want []plan.Interface
+	for _, eni := range instance.Interfaces {
+		want = append(want, plan.Interface{
+			ID: eni.ID, Subnet: instance.SubnetOf(eni), SourceDestCheck: eni.SourceDestCheck, SecurityGroups: eni.Groups,
+			Addresses: []netip.Addr{netip.MustParseAddr(eni.Address), netip.MustParseAddr(eni.IPv6Address)},
+		})
+	}
+	require.ElementsMatch(t, want, found[instance.ID].Attached)
+	require.Equal(t, ec2sim.Account, found[instance.ID].Owner)
+	require.True(t, found[instance.ID].SourceDestCheck)
+}

@@ -69,6 +69,14 @@ func (s *Sim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	latency, fault, err := s.admit(call)
+	outside := NoFault
+	if fault.isOutside() {
+		outside, fault = fault, NoFault
+	}
+	if code := intercept(w, r, call, outside); code != "" {
+		s.logAnswer(call, code)
+		return
+	}
 	// A read shows the world as it was when it arrived; a write shows only when it is answered.
 	var out document
 	if err == nil && !call.Write() {
@@ -83,13 +91,19 @@ func (s *Sim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		waitOut(r.Context())
 	}
 
-	s.mu.Lock()
-	call.Answered = time.Now()
-	if call.Code = "OK"; err != nil {
-		call.Code = err.code
+	code := "OK"
+	if err != nil {
+		code = err.code
 	}
-	s.mu.Unlock()
+	s.logAnswer(call, code)
+	distort(&out, outside)
 	respond(w, call.Action, &out, err)
+}
+
+func (s *Sim) logAnswer(call *Call, code string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	call.Answered, call.Code = time.Now(), code
 }
 
 // waitOut lasts until the client gives up, which a good one does long before an hour.

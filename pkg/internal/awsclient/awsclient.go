@@ -18,12 +18,17 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
 )
 
+// refreshEarly has temporary credentials renewed five minutes before they expire.
+// By default the SDK uses them to their last instant, by its own clock.
+func refreshEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }
+
 // Load returns the SDK's usual configuration, with [Global] RoleARN assumed. An
 // empty region leaves the choice to the SDK.
 func Load(ctx context.Context, cfg *config.Config, region string) (aws.Config, error) {
 	// A refresh of credentials outlives the deadline of the request that began it, so it needs its own.
 	client := awshttp.NewBuildableClient().WithTimeout(30 * time.Second)
-	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region), awsconfig.WithHTTPClient(client))
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region), awsconfig.WithHTTPClient(client),
+		awsconfig.WithCredentialsCacheOptions(refreshEarly))
 	if err != nil {
 		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
@@ -33,7 +38,7 @@ func Load(ctx context.Context, cfg *config.Config, region string) (aws.Config, e
 		if err != nil {
 			return aws.Config{}, fmt.Errorf("preparing to assume %s: %w", global.RoleARN, err)
 		}
-		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts, global.RoleARN))
+		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts, global.RoleARN), refreshEarly)
 	}
 	return sdk, nil
 }

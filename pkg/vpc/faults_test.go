@@ -1,0 +1,262 @@
+package vpc_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/smithy-go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+var writes = []vpc.Action{vpc.CreateRoute, vpc.ReplaceRoute, vpc.DeleteRoute, vpc.ModifyInstanceAttribute, vpc.ModifyNetworkInterfaceAttribute}
+
+func inject(sim *ec2sim.Sim, fault ec2sim.Fault) {
+	sim.Configure(func(s *ec2sim.Settings) { s.Fault = ec2sim.Always(fault) })
+}
+
+func someChange(sim *ec2sim.Sim) plan.Change {
+	instance := sim.World().Instances[0]
+	return plan.Change{Table: ec2sim.TableA, Destination: netip.MustParsePrefix("100.96.0.0/24"), Instance: instance.ID, Interface: instance.Primary().ID}
+}
+
+// with returns a client of the simulator that has other options.
+func with(sim *ec2sim.Sim, change func(*ec2.Options)) *vpc.Client {
+	return &vpc.Client{API: ec2.New(sim.Client().Options(), change), VPC: ec2sim.VPCID}
+}
+
+type doer func(*http.Request) (*http.Response, error)
+
+func (d doer) Do(r *http.Request) (*http.Response, error) { return d(r) }
+
+// answering returns a client that gets one answer to everything.
+func answering(status int, body string) *vpc.Client {
+	sim, _ := setUp()
+	return with(sim, func(o *ec2.Options) {
+		o.HTTPClient = doer(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body)), ContentLength: -1}, nil
+		})
+	})
+}
+
+func TestFaultsOfTheWholeClient(t *testing.T) {
+	for fault, words := range map[ec2sim.Fault]string{
+		ec2sim.RequestExpired:    "RequestExpired: Request has expired",
+		ec2sim.BadCredentials:    "AuthFailure: AWS was not able to validate",
+		ec2sim.ProxyForbidden:    "HTTP 403 Forbidden with no AWS error code",
+		ec2sim.ProxyAuthRequired: "HTTP 407 Proxy Authentication Required with no AWS error code",
+	} {
+		sim, client := setUp()
+		inject(sim, fault)
+		_, tablesErr := client.Tables(t.Context())
+		_, instancesErr := client.AllInstances(t.Context(), launch(sim, 30))
+		for _, err := range []error{tablesErr, instancesErr, client.Write(t.Context(), vpc.DeleteRoute, someChange(sim))} {
+			require.ErrorContains(t, err, words)
+			require.Equal(t, vpc.ClientFault, vpc.Classify(err), words)
+		}
+		require.Len(t, sim.Calls(), 3, "nothing is repeated, and the lookup is not split")
+	}
+}
+
+func TestAnswersAreClassified(t *testing.T) {
+	refusal := func(code, message string) string {
+		return "<Response><Errors><Error><Code>" + code + "</Code><Message>" + message + "</Message></Error></Errors></Response>"
+	}
+	for _, test := range []struct {
+		status int
+		body   string
+		want   vpc.Class
+	}{
+		{403, refusal("SignatureDoesNotMatch", ""), vpc.ClientFault},
+		{401, refusal("OptInRequired", ""), vpc.ClientFault},
+		{400, refusal("AuthFailure", "Not authorized for the resource"), vpc.Denied},
+		{400, refusal("SomethingNew", ""), vpc.Rejected},
+		{403, "", vpc.ClientFault},
+		{403, "<html><body>Denied</body></html>", vpc.ClientFault},
+		{404, "404 page not found", vpc.ClientFault},
+		{302, "", vpc.ClientFault},
+		{408, "", vpc.Uncertain},
+		{429, "Slow down", vpc.Throttled},
+		{502, "<html><body>Bad gateway</body></html>", vpc.Uncertain},
+		{200, "", vpc.Uncertain},
+		{200, "<CreateRouteResponse><requestId>1</requestId></CreateRouteResponse>", vpc.Uncertain},
+		{200, "<CreateRouteResponse><return>false</return></CreateRouteResponse>", vpc.Uncertain},
+		{200, "<DeleteRouteResponse><return>true</return></DeleteRouteResponse>", vpc.Uncertain},
+	} {
+		err := answering(test.status, test.body).Write(t.Context(), vpc.CreateRoute, plan.Change{})
+		require.Error(t, err, "%v", test)
+		require.Equal(t, test.want, vpc.Classify(err), "%v: %v", test, err)
+	}
+}
+
+func TestMissingCredentials(t *testing.T) {
+	for cause, words := range map[error]string{
+		errors.New("no EC2 IMDS role found"):                               "cannot get AWS credentials: no EC2 IMDS role found",
+		&smithy.GenericAPIError{Code: "AccessDenied", Message: "No role."}: "cannot get AWS credentials: AccessDenied: No role",
+	} {
+		sim, _ := setUp()
+		client := with(sim, func(o *ec2.Options) {
+			o.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, cause })
+		})
+		err := client.Write(t.Context(), vpc.CreateRoute, someChange(sim))
+		require.EqualError(t, err, "ec2:CreateRoute: "+words)
+		require.Equal(t, vpc.ClientFault, vpc.Classify(err))
+		require.Empty(t, sim.Calls())
+	}
+}
+
+// Over HTTPS, as in production, a proxy refuses the CONNECT and the SDK never sees its page.
+func TestProxyRefusesTheConnection(t *testing.T) {
+	for _, status := range []int{http.StatusForbidden, http.StatusProxyAuthRequired} {
+		proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+		t.Cleanup(proxy.Close)
+		address, err := url.Parse(proxy.URL)
+		require.NoError(t, err)
+		client := &vpc.Client{API: ec2sim.ClientAt("https://"+address.Host, func(o *ec2.Options) {
+			o.HTTPClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(address)}}
+		})}
+		_, err = client.Tables(t.Context())
+		require.ErrorContains(t, err, "the proxy refused to connect")
+		require.Equal(t, vpc.ClientFault, vpc.Classify(err))
+	}
+}
+
+func TestUntrustedCertificate(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	_, err := (&vpc.Client{API: ec2sim.ClientAt(server.URL)}).Tables(t.Context())
+	require.ErrorContains(t, err, "certificate")
+	require.Equal(t, vpc.ClientFault, vpc.Classify(err))
+}
+
+func TestWrongClockIsCorrected(t *testing.T) {
+	sim, client := setUp()
+	codes := func(since int) (codes []string) {
+		for _, call := range sim.Calls()[since:] {
+			require.Equal(t, "dummy "+ec2sim.Region, call.AccessKey+" "+call.Region)
+			codes = append(codes, call.Code)
+		}
+		return codes
+	}
+	inject(sim, ec2sim.ClockSlow)
+	_, err := client.Tables(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, client.Write(t.Context(), vpc.CreateRoute, someChange(sim)))
+	require.Equal(t, []string{"RequestExpired", "OK", "OK"}, codes(0), "the correction is remembered")
+
+	// The clock jumps. A write is never sent twice, but the next one has the right time.
+	inject(sim, ec2sim.ClockFast)
+	require.Equal(t, vpc.ClientFault, vpc.Classify(client.Write(t.Context(), vpc.DeleteRoute, someChange(sim))))
+	require.NoError(t, client.Write(t.Context(), vpc.DeleteRoute, someChange(sim)))
+	require.Equal(t, []string{"RequestExpired", "OK"}, codes(3))
+}
+
+func TestRefusedCredentialsAreFetchedAgainButNotForEveryRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sim, _ := setUp()
+		fetched := 0
+		client := with(sim, func(o *ec2.Options) {
+			o.Credentials = aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+				fetched++
+				return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy", CanExpire: true, Expires: time.Now().Add(time.Hour)}, nil
+			}))
+		})
+		inject(sim, ec2sim.RequestExpired)
+		for range 50 {
+			_, err := client.Tables(t.Context())
+			require.Error(t, err)
+			time.Sleep(time.Second)
+		}
+		require.Equal(t, 3, fetched, "at first, after the first refusal, and 30 s later")
+	})
+}
+
+func TestAnswersThatCannotBeEC2s(t *testing.T) {
+	tables := func(_ *ec2sim.Sim, c *vpc.Client) error { _, err := c.Tables(t.Context()); return err }
+	table := func(_ *ec2sim.Sim, c *vpc.Client) error { _, err := c.Table(t.Context(), ec2sim.TableA); return err }
+	instances := func(sim *ec2sim.Sim, c *vpc.Client) error {
+		found, err := c.AllInstances(t.Context(), launch(sim, 30))
+		require.Empty(t, found, "none is reported as not found")
+		return err
+	}
+	for _, test := range []struct {
+		fault ec2sim.Fault
+		read  func(*ec2sim.Sim, *vpc.Client) error
+		words string
+		calls int
+	}{
+		{ec2sim.EmptyAnswer, tables, "it has no route table", 1},
+		{ec2sim.EmptyAnswer, table, "it neither has the table", 1},
+		{ec2sim.EmptyAnswer, instances, "it neither has instance i-", 1},
+		{ec2sim.NoLocalRoutes, tables, "has no local route", 1},
+		{ec2sim.NoLocalRoutes, table, "table " + ec2sim.TableA + " has no local route", 1},
+		{ec2sim.EndlessPages, tables, "it has not ended after 200 pages", 200},
+		{ec2sim.EndlessPages, instances, "it has not ended after 200 pages", 200},
+	} {
+		sim, client := setUp()
+		inject(sim, test.fault)
+		err := test.read(sim, client)
+		require.ErrorContains(t, err, "the answer cannot be EC2's")
+		require.ErrorContains(t, err, test.words)
+		require.Equal(t, vpc.Uncertain, vpc.Classify(err))
+		require.Len(t, sim.Calls(), test.calls)
+	}
+
+	for _, fault := range []ec2sim.Fault{ec2sim.EmptyAnswer, ec2sim.ProxyLoginPage} {
+		sim, client := setUp()
+		inject(sim, fault)
+		require.Error(t, tables(sim, client))
+		require.Error(t, instances(sim, client))
+		for _, action := range writes {
+			err := client.Write(t.Context(), action, someChange(sim))
+			require.ErrorContains(t, err, "ec2:"+string(action)+": ")
+			require.ErrorContains(t, err, "does not confirm the write")
+			require.Equal(t, vpc.Uncertain, vpc.Classify(err))
+		}
+	}
+
+	_, err := answering(http.StatusOK, "<R><nextToken>same</nextToken></R>").Tables(t.Context())
+	require.ErrorContains(t, err, "go round in a circle")
+}
+
+func TestUnknownVPC(t *testing.T) {
+	_, client := setUp()
+	client.VPC = "vpc-00000404"
+	_, err := client.Tables(t.Context())
+	require.ErrorIs(t, err, vpc.ErrNoTables)
+	_, err = client.Table(t.Context(), ec2sim.TableA)
+	require.ErrorContains(t, err, "it has table "+ec2sim.TableA+" of "+ec2sim.VPCID)
+}
+
+func TestInstancesThatAnAnswerHasAreBelieved(t *testing.T) {
+	client := answering(http.StatusOK, `<R><reservationSet><item><instancesSet>
+		<item><instanceId>i-1</instanceId><instanceState><name>running</name></instanceState></item>
+		<item><instanceId>i-2</instanceId></item>
+	</instancesSet></item></reservationSet></R>`)
+	var read, failed []string
+	client.Instances(t.Context(), map[string]string{"i-1": "", "i-2": "", "i-3": ""}, func(lookup vpc.Lookup) {
+		for _, instance := range lookup.Instances {
+			read = append(read, instance.ID)
+		}
+		failed = append(failed, lookup.Failed...)
+	})
+	require.Equal(t, []string{"i-1"}, read)
+	require.ElementsMatch(t, []string{"i-2", "i-3"}, failed)
+}
