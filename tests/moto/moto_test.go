@@ -31,6 +31,7 @@ type moto struct {
 	dir     string
 	outputs struct {
 		VPC     struct{ Value string }   `json:"vpc_id"`
+		Group   struct{ Value string }   `json:"node_security_group_id"`
 		Subnets struct{ Value []string } `json:"node_subnet_ids"`
 		Tables  struct{ Value []string } `json:"node_route_table_ids"`
 	}
@@ -69,6 +70,7 @@ func (m *moto) tofu(args ...string) string {
 func (m *moto) join(name string, zone int, cidr string) harness.Machine {
 	out, err := m.ec2.RunInstances(m.Context(), &ec2.RunInstancesInput{
 		ImageId: new("ami-12c6146b"), MinCount: aws.Int32(1), MaxCount: aws.Int32(1), SubnetId: &m.outputs.Subnets.Value[zone],
+		SecurityGroupIds: []string{m.outputs.Group.Value},
 		TagSpecifications: []types.TagSpecification{{
 			ResourceType: types.ResourceTypeInstance, Tags: []types.Tag{{Key: new("kubernetes.io/cluster/demo"), Value: new("owned")}},
 		}},
@@ -109,8 +111,33 @@ func (m *moto) hold(machines ...harness.Machine) {
 	m.Reported(harness.Routed, machines...)
 }
 
+// rules returns the rules of the Nodes' security group, in the simulator's form.
+func (m *moto) rules() (ingress, egress []ec2sim.Rule) {
+	out, err := m.ec2.DescribeSecurityGroups(m.Context(), &ec2.DescribeSecurityGroupsInput{GroupIds: []string{m.outputs.Group.Value}})
+	require.NoError(m, err)
+	convert := func(permissions []types.IpPermission) (rules []ec2sim.Rule) {
+		for _, permission := range permissions {
+			require.Empty(m, permission.Ipv6Ranges)
+			require.Empty(m, permission.PrefixListIds)
+			for _, cidr := range permission.IpRanges {
+				rules = append(rules, ec2sim.Rule{Protocol: *permission.IpProtocol, Peer: *cidr.CidrIp})
+			}
+			for _, group := range permission.UserIdGroupPairs {
+				rules = append(rules, ec2sim.Rule{Protocol: *permission.IpProtocol, Peer: *group.GroupId})
+			}
+		}
+		return rules
+	}
+	return convert(out.SecurityGroups[0].IpPermissions), convert(out.SecurityGroups[0].IpPermissionsEgress)
+}
+
 func TestMainScenarioOnTheTerraformExample(t *testing.T) {
 	m := start(t)
+	ingress, egress := m.rules()
+	wantIngress, wantEgress := ec2sim.ExampleRules(m.outputs.Group.Value, ec2sim.ClusterCIDR)
+	require.ElementsMatch(t, wantIngress, ingress, "tests/cluster sends its packets through these rules")
+	require.ElementsMatch(t, wantEgress, egress)
+
 	nodes := []harness.Machine{m.join("a", 0, "100.96.0.0/24"), m.join("b", 1, "100.96.1.0/24"), m.join("c", 2, "100.96.2.0/24")}
 	config := m.CloudConfig(fmt.Sprintf("[Global]\nZone=eu-west-1a\nKubernetesClusterID=demo\nVPC=%s\nSubnetID=%s\n", m.outputs.VPC.Value, m.outputs.Subnets.Value[0]))
 	ccm := m.Spawn(harness.CCM, m.Args(config), "AWS_EC2_METADATA_DISABLED=true")
