@@ -70,16 +70,23 @@ func (c *Cluster) Uninstall() {
 	c.Kubectl("--namespace=kube-system", "wait", "--for=delete", "pods", "--selector=k8s-app="+release, "--timeout="+timeout.String())
 }
 
-// ControllerLog returns what the chart's current pods have printed.
-func (c *Cluster) ControllerLog() string {
-	var log strings.Builder
-	for _, node := range c.nodes {
-		for _, file := range node.podLogs(metav1.NamespaceSystem) {
-			text, _ := os.ReadFile(file) // The kubelet may have just removed it.
-			log.Write(text)
+// UpstreamRefusal is what upstream's route controller says of a cluster with several tables.
+const UpstreamRefusal = "found multiple matching AWS route tables"
+
+// AwaitLog waits until one of the chart's pods has printed a text.
+func (c *Cluster) AwaitLog(text string) {
+	c.T.Helper()
+	c.Eventually(func() error {
+		for _, node := range c.nodes {
+			for _, file := range node.podLogs(metav1.NamespaceSystem) {
+				log, _ := os.ReadFile(file) // The kubelet may have just removed it.
+				if strings.Contains(string(log), text) {
+					return nil
+				}
+			}
 		}
-	}
-	return log.String()
+		return fmt.Errorf("no pod has printed %q", text)
+	})
 }
 
 // Leader waits until the chart's lease is held, and returns its holder, whose name starts with its Node's.
@@ -90,7 +97,8 @@ func (c *Cluster) Leader() (holder string) {
 		if err != nil {
 			return err
 		}
-		if holder = ptr.Deref(lease.Spec.HolderIdentity, ""); holder == "" {
+		holder = ptr.Deref(lease.Spec.HolderIdentity, "")
+		if holder == "" {
 			return fmt.Errorf("nobody holds the lease %s", lease.Name)
 		}
 		return nil

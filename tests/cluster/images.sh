@@ -10,7 +10,9 @@ cd "$(dirname "$0")/../.."
 released=0add8f2
 
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+# The builds are noisy, so their output is shown only if one fails.
+exec 3>&2
+trap '[[ $? == 0 ]] || cat "$work/log" >&3; rm -rf "$work"' EXIT
 mkdir -p "$(dirname "$archive")"
 # The images are kept apart from the user's own.
 buildah=(buildah --root "$work/root" --runroot "$work/runroot" --storage-driver vfs)
@@ -41,6 +43,6 @@ released)
 	make_image "$work/checkout" $released
 	tar -czf "${archive%.tar}-chart.tgz" -C "$work/checkout/manifests" chart
 	;;
-esac >/dev/null
+esac >"$work/log" 2>&1
 "${buildah[@]}" push --quiet "$image" "docker-archive:$work/image.tar:$image"
 mv "$work/image.tar" "$archive"

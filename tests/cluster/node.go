@@ -175,7 +175,8 @@ func (n *Node) Await(check func(*v1.Node) error) (node *v1.Node) {
 	c.T.Helper()
 	c.Eventually(func() (err error) {
 		require.False(c.T, n.process.Exited(), "the kubelet of %s has ended", n.Name)
-		if node, err = c.Kube.CoreV1().Nodes().Get(c.T.Context(), n.Name, metav1.GetOptions{}); err != nil {
+		node, err = c.Kube.CoreV1().Nodes().Get(c.T.Context(), n.Name, metav1.GetOptions{})
+		if err != nil {
 			return err
 		}
 		return check(node)
@@ -195,13 +196,18 @@ func (n *Node) Machine() harness.Machine {
 	return harness.Machine{Name: n.Name, Instance: n.Name, Interface: n.Interface, ProviderID: node.Spec.ProviderID, CIDRs: node.Spec.PodCIDRs}
 }
 
-// Terminate ends the instance with all its processes, and deletes its Node.
-func (n *Node) Terminate() {
-	c := n.cluster
-	c.T.Helper()
+// Leave ends the kubelet and the pods, and deletes the Node. The instance keeps running.
+func (n *Node) Leave() {
+	n.cluster.T.Helper()
 	n.process.Kill()
-	c.Update(func(w *ec2sim.World) { w.Instance(n.Name).State = "terminated" })
-	c.Kubectl("delete", "node", n.Name, "--ignore-not-found")
+	n.cluster.Kubectl("delete", "node", n.Name)
+}
+
+// Terminate is Leave, after which the instance ends too.
+func (n *Node) Terminate() {
+	n.cluster.T.Helper()
+	n.Leave()
+	n.cluster.Update(func(w *ec2sim.World) { w.Instance(n.Name).State = "terminated" })
 }
 
 // podLogs returns the log files of a namespace's containers. They are in the instance's

@@ -61,7 +61,8 @@ func (c *Cluster) RunPods(nodes ...*Node) []*Endpoint {
 	for _, name := range names {
 		var pod *v1.Pod
 		c.Eventually(func() error {
-			if pod = c.Pod(name); pod.Status.Phase != v1.PodRunning {
+			pod = c.Pod(name)
+			if pod.Status.Phase != v1.PodRunning {
 				return fmt.Errorf("%s is %s", name, pod.Status.Phase)
 			}
 			return nil

@@ -8,7 +8,7 @@ if [ $$ != 1 ]; then
 	exec unshare --net --mount --pid --fork --kill-child --mount-proc "$0" "$@"
 fi
 
-mount -t tmpfs tmpfs /run
+mount --no-mtab -t tmpfs tmpfs /run
 mkdir /run/tmp /run/netns /run/containerd
 # Control groups belong to the machine, and would outlive the sandbox. "bind" limits
 # the change to the sandbox's view of them.

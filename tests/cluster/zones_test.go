@@ -3,8 +3,6 @@
 package cluster
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,12 +25,7 @@ func TestThreeZones(t *testing.T) {
 		t.Log("With upstream's image, no pod reaches another")
 		c.Install(Upstream)
 		pods := c.RunPods(nodes...)
-		c.Eventually(func() error {
-			if refusal := "found multiple matching AWS route tables"; !strings.Contains(c.ControllerLog(), refusal) {
-				return fmt.Errorf("upstream has not said %q", refusal)
-			}
-			return nil
-		})
+		c.AwaitLog(UpstreamRefusal)
 		require.NoError(t, c.NoneReach(pods, pods))
 
 		t.Log("With ours, every pair does, and so does every host")

@@ -65,7 +65,8 @@ func New(sim *ec2sim.Sim) (*Network, error) {
 	if err := errors.Join(n.router.becomeRouter(), n.router.ip("address add "+RouterAddress+"/32 dev lo")); err != nil {
 		return nil, err
 	}
-	if n.Internet, err = n.attach(n.router, "internet", internetLink, internetAddress); err != nil {
+	n.Internet, err = n.attach(n.router, "internet", internetLink, internetAddress)
+	if err != nil {
 		return nil, err
 	}
 	return n, n.Sync()
