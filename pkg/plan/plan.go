@@ -78,6 +78,9 @@ type planner struct {
 	// spared are the pod CIDRs that get no routes, but keep a working one.
 	spared map[netip.Prefix]bool
 
+	// withoutNode are the running instances that have pod routes, and are not in nodeInstances.
+	withoutNode map[string]bool
+
 	conflicts          map[conflict][]obstacle
 	consulted, doubted map[string]bool
 	orphans            map[Orphan]bool
@@ -92,6 +95,7 @@ func newPlanner(in Input) *planner {
 		nodeInstances: make(map[string]bool, len(in.Nodes)),
 		candidates:    make(map[netip.Prefix][]*Claim, len(in.Nodes)),
 		spared:        map[netip.Prefix]bool{},
+		withoutNode:   map[string]bool{},
 		conflicts:     map[conflict][]obstacle{},
 		consulted:     make(map[string]bool, len(in.Nodes)),
 		doubted:       map[string]bool{},

@@ -13,7 +13,7 @@ const fewestSuspicious = 3
 
 // remove plans the removal of the unclaimed routes, which are listed by managed table.
 func (p *planner) remove(unclaimed [][]*Route) {
-	p.pauseIfSuspicious(unclaimed)
+	p.pauseIfSuspicious()
 	for i, routes := range unclaimed {
 		if len(routes) > 0 {
 			p.removeFrom(i, routes)
@@ -23,14 +23,8 @@ func (p *planner) remove(unclaimed [][]*Route) {
 
 // pauseIfSuspicious pauses removals if the Nodes look like the wrong ones, as they do
 // when the API server is empty, has been restored, or is another cluster's.
-func (p *planner) pauseIfSuspicious(unclaimed [][]*Route) {
-	withoutNode := map[string]bool{}
-	for _, route := range slices.Concat(unclaimed...) {
-		if id := p.instanceBehind(route); p.carriesTraffic(route) && !p.nodeInstances[id] {
-			withoutNode[id] = true
-		}
-	}
-	running, admitted := len(withoutNode), len(p.nodeInstances)
+func (p *planner) pauseIfSuspicious() {
+	running, admitted := len(p.withoutNode), len(p.nodeInstances)
 	p.out.Paused = running > 0 && admitted == 0 || running >= fewestSuspicious && running > admitted
 	if !p.out.Paused {
 		return

@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/loop"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/readiness"
 )
 
 // The stock controller sets no Node's condition until all of a pass's calls have
@@ -18,40 +23,46 @@ import (
 const (
 	listTimeout   = 30 * time.Second
 	createTimeout = 2 * time.Minute
-	deleteTimeout = time.Second
+	// backfillTimeout is createTimeout for a Node that waits for a whole table to be filled.
+	backfillTimeout = 3 * time.Second
+	deleteTimeout   = time.Second
 )
+
+var errNotRead = errors.New("the Nodes, instances and route tables have not all been read yet")
 
 var _ cloudprovider.Routes = (*Controller)(nil)
 
-// ListRoutes lists the pod CIDRs of the Nodes that are routed, whatever gaps the
-// loop is repairing, and with no TargetNode our routes that are due for removal.
-// So the stock controller calls CreateRoute only for Nodes that are joining.
+// ListRoutes lists, with no TargetNode, our routes that are due for removal. Without
+// Options.Readiness it also lists the pod CIDRs of the Nodes in service, whatever gaps the
+// loop is repairing. So the stock controller calls CreateRoute only for Nodes that are joining.
 func (c *Controller) ListRoutes(ctx context.Context, clusterName string) ([]*cloudprovider.Route, error) {
 	var routes []*cloudprovider.Route
 	list := func(node, cidr string) {
 		routes = append(routes, &cloudprovider.Route{Name: clusterName + "-" + cidr, TargetNode: types.NodeName(node), DestinationCIDR: cidr})
 	}
-	err := c.await(ctx, listTimeout, func(now time.Time) (bool, error) {
+	err := c.await(ctx, listTimeout, func(status *loop.Status) (bool, error) {
 		switch {
-		case c.tables.trouble.persists(now) && now.Sub(c.tables.began) > 2*c.opts.Period:
-			return true, c.tables.trouble.err
-		case c.plan == nil:
-			return false, errors.New("the Nodes, instances and route tables have not all been read yet")
-		case len(c.plan.Tables) == 0:
-			return true, noTableError(c.plan)
+		case status.TablesErr != nil:
+			return true, status.TablesErr
+		case status.Plan == nil:
+			return false, errNotRead
+		case len(status.Plan.Tables) == 0:
+			return true, noTableError(status.Plan)
 		}
-		for _, node := range c.plan.Nodes {
-			if seen := c.nodes.seen[node.Name]; seen.Routed {
-				for _, cidr := range seen.object.Spec.PodCIDRs {
+		for _, node := range status.Plan.Nodes {
+			seen := status.Nodes[node.Name]
+			if c.opts.Readiness != nil || !seen.InService {
+				continue
+			}
+			if object, err := c.opts.Nodes.Lister().Get(node.Name); err == nil && object.UID == seen.UID {
+				for _, cidr := range object.Spec.PodCIDRs {
 					list(node.Name, cidr) // The stock controller compares the text.
 				}
 			}
 		}
-		listed := map[string]bool{}
-		for _, change := range c.plan.Changes {
-			if cidr := change.Destination.String(); change.Op == plan.Delete && !listed[cidr] && !c.tables.tooEarly() {
-				listed[cidr] = true
-				list("", cidr)
+		if status.MayRemove {
+			for _, cidr := range slices.SortedFunc(maps.Keys(status.Removals), netip.Prefix.Compare) {
+				list("", cidr.String())
 			}
 		}
 		return true, nil
@@ -68,26 +79,44 @@ func noTableError(result *plan.Result) error {
 	return errors.New("no route table to manage")
 }
 
-// CreateRoute waits for the loop to route the Node, and returns nil if the Node
-// may be reported as routed. It makes no request of its own, so a Node that
-// cannot be routed costs nothing however often it is asked about.
+// CreateRoute waits for the loop to route the Node, and returns nil if the Node is
+// ready. It makes no request of its own, so a Node that cannot be routed costs
+// nothing however often it is asked about.
 func (c *Controller) CreateRoute(ctx context.Context, _, _ string, route *cloudprovider.Route) error {
-	return c.await(ctx, createTimeout, func(now time.Time) (bool, error) {
-		if c.plan == nil {
-			return false, errors.New("the route tables have not been read yet")
-		}
-		node := c.plan.Node(string(route.TargetNode))
-		cidr, _ := ParseCIDR(route.DestinationCIDR)
-		switch {
-		case node == nil:
-			return true, fmt.Errorf("there is no Node %s with an EC2 instance as its providerID", route.TargetNode)
-		case !slices.Contains(node.PodCIDRs, cidr):
-			return true, fmt.Errorf("%s is not a pod CIDR of Node %s", route.DestinationCIDR, node.Name)
-		case node.Routed:
-			return true, nil
-		}
-		return c.readiness(node, now)
-	})
+	name := string(route.TargetNode)
+	cidr, _ := ParseCIDR(route.DestinationCIDR)
+	final := false
+	check := func(status *loop.Status) (bool, error) {
+		var err error
+		final, err = c.routeIsReady(status, name, cidr)
+		return final, err
+	}
+	err := c.await(ctx, backfillTimeout, check)
+	if final || errors.Is(err, readiness.ErrOwnTable) {
+		return err
+	}
+	return c.await(ctx, createTimeout-backfillTimeout, check)
+}
+
+// routeIsReady is CreateRoute's answer. While it may be about to change, it is not final.
+func (c *Controller) routeIsReady(status *loop.Status, name string, cidr netip.Prefix) (final bool, err error) {
+	object, err := c.opts.Nodes.Lister().Get(name)
+	if err != nil || PlanNode(object).Instance == "" {
+		return true, fmt.Errorf("there is no Node %s with an EC2 instance as its providerID", name)
+	}
+	node := status.Nodes[name]
+	claimed := slices.Contains(node.PodCIDRs, cidr)
+	// The cache is ahead of the loop for a moment after each change.
+	aboutToClaim := !claimed && c.opts.source() == podcidr.Node && slices.Contains(PlanNode(object).PodCIDRs, cidr)
+	switch {
+	case status.Plan == nil || node.UID != object.UID || node.Instance == "" || aboutToClaim:
+		return false, errNotRead
+	case !claimed:
+		return true, fmt.Errorf("%s is not a pod CIDR of Node %s", cidr, name)
+	case node.Ready:
+		return true, nil
+	}
+	return node.Verdict.Blocked, node.Verdict.Cause
 }
 
 // DeleteRoute waits briefly for the loop to remove the destination from every
@@ -95,21 +124,32 @@ func (c *Controller) CreateRoute(ctx context.Context, _, _ string, route *cloudp
 // it was listed, there is nothing to do.
 func (c *Controller) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
 	cidr, _ := ParseCIDR(route.DestinationCIDR)
-	return c.await(ctx, deleteTimeout, func(now time.Time) (bool, error) {
-		if c.plan == nil {
-			return false, errors.New("the route tables have not been read yet")
+	return c.await(ctx, deleteTimeout, func(status *loop.Status) (bool, error) {
+		failure, due := status.Removals[cidr]
+		switch {
+		case status.Plan == nil:
+			return false, errNotRead
+		case due && failure == nil:
+			return false, fmt.Errorf("removing %s goes on in the background", cidr)
 		}
-		var failures []error
-		for _, change := range c.plan.Changes {
-			if change.Op != plan.Delete || change.Destination != cidr {
-				continue
-			}
-			err := c.writes.faults.stuck(change, now)
-			if err == nil {
-				return false, fmt.Errorf("removing %s from %s goes on in the background", cidr, change.Table)
-			}
-			failures = append(failures, fmt.Errorf("removing %s from %s: %w", cidr, change.Table, err))
-		}
-		return true, errors.Join(failures...)
+		return true, failure
 	})
+}
+
+// await checks each new status. It returns the check's error once that is final, or its latest one on timeout.
+func (c *Controller) await(ctx context.Context, timeout time.Duration, check func(*loop.Status) (final bool, err error)) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		status, changed := c.latestStatus()
+		final, err := check(status)
+		if final {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return err
+		}
+	}
 }

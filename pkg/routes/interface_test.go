@@ -15,6 +15,7 @@ import (
 
 func TestListRoutes(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		r.fork = true
 		e.ClusterCIDR = ec2sim.ClusterCIDR + ",fd00::/32"
 		e.Put("100.97.0.0/24", "eni-dead", ec2sim.TableA, ec2sim.TableB)
 		e.Put("100.64.0.0/10", "eni-dead", ec2sim.TableA)

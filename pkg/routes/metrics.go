@@ -9,6 +9,8 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/loop"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/report"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
@@ -40,6 +42,19 @@ var (
 		Help:    "Time from seeing a new Node with a pod CIDR and providerID to its last route being written.",
 		Buckets: metrics.ExponentialBuckets(0.125, 2, 12),
 	})
+	readyLatency = metrics.NewHistogram(&metrics.HistogramOpts{
+		Namespace: namespace, Name: "ready_latency_seconds",
+		Help:    "Time from seeing a new Node with a pod CIDR and providerID to finding it ready.",
+		Buckets: metrics.ExponentialBuckets(0.125, 2, 12),
+	})
+	nodesByState = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "nodes",
+		Help: "Nodes that are ready, waiting, refused, or ignored because they are no EC2 instance.",
+	}, []string{"state"})
+	routesUnclaimed = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "routes_unclaimed",
+		Help: "Routes of ours, in all managed tables, that no Node claims.",
+	})
 	lastSync = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "last_sync_timestamp_seconds",
 		Help: "Unix time of the last complete read of the route tables.",
@@ -57,7 +72,8 @@ var (
 
 // registerMetrics is called by New, so a replica that does not lead exports none of them.
 var registerMetrics = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(routesMissing, tableRoutes, tableRouteQuota, openFindings, repairs, routeLatency, lastSync, ec2Requests, ec2Duration)
+	legacyregistry.MustRegister(routesMissing, tableRoutes, tableRouteQuota, openFindings, repairs, routeLatency,
+		readyLatency, nodesByState, routesUnclaimed, lastSync, ec2Requests, ec2Duration)
 })
 
 func observeRequest(action vpc.Action, code string, took time.Duration) {
@@ -65,9 +81,68 @@ func observeRequest(action vpc.Action, code string, took time.Duration) {
 	ec2Duration.WithLabelValues(string(action)).Observe(took.Seconds())
 }
 
-func exportPlan(result *plan.Result, findings []plan.Finding, quota int) {
+func exportMeasurements(out report.Output) {
+	for _, table := range out.Repaired {
+		repairs.WithLabelValues(table).Inc()
+	}
+	for _, took := range out.Routed {
+		routeLatency.Observe(took.Seconds())
+	}
+	for _, took := range out.Ready {
+		readyLatency.Observe(took.Seconds())
+	}
+}
+
+func exportStatus(previous, status *loop.Status, quota int) {
 	tableRouteQuota.Set(float64(quota))
+	if !status.TablesRead.IsZero() {
+		lastSync.Set(float64(status.TablesRead.Unix()))
+	}
+	findings := map[plan.Reason]int{}
+	for _, finding := range status.Findings {
+		findings[finding.Reason]++
+	}
+	for _, reason := range plan.Reasons() {
+		openFindings.WithLabelValues(string(reason)).Set(float64(findings[reason]))
+	}
+	nodes := map[string]int{"ready": 0, "waiting": 0, "refused": 0, "ignored": 0}
+	for _, node := range status.Nodes {
+		nodes[stateOf(node, status.Plan)]++
+	}
+	for state, count := range nodes {
+		nodesByState.WithLabelValues(state).Set(float64(count))
+	}
+	if status.Plan != nil {
+		exportTables(previous.Plan, status.Plan)
+	}
+}
+
+func stateOf(node loop.NodeStatus, result *plan.Result) string {
+	refused := func(c *plan.Claim) bool { return c.Verdict == plan.Refused }
+	switch {
+	case node.Instance == "":
+		return "ignored"
+	case result != nil && slices.ContainsFunc(result.Node(node.Name).Claims, refused):
+		return "refused"
+	case node.Ready:
+		return "ready"
+	}
+	return "waiting"
+}
+
+// exportTables also drops the series of the tables that only the previous plan, which may be nil, managed.
+func exportTables(previous, result *plan.Result) {
+	unclaimed := len(result.Held)
+	for i := range result.Changes {
+		if result.Changes[i].Op == plan.Delete {
+			unclaimed++
+		}
+	}
+	routesUnclaimed.Set(float64(unclaimed))
+
+	managed := map[string]bool{}
 	for _, table := range result.Tables {
+		managed[table.ID] = true
 		routesMissing.WithLabelValues(table.ID).Set(float64(table.Missing))
 		// A counter that first appears at 1 shows no increase.
 		repairs.WithLabelValues(table.ID).Add(0)
@@ -75,24 +150,15 @@ func exportPlan(result *plan.Result, findings []plan.Finding, quota int) {
 			tableRoutes.WithLabelValues(table.ID, string(family)).Set(float64(used))
 		}
 	}
-	counts := map[plan.Reason]int{}
-	for _, finding := range findings {
-		counts[finding.Reason]++
+	if previous == nil {
+		return
 	}
-	for _, reason := range plan.Reasons() {
-		openFindings.WithLabelValues(string(reason)).Set(float64(counts[reason]))
-	}
-}
-
-// forgetTables drops the series of the tables that are no longer managed.
-func forgetTables(before, after []string) {
-	for _, table := range before {
-		if slices.Contains(after, table) {
-			continue
+	for _, table := range previous.Tables {
+		if !managed[table.ID] {
+			routesMissing.DeleteLabelValues(table.ID)
+			repairs.DeleteLabelValues(table.ID)
+			tableRoutes.DeleteLabelValues(table.ID, string(plan.IPv4))
+			tableRoutes.DeleteLabelValues(table.ID, string(plan.IPv6))
 		}
-		routesMissing.DeleteLabelValues(table)
-		repairs.DeleteLabelValues(table)
-		tableRoutes.DeleteLabelValues(table, string(plan.IPv4))
-		tableRoutes.DeleteLabelValues(table, string(plan.IPv6))
 	}
 }

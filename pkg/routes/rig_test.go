@@ -2,8 +2,9 @@ package routes_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"flag"
-	"net"
 	"os"
 	"strings"
 	"sync"
@@ -24,7 +25,6 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/record"
-	stock "k8s.io/cloud-provider/controllers/route"
 	"k8s.io/component-base/metrics/prometheus/controllers"
 	_ "k8s.io/controller-manager/pkg/features/register" // The stock controller reads a feature gate.
 	"k8s.io/klog/v2"
@@ -32,6 +32,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/routes"
+	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
@@ -53,6 +54,12 @@ type rig struct {
 	t    require.TestingT
 	sim  *ec2sim.Sim
 	kube *fake.Clientset
+	cni  *cni.Fake
+	// fork leaves the conditions to the stock controller, with none of the optional checks.
+	fork   bool
+	period time.Duration
+	// adjust, if set, changes the options of each controller that is started.
+	adjust func(*routes.Options)
 	// controller is the latest one started, and kill ends it.
 	controller *routes.Controller
 	kill       func()
@@ -62,11 +69,21 @@ type rig struct {
 }
 
 func newRig(t require.TestingT) *rig {
-	r := &rig{t: t, sim: ec2sim.New(ec2sim.ThreeZones()), kube: fake.NewSimpleClientset(), kill: func() {}}
+	r := &rig{t: t, sim: ec2sim.New(ec2sim.ThreeZones()), kube: fake.NewSimpleClientset(), cni: cni.NewFake(cni.Cilium, cni.CalicoV1), kill: func() {}}
 	r.sim.Configure(func(s *ec2sim.Settings) { s.ReadLatency, s.WriteLatency = 50*time.Millisecond, 150*time.Millisecond })
 	// An event is named after the time, which in a bubble is often the same.
 	r.kube.PrependReactor("create", "events", func(action clienttesting.Action) (bool, runtime.Object, error) {
 		action.(clienttesting.CreateAction).GetObject().(*v1.Event).Name += string(uuid.NewUUID())
+		return false, nil, nil
+	})
+	// A real API server refuses a patch that names another UID. The fake one would take it.
+	r.kube.PrependReactor("patch", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		patch := action.(clienttesting.PatchAction)
+		var named v1.Node
+		stored, err := r.kube.Tracker().Get(action.GetResource(), "", patch.GetName())
+		if err == nil && json.Unmarshal(patch.GetPatch(), &named) == nil && named.UID != "" && named.UID != stored.(*v1.Node).UID {
+			return true, nil, errors.New("metadata.uid: field is immutable")
+		}
 		return false, nil, nil
 	})
 	return r
@@ -83,18 +100,19 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 	factory := informers.NewSharedInformerFactory(r.kube, 0)
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: r.kube.CoreV1().Events("")})
-	controller, err := routes.New(routes.Options{
-		EC2: r.sim.Client(), Nodes: factory.Core().V1().Nodes(), Cluster: cluster, Policy: cfg.Policy, DryRun: cfg.DryRun,
+	options := routes.Options{
+		EC2: r.sim.Client(), Nodes: factory.Core().V1().Nodes(), Cluster: cluster, Policy: cfg.Policy, DryRun: cfg.DryRun, Period: r.period,
 		Recorder: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiroute"}),
-	})
-	require.NoError(r.t, err)
-
-	var cidrs []*net.IPNet
-	for _, cidr := range cluster.CIDRs {
-		_, network, _ := net.ParseCIDR(cidr.String())
-		cidrs = append(cidrs, network)
 	}
-	reporter, err := stock.New(controller, r.kube, routes.EC2Nodes(factory.Core().V1().Nodes()), "kubernetes", cidrs)
+	if !r.fork {
+		nodes := r.kube.CoreV1().Nodes()
+		options.LiveNodes, options.PodCIDRSource, options.Dynamic = nodes, cfg.PodCIDRSource, r.cni
+		options.Readiness = &routes.Readiness{Conditions: nodes, HoldNodes: cfg.HoldNodes, StartupTaint: cfg.StartupTaint, Taints: nodes}
+	}
+	if r.adjust != nil {
+		r.adjust(&options)
+	}
+	controller, err := routes.New(options)
 	require.NoError(r.t, err)
 
 	logger := funcr.New(func(_, line string) {
@@ -104,7 +122,7 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 	}, funcr.Options{})
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(klog.NewContext(ctx, logger)) })
-	running.Go(func() { reporter.Run(ctx, pass, controllers.NewControllerManagerMetrics("test")) })
+	require.NoError(r.t, controller.StartStockController(ctx, r.kube, "kubernetes", controllers.NewControllerManagerMetrics("test")))
 	factory.Start(ctx.Done())
 	synctest.Wait()
 

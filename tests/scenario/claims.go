@@ -71,7 +71,7 @@ var claims = []Scenario{
 		liars = append(liars, harness.Launch(e.Sim, "abroad", "subnet-000000e1", "100.99.0.0/24"))
 		e.Register(liars...)
 		for _, liar := range liars {
-			e.Event(plan.NodeNotRoutable, "Node "+liar.Name+" is not routed")
+			e.Event(plan.NodeNotRoutable, liar.Name, "not routed")
 		}
 		e.Reported(harness.Unavailable, liars...)
 		e.Settle()

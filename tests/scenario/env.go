@@ -1,6 +1,6 @@
-// Package scenario holds the stories that the controller must get right. Each is
-// run twice: by pkg/routes in virtual time, where its deadlines are exact, and by
-// tests/e2e with the built binary and a real kube-apiserver.
+// Package scenario holds the stories that the controller must get right. pkg/routes runs
+// them all in virtual time, where their deadlines are exact. tests/e2e runs the few that
+// prove the wiring again, with the built binary and a real kube-apiserver.
 package scenario
 
 import (
@@ -45,6 +45,8 @@ type Env struct {
 	// Pass is the controller's period.
 	Pass    time.Duration
 	Virtual bool
+	// Foreign is set if the controller is not ours, and so sends none of our events.
+	Foreign bool
 	// Launch starts a controller, and returns what kills it.
 	Launch func(cloudConfig, clusterCIDR string) (kill func())
 
@@ -237,6 +239,10 @@ func (e *Env) Events(reason plan.Reason, words ...string) []v1.Event {
 // Event waits for such an event.
 func (e *Env) Event(reason plan.Reason, words ...string) {
 	e.Helper()
+	if e.Foreign {
+		e.Settle()
+		return
+	}
 	e.Within(2*e.Pass, func() error {
 		if len(e.Events(reason, words...)) == 0 {
 			return fmt.Errorf("no %s event with %q among %v", reason, words, e.Events(reason))

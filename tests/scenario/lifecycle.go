@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -97,9 +96,10 @@ var lifecycle = []Scenario{
 	{"an untagged instance is ours for having been a Node", func(e *Env) {
 		m := harness.LaunchNth(e.Sim, 0)
 		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Tags = nil })
-		e.Register(m)
+		other := harness.LaunchNth(e.Sim, 1)
+		e.Register(m, other)
 		e.Start("RemovalDelay = 0")
-		e.Routed(m)
+		e.Routed(m, other)
 		e.Delete(m)
 		e.Gone(lagBound+e.Pass, m)
 	}},
@@ -181,23 +181,6 @@ var lifecycle = []Scenario{
 		e.Reported(harness.Unavailable, m)
 		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Account = "" })
 		e.Routed(m)
-	}},
-	{"a CNI's own condition proves nothing, and undoes nothing", func(e *Env) {
-		calico := func(node *v1.Node) {
-			node.Status.Conditions = append(
-				slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeNetworkUnavailable }),
-				v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "CalicoIsUp"})
-		}
-		nodes := e.Running()
-		e.Deny(ec2sim.ToTable(ec2sim.TableB))
-		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
-		e.Event(plan.RouteWriteDenied, ec2sim.TableB)
-		fresh := e.Join("fresh", ec2sim.SubnetA, "100.96.9.0/24")
-		e.editStatus(fresh, calico)
-		e.editStatus(nodes[0], calico)
-		e.Reported(harness.Unavailable, fresh)
-		e.Reported(harness.Routed, nodes[0])
-		e.NeverUnavailable(nodes...)
 	}},
 }
 

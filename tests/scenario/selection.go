@@ -23,7 +23,7 @@ var selection = []Scenario{
 		e.Start()
 		e.Event(plan.NoRouteTable, ec2sim.VPCID, "kubernetes.io/cluster/demo", "KubernetesCluster=demo", "FollowNodeSubnets")
 		e.Quiet()
-		e.Reported("", nodes...)
+		e.Reported(harness.Unavailable, nodes...)
 		e.tag(ec2sim.TableA)
 		e.Tables = Zones[:1]
 		e.Routed(nodes...)

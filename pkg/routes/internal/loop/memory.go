@@ -1,0 +1,62 @@
+package loop
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+// memory is what earlier plans have shown, and EC2 does not. It starts empty with each leader.
+type memory struct {
+	plan.Memory
+	paused bool
+}
+
+func newMemory() memory {
+	return memory{Memory: plan.Memory{FormerNodes: map[string]bool{}, FormerClaims: map[plan.Orphan]bool{}}}
+}
+
+// recall returns the memory for a plan that is made now.
+func (m *memory) recall(now time.Time, full map[plan.Quota]bool) plan.Memory {
+	recalled := m.Memory
+	recalled.Now, recalled.Full = now, full
+	if m.paused {
+		recalled.LastPaused = now
+	}
+	return recalled
+}
+
+// learn takes in a plan, and returns when the RemovalDelay of a route next runs out, or the zero time.
+func (m *memory) learn(result *plan.Result, now time.Time, removalDelay time.Duration) time.Time {
+	for _, node := range result.Nodes {
+		for _, claim := range node.Claims {
+			if claim.Verdict == plan.Granted {
+				m.FormerNodes[node.Instance] = true
+				m.FormerClaims[plan.Orphan{Destination: claim.CIDR, Instance: node.Instance}] = true
+			}
+		}
+	}
+	if m.paused || result.Paused {
+		m.LastPaused = now
+	}
+	m.paused = result.Paused
+
+	var next alarm
+	since := make(map[plan.Orphan]time.Time, len(result.Orphans))
+	for _, orphan := range result.Orphans {
+		since[orphan] = cmp.Or(m.UnclaimedSince[orphan], now)
+		if !m.paused {
+			next.reached(later(since[orphan], m.LastPaused).Add(removalDelay), now)
+		}
+	}
+	m.UnclaimedSince = since
+	return next.at
+}
+
+// forget drops the instances that are no longer of interest.
+func (m *memory) forget(keep func(instance string) bool) {
+	maps.DeleteFunc(m.FormerNodes, func(id string, _ bool) bool { return !keep(id) })
+	maps.DeleteFunc(m.FormerClaims, func(claim plan.Orphan, _ bool) bool { return !keep(claim.Instance) })
+}

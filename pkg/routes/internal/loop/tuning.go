@@ -1,0 +1,102 @@
+package loop
+
+import (
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/instances"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/nodestate"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/pace"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/retry"
+)
+
+// Every constant that tunes the loop is in this file.
+
+// Reading.
+const (
+	// DefaultPeriod is the time between reads of the route tables, unless the operator chooses another.
+	DefaultPeriod = 10 * time.Second
+	// ShortestPeriod is the least time between two reads of the same thing, whatever the operator chooses.
+	ShortestPeriod = time.Second
+	// lagBound is how far EC2's reads are assumed to trail its writes. It is a
+	// property of EC2, so it does not follow the period.
+	lagBound = 10 * time.Second
+	// freshness is how soon a delete or replace must follow the read that justifies it.
+	freshness = 2 * time.Second
+	// quickRead is the longest that a read of all tables may take and still be used as that
+	// read. It saves one request for each table. A slower one is stale when it arrives.
+	quickRead = freshness / 2
+	// All instances are read again every sweepPasses passes, or every longestSweep. That
+	// bounds how long a source/destination check that was turned on again stays on.
+	sweepPasses  = 24
+	longestSweep = 4 * time.Minute
+	// lookupGap gathers the Nodes of a burst into shared reads of their instances.
+	lookupGap = 50 * time.Millisecond
+)
+
+// Retrying.
+const (
+	firstRetry = 250 * time.Millisecond
+	// longestRetry lets a fault that has been mended heal within a minute.
+	longestRetry = 45 * time.Second
+	// replaceRetry is how long ReplaceRoute is done without after EC2 refuses it.
+	replaceRetry = 10 * time.Minute
+	// leaseRetry is how often the lease is looked at while it is not known to be ours.
+	leaseRetry = 250 * time.Millisecond
+)
+
+var (
+	readRetry  = retry.Schedule{First: firstRetry, Longest: DefaultPeriod}
+	writeRetry = retry.Config{
+		Passing:      retry.Schedule{First: firstRetry, Longest: longestRetry},
+		Lasting:      retry.Schedule{First: 2 * time.Second, Longest: longestRetry},
+		SuspectAfter: 5,
+	}
+	instanceReads = instances.Config{
+		LagBound: lagBound,
+		Failed:   retry.Schedule{First: firstRetry, Longest: longestRetry},
+		// An instance that EC2 does not know may be asked for as long as its Node exists.
+		Unusable: retry.Schedule{First: firstRetry, Longest: longestSweep},
+		Doubted:  retry.Schedule{First: 2 * time.Second, Longest: longestRetry},
+	}
+)
+
+// Writing.
+const (
+	// slowWrite is the age at which a write no longer counts against its table's share of the window.
+	slowWrite = time.Second
+	// mostSlowWrites bounds the connections that one table whose writes hang can tie up.
+	mostSlowWrites = 16
+)
+
+// The narrow window is also the most requests that are refused at once when a default bucket runs dry.
+var writeRate = pace.Config{BucketSize: 50, Refill: 5, Proof: 5, Narrow: 12, Wide: 64}
+
+// Planning. A plan costs time in proportion to the pod CIDRs times the tables. So one that
+// would only take in our own writes waits that product times planGapPerRoute, up to longestPlanGap.
+const (
+	planGapPerRoute = 50 * time.Microsecond
+	longestPlanGap  = time.Second
+)
+
+// Reporting.
+const (
+	// reportAfter is how long something must keep failing before it is a finding.
+	reportAfter = 3 * time.Second
+	// reportDenialAfter gives the other tables time to answer, so that a role that can write nothing is one finding.
+	reportDenialAfter = time.Second
+	// reportThrottlingAfter lets a bucket that runs dry for a moment pass without comment.
+	reportThrottlingAfter = 10 * time.Second
+	// repeatEvents keeps the event of a lasting finding alive: the API server drops events after an hour.
+	repeatEvents = 30 * time.Minute
+)
+
+// nodeTuning is completed with the operator's choices.
+var nodeTuning = nodestate.Config{
+	// Most Nodes are ready sooner than this, and so cost one patch and not two.
+	Grace:          time.Second,
+	Pass:           DefaultPeriod,
+	OldAfter:       10 * time.Minute,
+	ContestedAfter: 2,
+	InFlight:       8,
+	Retry:          retry.Schedule{First: firstRetry, Longest: longestRetry},
+}
