@@ -29,7 +29,9 @@ import (
 )
 
 // NewCommand returns the standard cloud-controller-manager command, with
-// upstream's flags and controllers and this package's provider.
+// upstream's flags and controllers and this package's provider. On SIGTERM or
+// SIGINT it stops the controllers, gives its lease up and returns nil; the process
+// must then exit.
 func NewCommand() (*cobra.Command, error) {
 	opts, err := options.NewCloudControllerManagerOptions()
 	if err != nil {
@@ -40,8 +42,11 @@ func NewCommand() (*cobra.Command, error) {
 	tagger.Options.AddFlags(extraFlags.FlagSet("tagging controller"))
 	app.ControllersDisabledByDefault.Insert(tagging.TaggingControllerKey)
 
+	version.RegisterBuildInfo()
+
 	s := &startup{opts: opts}
-	command := app.NewCloudControllerManagerCommand(opts, s.initCloud, controllers(&tagger), names.CCMControllerAliases(), extraFlags, wait.NeverStop)
+	s.running, s.stopControllers = context.WithCancel(context.Background())
+	command := app.NewCloudControllerManagerCommand(opts, s.initCloud, s.controllers(&tagger), names.CCMControllerAliases(), extraFlags, wait.NeverStop)
 	run := command.RunE
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flag("version").Value.String() == "true" {
@@ -53,7 +58,7 @@ func NewCommand() (*cobra.Command, error) {
 		} else if err := s.check(cmd); err != nil {
 			return err
 		}
-		return run(cmd, args)
+		return s.untilSignal(cmd.Context(), func() error { return run(cmd, args) })
 	}
 	return command, nil
 }
@@ -64,6 +69,11 @@ type startup struct {
 	config *config.Config
 	// cidrs is nil when routes are off.
 	cidrs []netip.Prefix
+
+	leases leases
+	// running ends when the process has been told to stop.
+	running         context.Context
+	stopControllers context.CancelFunc
 }
 
 // check finds the operator's mistakes before anything is contacted, on every replica.
@@ -111,12 +121,17 @@ func canonical(controllers []string) []string {
 }
 
 // initCloud has no way to return an error, so it exits, without a stack trace.
-func (s *startup) initCloud(*appconfig.CompletedConfig) cloudprovider.Interface {
+func (s *startup) initCloud(cfg *appconfig.CompletedConfig) cloudprovider.Interface {
 	klog.InfoS("Starting", "version", version.String())
 	for _, warning := range s.config.Warnings {
 		klog.InfoS("Ignoring part of the cloud config", "problem", warning)
 	}
-	provider, err := s.buildCloud()
+	if s.cidrs != nil {
+		for _, warning := range config.ClusterCIDRWarnings(s.opts.KubeCloudShared.ClusterCIDR) {
+			klog.Warningf("--cluster-cidr: %s", warning)
+		}
+	}
+	provider, err := s.buildCloud(cfg)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error: cannot start the AWS cloud provider:", err)
 		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
@@ -124,13 +139,13 @@ func (s *startup) initCloud(*appconfig.CompletedConfig) cloudprovider.Interface 
 	return provider
 }
 
-func (s *startup) buildCloud() (*cloud, error) {
-	registered, err := cloudprovider.GetCloudProvider(registryName, strings.NewReader(s.config.Text))
-	if err != nil {
+func (s *startup) buildCloud(cfg *appconfig.CompletedConfig) (*cloud, error) {
+	// The library builds its elector from this configuration once the provider is there.
+	if err := s.leases.observe(cfg.Kubeconfig, cfg.ComponentConfig.Generic.LeaderElection.RenewDeadline.Duration); err != nil {
 		return nil, err
 	}
-	c := registered.(*cloud)
-	if err := c.wrapUpstream(); err != nil || s.cidrs == nil {
+	c, err := newCloud(s.config)
+	if err != nil || s.cidrs == nil {
 		return c, err
 	}
 	return c, c.connect(context.Background(), s.cidrs)

@@ -24,7 +24,7 @@ import (
 )
 
 // controllers returns the standard controllers and upstream's tagging controller.
-func controllers(tagger *tagging.ControllerWrapper) map[string]app.ControllerInitFuncConstructor {
+func (s *startup) controllers(tagger *tagging.ControllerWrapper) map[string]app.ControllerInitFuncConstructor {
 	all := maps.Clone(app.DefaultInitFuncConstructors)
 	// The client keeps its standard name, the only one that kops issues a token for.
 	all[names.NodeRouteController] = app.ControllerInitFuncConstructor{
@@ -45,6 +45,9 @@ func controllers(tagger *tagging.ControllerWrapper) map[string]app.ControllerIni
 			// It takes nothing but upstream's own type.
 			return tagger.StartTaggingControllerWrapper(init, cfg, provider.(*cloud).Cloud)
 		},
+	}
+	for name, original := range all {
+		all[name] = stoppable(s.running, original)
 	}
 	return all
 }

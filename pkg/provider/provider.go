@@ -3,7 +3,7 @@
 package provider
 
 import (
-	"fmt"
+	"errors"
 	"io"
 	"strings"
 
@@ -14,12 +14,17 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/routes"
 )
 
-// registryName is the provider's name in the registry. Upstream has taken "aws" there,
-// which is still what ProviderName returns.
+// registryName is the provider's name in the registry, and a second value for
+// --cloud-provider. Upstream has taken "aws", which is still what ProviderName returns.
 const registryName = "aws-multiroute"
 
 func init() {
-	cloudprovider.RegisterCloudProvider(registryName, newCloud)
+	// A factory cannot build this provider. Upstream's comes only from the registry,
+	// which is locked while a factory runs, and routes need flags that a factory is not given.
+	cloudprovider.RegisterCloudProvider(registryName, func(io.Reader) (cloudprovider.Interface, error) {
+		return nil, errors.New("it cannot run in a standard main: build the command with provider.NewCommand, " +
+			"or give your own provider the routes of routes.New")
+	})
 }
 
 // cloud is upstream's provider in all but Routes.
@@ -31,23 +36,12 @@ type cloud struct {
 	routes  *routes.Controller
 }
 
-func newCloud(file io.Reader) (cloudprovider.Interface, error) {
-	cfg, err := config.Read(file)
+func newCloud(cfg *config.Config) (*cloud, error) {
+	inner, err := cloudprovider.GetCloudProvider(upstream.ProviderName, strings.NewReader(cfg.Text))
 	if err != nil {
-		return nil, fmt.Errorf("reading the cloud config: %w", err)
+		return nil, err
 	}
-	return &cloud{config: cfg}, nil
-}
-
-// wrapUpstream completes what the registry returned. The factory cannot do this:
-// upstream's provider comes only from the registry, which is locked while a factory runs.
-func (c *cloud) wrapUpstream() error {
-	inner, err := cloudprovider.GetCloudProvider(upstream.ProviderName, strings.NewReader(c.config.Text))
-	if err != nil {
-		return err
-	}
-	c.Cloud = inner.(*upstream.Cloud)
-	return nil
+	return &cloud{Cloud: inner.(*upstream.Cloud), config: cfg}, nil
 }
 
 // Routes has routes to offer once the route controller has started, which is

@@ -1,0 +1,59 @@
+package provider
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	appconfig "k8s.io/cloud-provider/app/config"
+	manager "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
+)
+
+// releaseTimeout bounds the giving up of the lease, so that an API server that does
+// not answer cannot hold the exit up.
+const releaseTimeout = 3 * time.Second
+
+// untilSignal returns when run does, or once the process has been told to stop and
+// has handed over. The library's run never returns by itself once it has started.
+func (s *startup) untilSignal(ctx context.Context, run func() error) error {
+	ctx, restore := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer restore()
+	ended := make(chan error, 1)
+	go func() { ended <- run() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	restore() // A second signal ends the process at once.
+
+	// The order matters: nothing may be written once a standby can take the lease.
+	klog.InfoS("Stopping")
+	s.leases.stop()
+	s.stopControllers()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	s.leases.release(ctx)
+	return nil
+}
+
+// stoppable returns a controller that also stops when running ends.
+func stoppable(running context.Context, original app.ControllerInitFuncConstructor) app.ControllerInitFuncConstructor {
+	wrapped := original
+	wrapped.Constructor = func(init app.ControllerInitContext, cfg *appconfig.CompletedConfig, provider cloudprovider.Interface) app.InitFunc {
+		start := original.Constructor(init, cfg, provider)
+		return func(leading context.Context, managerContext manager.ControllerContext) (controller.Interface, bool, error) {
+			// A child of running has ended by the time that stopControllers returns.
+			ctx, cancel := context.WithCancel(running)
+			context.AfterFunc(leading, cancel)
+			return start(ctx, managerContext)
+		}
+	}
+	return wrapped
+}
