@@ -1,6 +1,6 @@
 # The targets that write what is shipped. The Makefile includes this file.
 
-.PHONY: apidiff dist image kustomize upstream-patch
+.PHONY: apidiff dist image release kustomize upstream-patch upstream-pr upstream-pr-scenarios
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
@@ -38,10 +38,37 @@ image: ## Build IMAGE for ARCHES on BASE, with buildah.
 		$(BUILDAH) build --platform linux/$$arch --build-arg BASE=$(BASE) --manifest $(IMAGE) -f manifests/image/Containerfile $(DIST); \
 	done
 
+# Where the image and the archives are going to be published. Without a repository,
+# the packaged chart asks its user for one.
+IMAGE_REPOSITORY ?=
+DOWNLOAD_URL ?= https://$(MODULE)/releases/download/$(VERSION)
+
+release: export RELEASE_VERSION = $(VERSION)
+release: ## Write all that the tag VERSION would publish into dist/. It publishes nothing.
+	@[[ $$RELEASE_VERSION =~ ^v(0|[1-9][0-9]*)(\.(0|[1-9][0-9]*)){2}(-[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?$$ ]] || \
+		{ echo "usage: make release VERSION=v1.2.3 (or v1.2.3-rc.1); \"$$RELEASE_VERSION\" is not such a version" >&2; exit 2; }
+	@rm -f $(DIST)/multiroute_*_image.tar $(DIST)/aws-cloud-controller-manager-*.tgz
+	@$(MAKE) --no-print-directory image
+	$(BUILDAH) manifest push --quiet --all $(IMAGE) oci-archive:$(DIST)/multiroute_$(VERSION)_image.tar
+	@$(MAKE) --no-print-directory dist
+	manifests/package-chart.sh $(VERSION) $(DIST) '$(IMAGE_REPOSITORY)'
+	manifests/krew.sh $(VERSION) $(DIST) '$(DOWNLOAD_URL)' $(PLATFORMS) > $(DIST)/podroutes.yaml
+	@cd $(DIST) && shasum -a 256 multiroute_$(VERSION)_* aws-cloud-controller-manager-*.tgz podroutes.yaml | tee SHA256SUMS
+
 kustomize: ## Render the kustomize base from the chart.
 	"$$(tests/tool.sh helm)/helm" template multiroute manifests/chart -f manifests/kustomize/values.yaml > manifests/kustomize/rendered.yaml
 
-upstream-patch: ## Write dist/upstream.patch for the checkout of cloud-provider-aws at UPSTREAM.
+# Not every shell expands the tilde in UPSTREAM=~/src.
+checkout = "$${UPSTREAM/\#\~/$$HOME}"
+
+upstream-patch: ## For forks: write dist/upstream.patch, the whole route loop, for the checkout at UPSTREAM.
 	@mkdir -p $(DIST)
-	@manifests/upstream/patch.sh $(UPSTREAM) > $(DIST)/upstream.patch
+	@manifests/upstream/patch.sh $(checkout) > $(DIST)/upstream.patch
 	@echo "Wrote $(DIST)/upstream.patch; apply it in the checkout with git apply."
+
+upstream-pr: ## Write the small pull request for the checkout at UPSTREAM into dist/upstream-pr/.
+	@manifests/upstream/pr/series.sh $(checkout) $(DIST)/upstream-pr
+	@echo "Wrote $(DIST)/upstream-pr/*.patch; apply them in the checkout with git am."
+
+upstream-pr-scenarios: ## Run our scenarios against the pull request, and print how each ends.
+	@go test -count=1 -v ./tests/ship -run '^TestScenariosAgainstThePullRequest$$' | sed -n 's/^ *|/|/p; /^FAIL\|Error/p'

@@ -86,7 +86,7 @@ kubelet | kube-controller-manager | kube-proxy | kube-scheduler | etcd)
 		on_path "$1" "put it, or micromamba, on PATH"
 	fi
 	;;
-actionlint) program "$1" actionlint=1.7 shellcheck ;;
+actionlint) program "$1" actionlint=1.7 ;;
 apidiff) go_tool "$1" golang.org/x/exp/cmd/apidiff@v0.0.0-20261014143641-f0251eb4aa3e ;;
 buildah | busybox | containerd | ctr | ip | iptables | nft | runc) on_path "$1" "install it from your system's packages" ;;
 dot) on_path "$1" Graphviz 2>/dev/null || program "$1" graphviz ;;
@@ -96,6 +96,7 @@ krew) go_tool "$1" sigs.k8s.io/krew/cmd/krew@v0.4.3 ;;
 kustomize) program "$1" kustomize=5 ;;
 moto_server) program "$1" moto=5.1 flask flask-cors ;;
 promtool) on_path "$1" "install Debian's prometheus package (conda-forge's has no promtool)" ;;
+shellcheck) program "$1" shellcheck ;;
 tofu) program "$1" opentofu terraform-provider-aws ;;
 *)
 	echo "usage: $0 PROGRAM, for a program that is listed at the end of this script" >&2

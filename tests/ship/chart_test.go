@@ -21,6 +21,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
+	"github.com/multiroute-ccm/multiroute/tests/upstream"
 )
 
 const (
@@ -38,7 +39,7 @@ var (
 )
 
 func upstreamChart(t *testing.T) string {
-	return filepath.Join(upstreamSource(t), "charts", "aws-cloud-controller-manager")
+	return filepath.Join(upstream.Source(t), "charts", "aws-cloud-controller-manager")
 }
 
 // releasedChart returns the chart as it was first released.
@@ -176,8 +177,7 @@ func TestBinaryRunsUnderOthersRBAC(t *testing.T) {
 
 func TestUpgradeFromUpstreamsChart(t *testing.T) {
 	l := scenario.NewLive(t)
-	upstream := upstreamChart(t)
-	helm(l, "install", "ccm", upstream)
+	helm(l, "install", "ccm", upstreamChart(t))
 	objects := func() string {
 		return kubectl(l, "get", "daemonsets,serviceaccounts,rolebindings,clusterroles,clusterrolebindings", "-l=app.kubernetes.io/managed-by=Helm",
 			"-o=custom-columns=:.kind,:.metadata.name,:.metadata.uid")
@@ -207,7 +207,7 @@ func TestUpgradeFromUpstreamsChart(t *testing.T) {
 	require.Equal(t, "example.invalid/multiroute:test", reused.Containers[0].Image)
 	require.True(t, reused.HostNetwork)
 
-	install(l, "--values="+filepath.Join(upstream, "values.yaml"))
+	install(l, "--values="+filepath.Join(upstreamChart(t), "values.yaml"))
 	require.Equal(t, before, objects())
 	pod := podOf(l, daemonSet)
 	require.True(t, pod.Spec.HostNetwork)

@@ -1,15 +1,15 @@
 package ship
 
 import (
+	"cmp"
 	"debug/elf"
-	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,33 +18,71 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-func TestArchivesAndImage(t *testing.T) {
+// platforms returns those that the release is built for. Each further one takes minutes
+// to compile, so TEST_PLATFORMS has to ask for it.
+func platforms() []string {
+	return strings.Fields(cmp.Or(os.Getenv("TEST_PLATFORMS"), "linux/"+runtime.GOARCH))
+}
+
+func TestRelease(t *testing.T) {
 	l := scenario.NewLive(t)
 	dist, unpacked := t.TempDir(), t.TempDir()
-	// The images are kept apart from the user's own.
-	storage := []string{"--root=" + t.TempDir(), "--runroot=" + t.TempDir(), "--storage-driver=vfs"}
+	var arches []string
+	for _, platform := range platforms() {
+		if arch, ok := strings.CutPrefix(platform, "linux/"); ok {
+			arches = append(arches, arch)
+		}
+	}
+	require.ErrorContains(t, harness.Make(t.Context(), "release", "VERSION=1.2", "DIST="+dist), "make release VERSION=v1.2.3")
+	require.NoError(t, harness.Make(t.Context(), "release", "VERSION=v9.9.9", "DIST="+dist, "IMAGE_REPOSITORY=example.invalid/released",
+		"PLATFORMS="+strings.Join(platforms(), " "), "ARCHES="+strings.Join(arches, " "), "BUILDAH=buildah "+strings.Join(imageStorage(t), " ")))
+
+	// There are the archives, the image, the chart and the krew manifest.
+	require.Equal(t, len(platforms())+3, strings.Count(l.Must("sh", "-c", `cd "$0" && shasum -a 256 -c SHA256SUMS`, dist), "OK"))
+	archive := filepath.Join(dist, "multiroute_v9.9.9_linux_"+runtime.GOARCH+".tar.gz")
+	checkPackagedChart(t, filepath.Join(dist, "aws-cloud-controller-manager-9.9.9.tgz"))
+	checkKrew(t, filepath.Join(dist, "podroutes.yaml"), archive)
+	checkImage(l, filepath.Join(dist, "multiroute_v9.9.9_image.tar"), arches)
+
+	l.Must("tar", "-xzf", archive, "-C", unpacked)
+	require.Contains(t, doTheirJob(l, unpacked), "kubernetes_build_info")
+}
+
+func checkPackagedChart(t *testing.T, file string) {
+	require.Contains(t, must(t, tool(t, "helm"), "show", "chart", file), "appVersion: v9.9.9\n")
+	require.Contains(t, must(t, tool(t, "helm"), "template", file, "--set=clusterCIDR="+ec2sim.ClusterCIDR), `image: "example.invalid/released:v9.9.9"`)
+}
+
+func checkKrew(t *testing.T, manifest, archive string) {
+	root := t.TempDir()
+	// With a manifest and an archive, and without the check for a newer krew, it downloads nothing.
+	env := []string{"KREW_ROOT=" + root, "KREW_NO_UPGRADE_CHECK=1", "PATH=" + filepath.Join(root, "bin") + ":" + os.Getenv("PATH")}
+	_, err := try(t, env, tool(t, "krew"), "install", "--manifest="+manifest, "--archive="+archive)
+	require.NoError(t, err)
+	version, err := try(t, env, tool(t, "kubectl"), "podroutes", "--version")
+	require.NoError(t, err)
+	require.Contains(t, version, "v9.9.9")
+
+	text, err := os.ReadFile(manifest)
+	require.NoError(t, err)
+	for _, platform := range platforms() {
+		require.Contains(t, string(text), "/releases/download/v9.9.9/multiroute_v9.9.9_"+strings.ReplaceAll(platform, "/", "_")+".tar.gz\n")
+	}
+}
+
+// imageStorage returns the flags that keep buildah's images apart from the user's own.
+func imageStorage(t *testing.T) []string {
+	return []string{"--root=" + t.TempDir(), "--runroot=" + t.TempDir(), "--storage-driver=vfs"}
+}
+
+func checkImage(l *scenario.Live, archive string, arches []string) {
+	t, storage := l.T, imageStorage(l.T)
 	buildah := func(args ...string) string {
 		return strings.TrimSpace(l.Must(l.Tool("buildah"), append(storage, args...)...))
 	}
-	const image = "localhost/multiroute:v9.9.9"
-	require.NoError(t, harness.Make(t.Context(), "image", "VERSION=v9.9.9", "DIST="+dist, "BUILDAH=buildah "+strings.Join(storage, " ")))
-
-	require.Equal(t, 2, strings.Count(l.Must("sh", "-c", `cd "$0" && shasum -a 256 -c SHA256SUMS`, dist), "OK"))
-	l.Must("tar", "-xzf", filepath.Join(dist, "multiroute_v9.9.9_linux_"+runtime.GOARCH+".tar.gz"), "-C", unpacked)
-	require.Contains(t, l.Must(filepath.Join(unpacked, "kubectl-podroutes"), "--version"), "v9.9.9")
-
-	var index struct {
-		Manifests []struct {
-			Digest   string
-			Platform struct{ Architecture string }
-		}
-	}
-	require.NoError(t, json.Unmarshal([]byte(buildah("manifest", "inspect", image)), &index))
-	require.Len(t, index.Manifests, 2)
 	var native string
-	for _, manifest := range index.Manifests {
-		arch := manifest.Platform.Architecture
-		container := buildah("from", "--pull-never", "--arch="+arch, image)
+	for _, arch := range arches {
+		container := buildah("from", "--quiet", "--arch="+arch, "oci-archive:"+archive)
 		if arch == runtime.GOARCH {
 			native = container
 		}
@@ -73,8 +111,6 @@ func TestArchivesAndImage(t *testing.T) {
 	l.Routed(first)
 	inImage.Kill()
 	l.Delete(first)
-
-	doTheirJob(l, unpacked)
 }
 
 // TestGoInstall installs the checkout's last commit as a user would, from a git URL.
@@ -88,28 +124,34 @@ func TestGoInstall(t *testing.T) {
 		"GIT_CONFIG_KEY_0=url.file://" + harness.Root() + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}, "go", "install", module+"/cmd/...@"+commit)
 	require.Regexp(t, `^Multiroute v\S+ \(cloud-provider-aws`, l.Must(filepath.Join(dir, "aws-cloud-controller-manager"), "--version"))
-	doTheirJob(l, dir)
+	require.Contains(t, doTheirJob(l, dir), "kubernetes_build_info")
 }
 
-func TestUpstreamPatch(t *testing.T) {
-	l := scenario.NewLive(t)
-	dist, checkout := t.TempDir(), t.TempDir()
-	require.NoError(t, os.CopyFS(checkout, os.DirFS(upstreamSource(t))))
-	require.NoError(t, harness.Make(t.Context(), "upstream-patch", "UPSTREAM="+checkout, "DIST="+dist))
-	l.Must("git", "-C", checkout, "apply", filepath.Join(dist, "upstream.patch"))
-
-	require.Empty(t, l.Must("gofmt", "-l", filepath.Join(checkout, "pkg", "routing"), filepath.Join(checkout, "pkg", "providers", "v1", "aws_routes.go")))
-	// A workspace gives the copy our versions of the dependencies, and so our build cache.
-	l.Must("go", "-C", checkout, "mod", "edit", "-dropreplace=github.com/google/cel-go")
-	l.Must("go", "-C", checkout, "work", "init", ".", harness.Root())
-	l.Must("go", "-C", checkout, "build", "-o", dist, "./cmd/aws-cloud-controller-manager")
-	require.Contains(t, l.Must("go", "-C", checkout, "test", "./pkg/providers/v1"), "ok")
-
-	l.Deny(ec2sim.UpstreamPolicy)
+// doTheirJob runs the two binaries that are in a directory, and returns the
+// controller's kubernetes_build_info.
+func doTheirJob(l *scenario.Live, dir string) string {
 	nodes := l.Populate(3)
-	l.Spawn(filepath.Join(dist, "aws-cloud-controller-manager"), l.Args())
+	port, err := harness.FreePort(l.Context())
+	require.NoError(l, err)
+	l.Spawn(filepath.Join(dir, "aws-cloud-controller-manager"), l.Args("--secure-port="+port, "--authorization-always-allow-paths=/metrics"))
 	l.Routed(nodes...)
-	l.SetState(nodes[0], "terminated")
-	l.Delete(nodes[0])
-	l.Gone(time.Minute, nodes[0])
+	require.Contains(l, l.Must(filepath.Join(dir, "kubectl-podroutes"), "doctor", "--cluster-cidr", ec2sim.ClusterCIDR), "3 Nodes in 3 tables: 0 errors")
+
+	metrics, err := harness.Get(l.Context(), port, "/metrics", "")
+	require.NoError(l, err)
+	return regexp.MustCompile(`(?m)^kubernetes_build_info.*`).FindString(metrics)
+}
+
+func TestWorkflowsAndScripts(t *testing.T) {
+	t.Parallel()
+	workflows, err := filepath.Glob(inRepo(".github", "workflows", "*"))
+	require.NoError(t, err)
+	require.NotEmpty(t, workflows)
+	must(t, tool(t, "actionlint"), append([]string{"-shellcheck=" + tool(t, "shellcheck")}, workflows...)...)
+
+	scripts := strings.Fields(must(t, "git", "-C", harness.Root(), "ls-files", "manifests/*.sh", "tests/apidiff.sh", "tests/tool.sh"))
+	for i, script := range scripts {
+		scripts[i] = inRepo(script)
+	}
+	must(t, tool(t, "shellcheck"), append([]string{"--external-sources", "--source-path=SCRIPTDIR"}, scripts...)...)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
@@ -53,17 +52,4 @@ func tempFile(t *testing.T, name, text string) string {
 	path := filepath.Join(t.TempDir(), name)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
-}
-
-// upstreamSource returns the read-only directory of the module that we depend on.
-func upstreamSource(t *testing.T) string {
-	return strings.TrimSpace(must(t, "go", "-C", harness.Root(), "list", "-m", "-f", "{{.Dir}}", "k8s.io/cloud-provider-aws"))
-}
-
-// doTheirJob runs the two binaries that are in a directory.
-func doTheirJob(l *scenario.Live, dir string) {
-	nodes := l.Populate(3)
-	l.Spawn(filepath.Join(dir, "aws-cloud-controller-manager"), l.Args())
-	l.Routed(nodes...)
-	require.Contains(l, l.Must(filepath.Join(dir, "kubectl-podroutes"), "doctor", "--cluster-cidr", ec2sim.ClusterCIDR), "3 Nodes in 3 tables: 0 errors")
 }
