@@ -39,6 +39,16 @@ groups:
           description: >-
             Pod traffic stops each time, until the routes are restored. CloudTrail shows who removed them.
           runbook_url: https://github.com/multiroute-ccm/multiroute/blob/main/docs/troubleshooting.md#routerepaired
+      - alert: MultirouteNodesWaiting
+        expr: max(multiroute_nodes{state="waiting"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Nodes are waiting for their routes."
+          description: >-
+            Some Node has been waiting throughout the last 15 minutes, and a new one may take no pods. Its PodRoutesReady
+            condition gives the cause.
+          runbook_url: https://github.com/multiroute-ccm/multiroute/blob/main/docs/troubleshooting.md#nodewaiting
 
       # One alert for each kind of finding. The event with the same reason has the details.
       - alert: MultirouteSubnetNotCovered

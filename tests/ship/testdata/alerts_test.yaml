@@ -67,3 +67,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, table: rtb-a}
             exp_annotations: {summary: "Something keeps removing pod routes from rtb-a, such as Terraform with inline routes."}
+
+  - name: Nodes that wait for long are an alert, and Nodes that join are not
+    interval: 1m
+    input_series:
+      - {series: 'multiroute_nodes{state="waiting"}', values: 0 9 3 0 1 0x15 2x20}
+      - {series: 'multiroute_nodes{state="ready"}', values: 40x45}
+    alert_rule_test:
+      - {eval_time: 19m, alertname: MultirouteNodesWaiting}
+      - eval_time: 38m
+        alertname: MultirouteNodesWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: 2 Nodes are waiting for their routes.}
