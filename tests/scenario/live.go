@@ -54,8 +54,14 @@ func NewLive(t *testing.T, options ...harness.Option) *Live {
 	return l
 }
 
+// DefaultPass is the period of a controller that is given none.
+const DefaultPass = 10 * time.Second
+
 // Args is the cluster's Args with the Env's period.
 func (l *Live) Args(extra ...string) []string {
+	if l.Pass == DefaultPass {
+		return l.Cluster.Args(extra...)
+	}
 	return l.Cluster.Args(append([]string{"--route-reconciliation-period=" + l.Pass.String()}, extra...)...)
 }
 
