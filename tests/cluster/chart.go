@@ -42,6 +42,18 @@ func (i Image) archive() string {
 // that point the AWS SDK at the simulator.
 func (c *Cluster) Install(image Image, args ...string) {
 	c.T.Helper()
+	c.install("daemonset", release, image, args)
+}
+
+// InstallRoutesOnly is Install for the routes-only form, with one replica, which runs where the images are.
+func (c *Cluster) InstallRoutesOnly(args ...string) {
+	c.T.Helper()
+	c.install("deployment", "multiroute", Multiroute, append(args,
+		"--set", "routesOnly=true,replicas=1", "--set", `nodeSelector.kubernetes\.io/hostname=`+c.nodes[0].Name))
+}
+
+func (c *Cluster) install(kind, name string, image Image, args []string) {
+	c.T.Helper()
 	var env []map[string]string
 	for _, variable := range harness.AWSEnv(c.Endpoint) {
 		name, value, _ := strings.Cut(variable, "=")
@@ -55,12 +67,12 @@ func (c *Cluster) Install(image Image, args ...string) {
 		chart = strings.TrimSuffix(image.archive(), ".tar") + "-chart.tgz"
 	}
 	c.Must(c.tool("helm"), append([]string{
-		"upgrade", "--install", release, chart,
+		"upgrade", "--install", name, chart,
 		"--set", "image.repository=" + image.repository() + ",image.tag=test",
 		"--set", "clusterCIDR=" + strings.ReplaceAll(c.ClusterCIDR(), ",", `\,`),
 		"--set-json", "env=" + string(envJSON),
 	}, args...)...)
-	c.Kubectl("--namespace=kube-system", "rollout", "status", "daemonset/"+release, "--timeout="+timeout.String())
+	c.Kubectl("--namespace=kube-system", "rollout", "status", kind+"/"+name, "--timeout="+timeout.String())
 }
 
 // Uninstall removes the chart, and waits until its pods have gone.

@@ -27,7 +27,7 @@ type NodeOptions struct {
 	ControlPlane bool
 	// Taint is the key of a NoSchedule taint that the kubelet registers it with.
 	Taint string
-	// OwnRanges makes the CNI wait for UseRanges, and ignore the Node's pod CIDRs.
+	// OwnRanges makes the CNI wait for UseRange, and ignore the Node's pod CIDRs.
 	OwnRanges bool
 }
 
@@ -39,6 +39,7 @@ type Node struct {
 	Host      *Endpoint
 
 	cluster *Cluster
+	options NodeOptions
 	dir     string
 	process *harness.Process
 }
@@ -90,7 +91,15 @@ volumePluginDir: /var/lib/volume-plugins
 // Join launches an instance and boots it. It does not wait for the Node to appear.
 func (c *Cluster) Join(options NodeOptions) *Node {
 	c.T.Helper()
-	n := &Node{cluster: c}
+	n := c.Launch(options)
+	n.Boot()
+	return n
+}
+
+// Launch adds an instance to the VPC, and starts nothing on it yet.
+func (c *Cluster) Launch(options NodeOptions) *Node {
+	c.T.Helper()
+	n := &Node{cluster: c, options: options}
 	c.Update(func(w *ec2sim.World) {
 		// The first Node is the instance that the metadata service describes.
 		instance := w.Instance(w.Self)
@@ -104,7 +113,13 @@ func (c *Cluster) Join(options NodeOptions) *Node {
 	if !c.Options.NoMasquerade {
 		require.NoError(c.T, n.Host.Masquerade(c.Options.ClusterCIDRs[0], c.Options.ClusterCIDRs[0]))
 	}
+	return n
+}
 
+// Boot starts containerd and the kubelet.
+func (n *Node) Boot() {
+	c, options := n.cluster, n.options
+	c.T.Helper()
 	cniDir, template := filepath.Join(n.dir, "net.d"), ""
 	require.NoError(c.T, os.MkdirAll(cniDir, 0o700))
 	if !options.OwnRanges {
@@ -137,7 +152,6 @@ func (c *Cluster) Join(options NodeOptions) *Node {
 		n.Await(func(*v1.Node) error { return nil })
 		c.Kubectl("label", "node", n.Name, "node-role.kubernetes.io/control-plane=")
 	}
-	return n
 }
 
 // JoinZones joins a Node in each zone. The first has the options, and the others have them without ControlPlane.
@@ -158,14 +172,10 @@ func (n *Node) write(name, content string) string {
 	return path
 }
 
-// UseRanges makes new pods take their IPv4 addresses from the CIDRs, in that order.
-func (n *Node) UseRanges(cidrs ...string) {
-	var ranges []string
-	for _, cidr := range cidrs {
-		ranges = append(ranges, fmt.Sprintf(`{"subnet": %q}`, cidr))
-	}
+// UseRange makes new pods take their addresses from an IPv4 CIDR.
+func (n *Node) UseRange(cidr string) {
 	// containerd reads the directory at every change, so it must never see half a file.
-	file := n.write("pods.conflist", fmt.Sprintf(cniConfig, "["+strings.Join(ranges, ",")+"]", `{"dst": "0.0.0.0/0"}`))
+	file := n.write("pods.conflist", fmt.Sprintf(cniConfig, `[{"subnet": "`+cidr+`"}]`, `{"dst": "0.0.0.0/0"}`))
 	require.NoError(n.cluster.T, os.Rename(file, filepath.Join(n.dir, "net.d", "pods.conflist")))
 }
 
@@ -213,6 +223,9 @@ func (n *Node) Terminate() {
 // podLogs returns the log files of a namespace's containers. They are in the instance's
 // own /var/log, which only its processes' view of the files shows.
 func (n *Node) podLogs(namespace string) []string {
+	if n.process == nil {
+		return nil
+	}
 	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/root/var/log/pods/%s_*/*/*.log", n.process.PID(), namespace))
 	return files
 }
