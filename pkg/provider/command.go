@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -69,11 +70,15 @@ type startup struct {
 	config *config.Config
 	// cidrs is nil when routes are off.
 	cidrs []netip.Prefix
+	// rateFlagSet is true if the operator has chosen the rate of requests to the API server.
+	rateFlagSet bool
 
 	leases leases
 	// running ends when the process has been told to stop.
 	running         context.Context
 	stopControllers context.CancelFunc
+	// routesStopped is set once routes have started, and closed when they have no request in flight any more.
+	routesStopped atomic.Pointer[chan struct{}]
 }
 
 // check finds the operator's mistakes before anything is contacted, on every replica.
@@ -86,6 +91,8 @@ func (s *startup) check(cmd *cobra.Command) (err error) {
 	if s.config, err = config.Load(shared.CloudProvider.CloudConfigFile); err != nil {
 		return err
 	}
+
+	s.rateFlagSet = cmd.Flags().Changed("kube-api-qps") || cmd.Flags().Changed("kube-api-burst")
 
 	enabled := canonical(s.opts.Generic.Controllers)
 	if shared.ConfigureCloudRoutes && manager.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, enabled) {
@@ -102,8 +109,8 @@ func (s *startup) check(cmd *cobra.Command) (err error) {
 		klog.InfoS("Only routes are on, but the lease is the usual one. Beside another cloud-controller-manager, set --leader-elect-resource-name")
 	}
 
-	// With this gate the stock controller never retries a Node that it has marked
-	// unavailable. Package routes watches Nodes in any case.
+	// With this gate the stock controller would not look again at a Node that is still
+	// held. Package routes watches Nodes in any case.
 	return utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
 		string(features.CloudControllerManagerWatchBasedRoutesReconciliation): false,
 	})

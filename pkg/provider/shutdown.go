@@ -15,9 +15,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// releaseTimeout bounds the giving up of the lease, so that an API server that does
-// not answer cannot hold the exit up.
-const releaseTimeout = 3 * time.Second
+// handoverTimeout keeps an API server that does not answer from holding the exit up.
+// The lease then runs out, as it does after a crash.
+const handoverTimeout = 3 * time.Second
 
 // untilSignal returns when run does, or once the process has been told to stop and
 // has handed over. The library's run never returns by itself once it has started.
@@ -37,8 +37,14 @@ func (s *startup) untilSignal(ctx context.Context, run func() error) error {
 	klog.InfoS("Stopping")
 	s.leases.stop()
 	s.stopControllers()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
 	defer cancel()
+	if stopped := s.routesStopped.Load(); stopped != nil {
+		select {
+		case <-*stopped:
+		case <-ctx.Done():
+		}
+	}
 	s.leases.release(ctx)
 	return nil
 }
