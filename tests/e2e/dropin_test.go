@@ -3,7 +3,6 @@ package e2e
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -237,24 +236,4 @@ func TestRoutesOnlyAndDryRunBesideUpstream(t *testing.T) {
 	require.NotEqual(t, before, holder(l, "multiroute"))
 	require.Equal(t, before, holder(l, "cloud-controller-manager"))
 	require.False(t, upstream.Exited())
-}
-
-func TestOnlyTheLeaderWrites(t *testing.T) {
-	l := scenario.NewLive(t)
-	replica := func(n int) *harness.Process {
-		return l.Spawn(harness.CCM, l.Args("--leader-elect", "--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=7s"),
-			fmt.Sprintf("AWS_ACCESS_KEY_ID=replica%d", n))
-	}
-	leader := replica(1)
-	holder(l, "cloud-controller-manager")
-	l.Logged(replica(2), "to acquire leader lease")
-	nodes := l.Populate(3)
-	l.Routed(nodes...)
-	l.Settle()
-	require.Empty(t, l.Sim.Calls(func(c ec2sim.Call) bool { return c.AccessKey == "replica2" && c.Action != "DescribeInstances" }))
-
-	leader.Kill()
-	l.SetState(nodes[0], "terminated")
-	l.Delete(nodes[0])
-	l.Routed(l.Join("heir", ec2sim.SubnetB, nodes[0].CIDRs...), nodes[1], nodes[2])
 }

@@ -45,12 +45,24 @@ func (m metrics) reach(lines ...string) (text string) {
 func TestMetrics(t *testing.T) {
 	l := scenario.NewLive(t)
 	nodes := l.Populate(3)
-	_, m := withMetrics(l, l.CloudConfig("[Routes]\nRouteQuota = 100\n"))
+	_, m := withMetrics(l, "--controllers=route", l.CloudConfig("[Routes]\nRouteQuota = 100\n"))
 	l.Routed(nodes...)
 	m.reach(
 		`multiroute_routes_missing{table="rtb-0000000a"} 0`, `multiroute_table_routes{family="ipv4",table="rtb-0000000a"} 5`,
 		`multiroute_table_route_quota 100`, `multiroute_route_latency_seconds_count 3`, `multiroute_repairs_total{table="rtb-0000000b"} 0`,
 		`multiroute_ec2_requests_total{action="CreateRoute",code="OK"} 9`, `multiroute_ec2_request_duration_seconds_count{action="CreateRoute"} 9`,
+		`multiroute_ready_latency_seconds_count 3`, `multiroute_nodes{state="ready"} 3`, `multiroute_routes_unclaimed 0`,
+	)
+
+	// A Node is refused, one is not on EC2, and one has left its instance running.
+	l.Join("outside", ec2sim.SubnetA, "192.168.0.0/24")
+	l.Register(harness.Machine{Name: "metal", ProviderID: "metal://1"})
+	left := l.Join("left", ec2sim.SubnetA, "100.96.9.0/24")
+	l.Routed(left)
+	l.Delete(left)
+	m.reach(
+		`multiroute_nodes{state="ready"} 3`, `multiroute_nodes{state="refused"} 1`, `multiroute_nodes{state="ignored"} 1`,
+		`multiroute_nodes{state="waiting"} 0`, `multiroute_routes_unclaimed 3`,
 	)
 
 	l.Deny(ec2sim.ToTable(ec2sim.TableA))
@@ -69,7 +81,7 @@ func TestMetrics(t *testing.T) {
 
 	// Everything that is exported is documented, and everything that is used is exported.
 	exported := regexp.MustCompile(`# TYPE (multiroute_\w+)`).FindAllStringSubmatch(text, -1)
-	require.Len(t, exported, 9)
+	require.Len(t, exported, 12)
 	for _, name := range exported {
 		require.Contains(t, scenario.Read(t, "docs/signals.md"), "`"+name[1])
 	}

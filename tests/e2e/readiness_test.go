@@ -1,0 +1,163 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
+)
+
+const startupTaint, otherTaint = "readiness.k8s.io/pod-routes", "example.com/other"
+
+// allow grants the user "manager" some verbs on a resource, which is written as group/resource.
+func allow(l *scenario.Live, verbs, resource string, names ...string) {
+	group, resource, _ := strings.Cut(resource, "/")
+	role, err := l.Kube.RbacV1().ClusterRoles().Create(l.Context(), &rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "manager-"},
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: []string{resource}, Verbs: strings.Fields(verbs), ResourceNames: names}},
+	}, metav1.CreateOptions{})
+	require.NoError(l, err)
+	_, err = l.Kube.RbacV1().ClusterRoleBindings().Create(l.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role.Name},
+		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: "manager"}},
+	}, metav1.CreateOptions{})
+	require.NoError(l, err)
+}
+
+// spawnRestricted runs only routes, with service account credentials, as a user who
+// may read Nodes and have the route controller's token.
+func spawnRestricted(l *scenario.Live, args ...string) *harness.Process {
+	allow(l, "list watch", "/nodes")
+	allow(l, "get create", "/serviceaccounts")
+	allow(l, "create", "/serviceaccounts/token", "route-controller")
+	kubeconfig, err := l.Cluster.KubeconfigFor("manager")
+	require.NoError(l, err)
+	return l.Spawn(harness.CCM, l.Args(append(args, "--controllers=route", "--use-service-account-credentials", "--kubeconfig="+kubeconfig)...))
+}
+
+func joinTainted(l *scenario.Live, n int) harness.Machine {
+	m := harness.LaunchNth(l.Sim, n)
+	node := m.Node()
+	node.Spec.Taints = []v1.Taint{{Key: startupTaint, Effect: v1.TaintEffectNoSchedule}, {Key: otherTaint, Effect: v1.TaintEffectNoSchedule}}
+	_, err := l.Kube.CoreV1().Nodes().Create(l.Context(), node, metav1.CreateOptions{})
+	require.NoError(l, err)
+	return m
+}
+
+func nodeOf(l *scenario.Live, m harness.Machine) *v1.Node {
+	node, err := l.Kube.CoreV1().Nodes().Get(l.Context(), m.Name, metav1.GetOptions{})
+	require.NoError(l, err)
+	return node
+}
+
+// awaitTaints waits until a Node has exactly these of the two taints.
+func awaitTaints(l *scenario.Live, m harness.Machine, want ...string) {
+	l.Helper()
+	l.Within(time.Minute, func() error {
+		var keys []string
+		for _, taint := range nodeOf(l, m).Spec.Taints {
+			if taint.Key == startupTaint || taint.Key == otherTaint {
+				keys = append(keys, taint.Key)
+			}
+		}
+		if fmt.Sprint(keys) != fmt.Sprint(want) {
+			return fmt.Errorf("%s has the taints %v", m.Name, keys)
+		}
+		return nil
+	})
+}
+
+func TestTaintIsRemovedAsTheNodeController(t *testing.T) {
+	l := scenario.NewLive(t)
+	allow(l, "create", "/serviceaccounts/token", "node-controller")
+	l.Deny(ec2sim.Action("CreateRoute"))
+	m := joinTainted(l, 0)
+	spawnRestricted(l)
+	l.Reported(harness.Unavailable, m)
+	l.Event("FailedToCreateRoute", m.Name)
+	awaitTaints(l, m, startupTaint, otherTaint)
+
+	l.Deny(nil)
+	l.Routed(m)
+	awaitTaints(l, m, otherTaint)
+}
+
+func TestTaintThatMayNotBeRemovedHarmsNothingElse(t *testing.T) {
+	l := scenario.NewLive(t)
+	nodes := []harness.Machine{joinTainted(l, 0), joinTainted(l, 1)}
+	process := spawnRestricted(l)
+	l.Routed(nodes...)
+	l.Event(plan.NodeUpdateFailed, "forbidden")
+	l.Routed(l.Join("late", ec2sim.SubnetA, "100.96.9.0/24"))
+	require.Len(t, l.Events(plan.NodeUpdateFailed), 1)
+	require.NotContains(t, process.Log(), "get token failed")
+
+	// The manager's own account will do too.
+	allow(l, "patch", "/nodes")
+	awaitTaints(l, nodes[0], otherTaint)
+	awaitTaints(l, nodes[1], otherTaint)
+}
+
+func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
+	l := scenario.NewLive(t)
+	connection := newRelay(l)
+	l.Spawn(harness.CCM, l.Args("--controllers=route", connection.flag, l.CloudConfig("[Routes]\nHoldNodes = false\n")))
+	l.Routed(l.Populate(1)...)
+
+	// The watch still delivers, but the patch that reports the Node as ready is held on its way.
+	thaw := connection.requests.freeze()
+	defer thaw()
+	old := l.Join("reused", ec2sim.SubnetA, "100.96.8.0/24")
+	l.InTables(time.Minute, old)
+	l.Within(time.Minute, func() error {
+		if connection.requests.waiting.Load() == 0 {
+			return errors.New("no request is on its way")
+		}
+		return nil
+	})
+	l.Deny(ec2sim.Action("CreateRoute"))
+	l.Delete(old)
+	replacement := l.Join("reused", ec2sim.SubnetB, "100.96.9.0/24")
+	thaw()
+
+	l.Within(time.Minute, func() error {
+		for _, condition := range nodeOf(l, replacement).Status.Conditions {
+			if condition.Type == "PodRoutesReady" && condition.Reason == "Joining" {
+				return nil
+			}
+		}
+		return errors.New("the new Node is not marked as joining")
+	})
+	require.Empty(t, l.Network(replacement))
+}
+
+func TestIdleClusterLogsNothing(t *testing.T) {
+	l := scenario.NewLive(t)
+	nodes := l.Populate(3)
+	process := l.Spawn(harness.CCM, l.Args("--v=2", "--leader-elect"))
+	l.Routed(nodes...)
+	// The start has been logged once a whole pass adds nothing.
+	log := ""
+	l.Within(time.Minute, func() error {
+		log = process.Log()
+		time.Sleep(2 * l.Pass)
+		if process.Log() != log {
+			return errors.New("it goes on logging")
+		}
+		return nil
+	})
+	l.Quiet()
+	require.Empty(t, strings.TrimPrefix(process.Log(), log))
+}
