@@ -8,6 +8,8 @@ package vpc
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"time"
 
@@ -74,6 +76,7 @@ func call[In, Out any](ctx context.Context, c *Client, action Action, send func(
 		start := time.Now()
 		out, err = send(ctx, in, func(o *ec2.Options) {
 			o.Retryer = aws.NopRetryer{}
+			o.HTTPClient = plainBodies{o.HTTPClient}
 			skew = c.signing.configure(o)
 			if action.writes() {
 				o.APIOptions = append(o.APIOptions, checkReceipt(action))
@@ -89,6 +92,19 @@ func call[In, Out any](ctx context.Context, c *Client, action Action, send func(
 		out, _, err = attempt()
 	}
 	return out, err
+}
+
+// plainBodies hides the WriteTo method of a request's body. The SDK closes the body
+// as soon as the answer begins, and its WriteTo then fails with io.EOF. If net/http
+// has not yet checked that the body is at its end, it takes that for a broken request
+// and closes the connection under the answer. The SDK's retries usually hide this.
+type plainBodies struct{ ec2.HTTPClient }
+
+func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
+	if request.Body != nil && request.Body != http.NoBody {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.HTTPClient.Do(request)
 }
 
 func (a Action) writes() bool {

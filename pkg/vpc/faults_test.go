@@ -260,3 +260,20 @@ func TestInstancesThatAnAnswerHasAreBelieved(t *testing.T) {
 	require.Equal(t, []string{"i-1"}, read)
 	require.ElementsMatch(t, []string{"i-2", "i-3"}, failed)
 }
+
+// net/http may look for the end of a request's body after the answer has begun.
+func TestRequestBodyEndsCleanlyAfterTheAnswer(t *testing.T) {
+	sim, _ := setUp()
+	var body io.Reader
+	client := with(sim, func(o *ec2.Options) {
+		next := o.HTTPClient
+		o.HTTPClient = doer(func(r *http.Request) (*http.Response, error) {
+			body = r.Body
+			return next.Do(r)
+		})
+	})
+	_, err := client.Tables(t.Context())
+	require.NoError(t, err)
+	_, err = io.Copy(io.Discard, body)
+	require.NoError(t, err)
+}
