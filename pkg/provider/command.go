@@ -70,6 +70,8 @@ type startup struct {
 	config *config.Config
 	// cidrs is nil when routes are off.
 	cidrs []netip.Prefix
+	// routesOnly is true if no other controller is on.
+	routesOnly bool
 	// rateFlagSet is true if the operator has chosen the rate of requests to the API server.
 	rateFlagSet bool
 
@@ -104,8 +106,8 @@ func (s *startup) check(cmd *cobra.Command) (err error) {
 			return fmt.Errorf("--route-reconciliation-period is %s, and must be positive", shared.RouteReconciliationPeriod.Duration)
 		}
 	}
-	if slices.Equal(enabled, []string{names.NodeRouteController}) && s.opts.Generic.LeaderElection.LeaderElect &&
-		!cmd.Flags().Changed("leader-elect-resource-name") {
+	s.routesOnly = slices.Equal(enabled, []string{names.NodeRouteController})
+	if s.routesOnly && s.opts.Generic.LeaderElection.LeaderElect && !cmd.Flags().Changed("leader-elect-resource-name") {
 		klog.InfoS("Only routes are on, but the lease is the usual one. Beside another cloud-controller-manager, set --leader-elect-resource-name")
 	}
 
@@ -151,7 +153,7 @@ func (s *startup) buildCloud(cfg *appconfig.CompletedConfig) (*cloud, error) {
 	if err := s.leases.observe(cfg.Kubeconfig, cfg.ComponentConfig.Generic.LeaderElection.RenewDeadline.Duration); err != nil {
 		return nil, err
 	}
-	c, err := newCloud(s.config)
+	c, err := newCloud(s.config, s.routesOnly)
 	if err != nil || s.cidrs == nil {
 		return c, err
 	}

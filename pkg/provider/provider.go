@@ -30,18 +30,28 @@ func init() {
 // cloud is upstream's provider in all but Routes.
 type cloud struct {
 	*upstream.Cloud
-	config *config.Config
+	config     *config.Config
+	routesOnly bool
 	// options is filled in by connect, and routes by the route controller's start.
 	options routes.Options
 	routes  *routes.Controller
 }
 
-func newCloud(cfg *config.Config) (*cloud, error) {
+func newCloud(cfg *config.Config, routesOnly bool) (*cloud, error) {
 	inner, err := cloudprovider.GetCloudProvider(upstream.ProviderName, strings.NewReader(cfg.Text))
 	if err != nil {
 		return nil, err
 	}
-	return &cloud{Cloud: inner.(*upstream.Cloud), config: cfg}, nil
+	return &cloud{Cloud: inner.(*upstream.Cloud), config: cfg, routesOnly: routesOnly}, nil
+}
+
+// Initialize gives upstream's provider its Kubernetes client, unless none of its
+// controllers runs. A manager that runs only routes may not be allowed that client's
+// token, and every new leader would spend seconds on asking for it.
+func (c *cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
+	if !c.routesOnly {
+		c.Cloud.Initialize(clients, stop)
+	}
 }
 
 // Routes has routes to offer once the route controller has started, which is
