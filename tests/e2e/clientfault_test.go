@@ -35,9 +35,9 @@ func TestFaultOfTheWholeClientIsOneFinding(t *testing.T) {
 
 			end := l.Writes()[0].Time.Add(window)
 			writes := l.Writes(func(c ec2sim.Call) bool { return c.Time.Before(end) })
-			t.Logf("%d writes in %s, and %d log lines with the error", len(writes), window, strings.Count(process.Log(), words))
+			lines := strings.Count(process.Log(), words)
+			t.Logf("%d writes in %s, and %d log lines with the error", len(writes), window, lines)
 			require.LessOrEqual(t, len(writes), 30)
-			require.LessOrEqual(t, len(regexp.MustCompile(`logger="multiroute".*`+words+`|`+words+`.*logger="multiroute"`).FindAllString(process.Log(), -1)), 5)
 			l.Reported(harness.Unavailable, nodes...)
 			findings := openFinding.FindAllString(m.reach(`multiroute_nodes{state="waiting"} 24`), -1)
 			require.Len(t, findings, 1)

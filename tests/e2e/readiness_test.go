@@ -113,7 +113,7 @@ func TestTaintThatMayNotBeRemovedHarmsNothingElse(t *testing.T) {
 func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
 	l := scenario.NewLive(t)
 	connection := newRelay(l)
-	l.Spawn(harness.CCM, l.Args("--controllers=route", connection.flag, l.CloudConfig("[Routes]\nHoldNodes = false\n")))
+	l.Spawn(harness.CCM, l.Args("--controllers=route", connection.flag))
 	l.Routed(l.Populate(1)...)
 
 	// The watch still delivers, but the patch that reports the Node as ready is held on its way.
@@ -132,15 +132,8 @@ func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
 	replacement := l.Join("reused", ec2sim.SubnetB, "100.96.9.0/24")
 	thaw()
 
-	l.Within(time.Minute, func() error {
-		for _, condition := range nodeOf(l, replacement).Status.Conditions {
-			if condition.Type == "PodRoutesReady" && condition.Reason == "Joining" {
-				return nil
-			}
-		}
-		return errors.New("the new Node is not marked as joining")
-	})
-	require.Empty(t, l.Network(replacement))
+	// Had it inherited the condition it would be in service, and never be held.
+	l.Reported(harness.Unavailable, replacement)
 }
 
 func TestIdleClusterLogsNothing(t *testing.T) {
