@@ -12,7 +12,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// The reads in this file explain routes. Keeping them takes none of these.
+// The reads in this file and in inspect_network.go explain routes. Keeping them takes none of these.
 
 // The actions of Subnets and SecurityGroups.
 const (
@@ -23,74 +23,51 @@ const (
 const itemsPerPage = 1000
 
 // Subnet is a subnet of the VPC.
+//
+// Deprecated: it served only the plugin, which now uses Network.
 type Subnet struct {
 	ID, Zone string
 	CIDRs    []netip.Prefix
 }
 
 // Subnets returns the VPC's subnets.
+//
+// Deprecated: it served only the plugin, which now uses Network.
 func (c *Client) Subnets(ctx context.Context, api ec2.DescribeSubnetsAPIClient) ([]Subnet, error) {
+	found, err := c.subnets(ctx, api)
 	var subnets []Subnet
-	err := paginate(func(token *string) (*string, error) {
-		out, err := call(ctx, c, DescribeSubnets, api.DescribeSubnets, &ec2.DescribeSubnetsInput{
-			Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token,
-		})
-		if err != nil {
-			return nil, err
-		}
-		for _, in := range out.Subnets {
-			subnet := Subnet{ID: aws.ToString(in.SubnetId), Zone: aws.ToString(in.AvailabilityZone)}
-			if in.CidrBlock != nil {
-				subnet.CIDRs = append(subnet.CIDRs, parsePrefix(in.CidrBlock))
-			}
-			for _, block := range in.Ipv6CidrBlockAssociationSet {
-				subnet.CIDRs = append(subnet.CIDRs, parsePrefix(block.Ipv6CidrBlock))
-			}
-			subnets = append(subnets, subnet)
-		}
-		return out.NextToken, nil
-	})
+	for _, subnet := range found {
+		subnets = append(subnets, Subnet{ID: subnet.ID, Zone: subnet.Zone, CIDRs: subnet.CIDRs})
+	}
 	return subnets, err
 }
 
 // SecurityGroup is where a group's inbound rules admit traffic from, on any port.
+//
+// Deprecated: without protocols and ports, it cannot tell whether traffic is admitted.
 type SecurityGroup struct {
 	CIDRs       []netip.Prefix
 	PrefixLists []string
 }
 
 // SecurityGroups returns the VPC's security groups by ID.
+//
+// Deprecated: without protocols and ports, it cannot tell whether traffic is admitted.
 func (c *Client) SecurityGroups(ctx context.Context, api ec2.DescribeSecurityGroupsAPIClient) (map[string]SecurityGroup, error) {
-	groups := map[string]SecurityGroup{}
-	err := paginate(func(token *string) (*string, error) {
-		out, err := call(ctx, c, DescribeSecurityGroups, api.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{
-			Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token,
-		})
-		if err != nil {
-			return nil, err
+	found, err := c.groups(ctx, api)
+	groups := make(map[string]SecurityGroup, len(found))
+	for id, in := range found {
+		var group SecurityGroup
+		for _, rule := range in.Inbound {
+			if rule.CIDR.IsValid() {
+				group.CIDRs = append(group.CIDRs, rule.CIDR)
+			} else if rule.PrefixList != "" {
+				group.PrefixLists = append(group.PrefixLists, rule.PrefixList)
+			}
 		}
-		for _, in := range out.SecurityGroups {
-			groups[aws.ToString(in.GroupId)] = convertRules(in.IpPermissions)
-		}
-		return out.NextToken, nil
-	})
-	return groups, err
-}
-
-func convertRules(rules []types.IpPermission) SecurityGroup {
-	var group SecurityGroup
-	for _, rule := range rules {
-		for _, source := range rule.IpRanges {
-			group.CIDRs = append(group.CIDRs, parsePrefix(source.CidrIp))
-		}
-		for _, source := range rule.Ipv6Ranges {
-			group.CIDRs = append(group.CIDRs, parsePrefix(source.CidrIpv6))
-		}
-		for _, source := range rule.PrefixListIds {
-			group.PrefixLists = append(group.PrefixLists, aws.ToString(source.PrefixListId))
-		}
+		groups[id] = group
 	}
-	return group
+	return groups, err
 }
 
 // FindVPCs returns the region's VPCs that have a matching route table.

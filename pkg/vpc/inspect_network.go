@@ -1,0 +1,255 @@
+package vpc
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+const (
+	describeNetworkACLs  Action = "DescribeNetworkAcls"
+	describeAttachments  Action = "DescribeTransitGatewayVpcAttachments"
+	getPrefixListEntries Action = "GetManagedPrefixListEntries"
+
+	// entriesPerPage is the most that GetManagedPrefixListEntries allows.
+	entriesPerPage = 100
+)
+
+// Network reads what decides, beside the route tables, whether a packet crosses
+// the VPC. Of the prefix lists it reads those that the tables, or the security
+// groups of the instances, name. A part that cannot be read is left out, and
+// the result says why.
+//
+// It serves the plugin. The result's type is internal, and may change.
+func (c *Client) Network(ctx context.Context, api *ec2.Client, tables []plan.Table, instances map[string]plan.Instance) network.VPC {
+	v := network.VPC{PrefixLists: map[string][]netip.Prefix{}}
+	v.Subnets, v.SubnetsErr = c.subnets(ctx, api)
+	v.Groups, v.GroupsErr = c.groups(ctx, api)
+	v.ACLs, v.ACLsErr = c.acls(ctx, api)
+	v.Attachments, v.AttachmentsErr = c.attachments(ctx, api)
+	for _, id := range prefixListsInUse(tables, instances, v.Groups) {
+		entries, err := c.prefixList(ctx, api, id)
+		if err != nil {
+			v.PrefixListsErr = err
+			continue
+		}
+		v.PrefixLists[id] = entries
+	}
+	return v
+}
+
+// collect returns the items of all pages, or none and an error.
+func collect[T any](page func(token *string) ([]T, *string, error)) ([]T, error) {
+	var all []T
+	err := paginate(func(token *string) (*string, error) {
+		items, next, err := page(token)
+		all = append(all, items...)
+		return next, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+func (c *Client) subnets(ctx context.Context, api ec2.DescribeSubnetsAPIClient) ([]network.Subnet, error) {
+	found, err := collect(func(token *string) ([]types.Subnet, *string, error) {
+		out, err := call(ctx, c, DescribeSubnets, api.DescribeSubnets, &ec2.DescribeSubnetsInput{
+			Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.Subnets, out.NextToken, nil
+	})
+	var subnets []network.Subnet
+	for _, in := range found {
+		subnet := network.Subnet{ID: aws.ToString(in.SubnetId), Zone: aws.ToString(in.AvailabilityZone), Tags: tagMap(in.Tags)}
+		if in.CidrBlock != nil {
+			subnet.CIDRs = append(subnet.CIDRs, parsePrefix(in.CidrBlock))
+		}
+		for _, block := range in.Ipv6CidrBlockAssociationSet {
+			subnet.CIDRs = append(subnet.CIDRs, parsePrefix(block.Ipv6CidrBlock))
+		}
+		subnets = append(subnets, subnet)
+	}
+	return subnets, err
+}
+
+func (c *Client) groups(ctx context.Context, api ec2.DescribeSecurityGroupsAPIClient) (map[string]network.Group, error) {
+	found, err := collect(func(token *string) ([]types.SecurityGroup, *string, error) {
+		out, err := call(ctx, c, DescribeSecurityGroups, api.DescribeSecurityGroups, &ec2.DescribeSecurityGroupsInput{
+			Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.SecurityGroups, out.NextToken, nil
+	})
+	groups := make(map[string]network.Group, len(found))
+	for _, in := range found {
+		groups[aws.ToString(in.GroupId)] = network.Group{Inbound: groupRules(in.IpPermissions), Outbound: groupRules(in.IpPermissionsEgress)}
+	}
+	return groups, err
+}
+
+func (c *Client) acls(ctx context.Context, api ec2.DescribeNetworkAclsAPIClient) ([]network.ACL, error) {
+	found, err := collect(func(token *string) ([]types.NetworkAcl, *string, error) {
+		out, err := call(ctx, c, describeNetworkACLs, api.DescribeNetworkAcls, &ec2.DescribeNetworkAclsInput{
+			Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.NetworkAcls, out.NextToken, nil
+	})
+	var acls []network.ACL
+	for _, in := range found {
+		acls = append(acls, convertACL(in))
+	}
+	return acls, err
+}
+
+// attachments returns the transit gateway attachments that carry traffic.
+func (c *Client) attachments(ctx context.Context, api ec2.DescribeTransitGatewayVpcAttachmentsAPIClient) ([]network.Attachment, error) {
+	found, err := collect(func(token *string) ([]types.TransitGatewayVpcAttachment, *string, error) {
+		out, err := call(ctx, c, describeAttachments, api.DescribeTransitGatewayVpcAttachments, &ec2.DescribeTransitGatewayVpcAttachmentsInput{
+			Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.TransitGatewayVpcAttachments, out.NextToken, nil
+	})
+	var attachments []network.Attachment
+	for _, in := range found {
+		if in.State == types.TransitGatewayAttachmentStateAvailable || in.State == types.TransitGatewayAttachmentStateModifying {
+			attachments = append(attachments, network.Attachment{Gateway: aws.ToString(in.TransitGatewayId), Subnets: slices.Sorted(slices.Values(in.SubnetIds))})
+		}
+	}
+	return attachments, err
+}
+
+func (c *Client) prefixList(ctx context.Context, api ec2.GetManagedPrefixListEntriesAPIClient, id string) ([]netip.Prefix, error) {
+	found, err := collect(func(token *string) ([]types.PrefixListEntry, *string, error) {
+		out, err := call(ctx, c, getPrefixListEntries, api.GetManagedPrefixListEntries, &ec2.GetManagedPrefixListEntriesInput{
+			PrefixListId: &id, MaxResults: aws.Int32(entriesPerPage), NextToken: token,
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.Entries, out.NextToken, nil
+	})
+	var entries []netip.Prefix
+	for _, entry := range found {
+		entries = append(entries, parsePrefix(entry.Cidr))
+	}
+	return entries, err
+}
+
+func prefixListsInUse(tables []plan.Table, instances map[string]plan.Instance, groups map[string]network.Group) []string {
+	var used, lists []string
+	for _, instance := range instances {
+		used = append(used, instance.SecurityGroups...)
+		for _, eni := range instance.Attached {
+			used = append(used, eni.SecurityGroups...)
+		}
+	}
+	slices.Sort(used)
+	for _, id := range slices.Compact(used) {
+		for _, rule := range slices.Concat(groups[id].Inbound, groups[id].Outbound) {
+			lists = append(lists, rule.PrefixList)
+		}
+	}
+	for _, table := range tables {
+		for _, route := range table.Routes {
+			lists = append(lists, route.PrefixList)
+		}
+	}
+	lists = slices.DeleteFunc(lists, func(id string) bool { return id == "" })
+	slices.Sort(lists)
+	return slices.Compact(lists)
+}
+
+// groupRules returns one rule for each peer of each permission.
+func groupRules(permissions []types.IpPermission) []network.GroupRule {
+	var rules []network.GroupRule
+	for _, in := range permissions {
+		traffic := convertTraffic(in.IpProtocol, in.FromPort, in.ToPort)
+		for _, peer := range in.IpRanges {
+			rules = append(rules, network.GroupRule{Traffic: traffic, CIDR: parsePrefix(peer.CidrIp)})
+		}
+		for _, peer := range in.Ipv6Ranges {
+			rules = append(rules, network.GroupRule{Traffic: traffic, CIDR: parsePrefix(peer.CidrIpv6)})
+		}
+		for _, peer := range in.PrefixListIds {
+			rules = append(rules, network.GroupRule{Traffic: traffic, PrefixList: aws.ToString(peer.PrefixListId)})
+		}
+		for _, peer := range in.UserIdGroupPairs {
+			rules = append(rules, network.GroupRule{Traffic: traffic, Group: aws.ToString(peer.GroupId)})
+		}
+	}
+	return rules
+}
+
+func convertACL(in types.NetworkAcl) network.ACL {
+	acl := network.ACL{ID: aws.ToString(in.NetworkAclId)}
+	for _, association := range in.Associations {
+		acl.Subnets = append(acl.Subnets, aws.ToString(association.SubnetId))
+	}
+	slices.SortFunc(in.Entries, func(a, b types.NetworkAclEntry) int {
+		return cmp.Compare(aws.ToInt32(a.RuleNumber), aws.ToInt32(b.RuleNumber))
+	})
+	for _, entry := range in.Entries {
+		var from, to *int32
+		if entry.PortRange != nil {
+			from, to = entry.PortRange.From, entry.PortRange.To
+		} else if entry.IcmpTypeCode != nil {
+			from, to = entry.IcmpTypeCode.Type, entry.IcmpTypeCode.Code
+		}
+		rule := network.ACLRule{
+			Traffic: convertTraffic(entry.Protocol, from, to), Number: int(aws.ToInt32(entry.RuleNumber)),
+			CIDR: parsePrefix(cmp.Or(entry.CidrBlock, entry.Ipv6CidrBlock)), Allow: entry.RuleAction == types.RuleActionAllow,
+		}
+		if aws.ToBool(entry.Egress) {
+			acl.Outbound = append(acl.Outbound, rule)
+		} else {
+			acl.Inbound = append(acl.Inbound, rule)
+		}
+	}
+	return acl
+}
+
+var protocolsByName = map[string]network.Protocol{"tcp": network.TCP, "udp": network.UDP, "icmp": network.ICMP, "icmpv6": network.ICMPv6}
+
+// convertTraffic reads a protocol's name or number, and the two numbers beside
+// it: the first and last port, or for ICMP the type and the code.
+func convertTraffic(name *string, from, to *int32) network.Traffic {
+	protocol, named := protocolsByName[aws.ToString(name)]
+	if !named {
+		number, _ := strconv.Atoi(aws.ToString(name)) // Anything else becomes 0, which is never asked about.
+		protocol = network.Protocol(number)
+	}
+	traffic := network.Traffic{Protocol: protocol, To: network.MaxPort}
+	isICMP := protocol == network.ICMP || protocol == network.ICMPv6
+	switch {
+	case from == nil || *from < 0:
+	case protocol == network.TCP || protocol == network.UDP:
+		traffic.From, traffic.To = int(*from), int(aws.ToInt32(to))
+	case isICMP && aws.ToInt32(to) > 0:
+		// Only pings are asked about, and their code is 0, so the rule matches no type.
+		traffic.From, traffic.To = 1, 0
+	case isICMP:
+		traffic.From, traffic.To = int(*from), int(*from)
+	}
+	return traffic
+}
