@@ -1,0 +1,247 @@
+package reach
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+)
+
+// Direction says which of a filter's two lists of rules applies.
+type Direction string
+
+// The directions.
+const (
+	Inbound  Direction = "inbound"
+	Outbound Direction = "outbound"
+)
+
+// Filter is what the security groups of an interface, or a network ACL, did with a packet.
+type Filter struct {
+	// OfGroups tells security groups from an ACL. Groups or ACL has the IDs, if they are known.
+	OfGroups  bool
+	Groups    []string
+	ACL       string
+	Direction Direction
+	// Peer is the endpoint that the rules were matched against: the packet's
+	// source if they are inbound, and its destination if they are outbound.
+	Peer Endpoint
+	// Reply is set if the packet is a reply, and Closed then has clients' ports.
+	Reply bool
+	// Closed are those of the packet's ports that the rules do not allow.
+	Closed Ports
+	// FirstDeny is the number of the first ACL rule that closes more than a few of them, or 0.
+	FirstDeny int
+	// Unread says why the outcome is NotChecked.
+	Unread error
+}
+
+func (p packet) filter(direction Direction) *Filter {
+	f := &Filter{Direction: direction, Peer: p.to, Reply: p.reply}
+	if direction == Inbound {
+		f.Peer = p.from
+	}
+	return f
+}
+
+// rule is an ACL's or a group's rule, reduced to the packet's protocol and peer.
+type rule struct {
+	name   string
+	cidr   netip.Prefix
+	ports  Ports
+	allow  bool
+	number int
+}
+
+// evaluate returns the asked ports that are closed for any address of the peer,
+// and the rules that decided a port. The first rule that matches decides. That
+// serves security groups too, all of whose rules allow.
+func evaluate(rules []rule, peer netip.Prefix, asked Ports) (closed Ports, deciding []rule) {
+	rules = slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return len(r.ports) == 0 || !r.cidr.Overlaps(peer) })
+	undecided := asked
+	for _, r := range rules {
+		matched := undecided.intersect(r.ports)
+		if len(matched) == 0 {
+			continue
+		}
+		if !covers(r.cidr, peer) {
+			// The rule is about a part of the range, so each half is judged by itself.
+			lower, upper := halves(peer)
+			closed, deciding = evaluate(rules, lower, asked)
+			closedToo, decidingToo := evaluate(rules, upper, asked)
+			return closed.Union(closedToo), append(deciding, decidingToo...)
+		}
+		undecided, deciding = undecided.Without(matched), append(deciding, r)
+		if !r.allow {
+			closed = closed.Union(matched)
+		}
+	}
+	return closed.Union(undecided), deciding
+}
+
+func halves(prefix netip.Prefix) (lower, upper netip.Prefix) {
+	bytes := prefix.Addr().AsSlice()
+	bytes[prefix.Bits()/8] |= 0x80 >> (prefix.Bits() % 8)
+	address, _ := netip.AddrFromSlice(bytes)
+	return netip.PrefixFrom(prefix.Addr(), prefix.Bits()+1), netip.PrefixFrom(address, prefix.Bits()+1)
+}
+
+// crossACL is the hop out of or into a subnet.
+func (n *Network) crossACL(p packet, subnet string, direction Direction) Hop {
+	f := p.filter(direction)
+	acl := n.acls[subnet]
+	if acl == nil {
+		f.Unread = cmp.Or(n.vpc.ACLsErr, fmt.Errorf("EC2 lists none for subnet %s", subnet))
+		return Hop{NotChecked, fmt.Sprintf("The network ACL of %s, %s, cannot be read.", subnet, direction), f}
+	}
+	listed := acl.Inbound
+	if direction == Outbound {
+		listed = acl.Outbound
+	}
+	var rules []rule
+	for _, r := range listed {
+		if r.Number <= network.LastACLRule && r.CIDR.Overlaps(f.Peer.Range) {
+			name := fmt.Sprintf("rule %d (%s)", r.Number, r.CIDR)
+			rules = append(rules, rule{name: name, cidr: r.CIDR, ports: portsOf(r.Traffic, p.protocol), allow: r.Allow, number: r.Number})
+		}
+	}
+	closed, deciding := evaluate(rules, f.Peer.Range, p.ports)
+	f.ACL, f.Closed = acl.ID, closed
+	for _, r := range deciding {
+		if !r.allow && r.ports.Len() > FewPorts && (f.FirstDeny == 0 || r.number < f.FirstDeny) {
+			f.FirstDeny = r.number
+		}
+	}
+	return p.filterHop(f, fmt.Sprintf("Network ACL %s of %s", acl.ID, subnet), deciding)
+}
+
+var errUnknownInterface = errors.New("the address is not that of a Node or of a named instance")
+
+// crossGroups is the hop through the security groups of the sender's or the receiver's interface.
+func (n *Network) crossGroups(p packet, direction Direction) Hop {
+	f, own := p.filter(direction), p.to
+	if direction == Outbound {
+		own = p.from
+	}
+	f.OfGroups = true
+	if own.Interface.ID == "" {
+		f.Unread = errUnknownInterface
+		return Hop{NotChecked, fmt.Sprintf("The security groups of %s are not known. Name its instance to have them checked.", own.Range.Addr()), f}
+	}
+	f.Groups = slices.Sorted(slices.Values(own.Interface.SecurityGroups))
+	subject := phrase.Named("Security group", f.Groups)
+
+	certain, probable, unread := n.groupRules(f, p.protocol)
+	certainlyClosed, _ := evaluate(certain, f.Peer.Range, p.ports)
+	closed, deciding := evaluate(slices.Concat(certain, probable), f.Peer.Range, p.ports)
+	f.Closed = closed
+	if unread != nil && len(closed) > 0 {
+		f.Unread = unread
+		return Hop{NotChecked, fmt.Sprintf("%s, %s: some rules cannot be examined.", subject, direction), f}
+	}
+	h := p.filterHop(f, subject, deciding)
+	if h.Outcome == OK && certainlyClosed.Len() > closed.Len() {
+		h.Outcome = Probably
+	}
+	return h
+}
+
+// groupRules returns the rules of a filter's groups that may match its peer: for
+// certain, or probably. The error says why there may be more.
+func (n *Network) groupRules(f *Filter, protocol network.Protocol) (certain, probable []rule, unread error) {
+	if len(f.Groups) == 0 {
+		return nil, nil, errors.New("EC2 lists no security group for the interface")
+	}
+	peer := f.Peer
+	for _, id := range f.Groups {
+		group, visible := n.vpc.Groups[id]
+		if !visible {
+			unread = cmp.Or(n.vpc.GroupsErr, fmt.Errorf("security group %s cannot be seen", id))
+		}
+		listed := group.Inbound
+		if f.Direction == Outbound {
+			listed = group.Outbound
+		}
+		for _, r := range listed {
+			ports := portsOf(r.Traffic, protocol)
+			matching := func(what string, cidr netip.Prefix) rule {
+				return rule{name: fmt.Sprintf("%s's rule for %s", id, what), cidr: cidr, ports: ports, allow: true}
+			}
+			entries, listRead := n.vpc.PrefixLists[r.PrefixList]
+			member := slices.Contains(peer.Interface.SecurityGroups, r.Group)
+			switch {
+			case len(ports) == 0:
+			case r.CIDR.Overlaps(peer.Range):
+				certain = append(certain, matching(r.CIDR.String(), r.CIDR))
+			case r.PrefixList != "" && !listRead:
+				unread = cmp.Or(n.vpc.PrefixListsErr, fmt.Errorf("prefix list %s cannot be read", r.PrefixList))
+			case r.PrefixList != "":
+				for _, entry := range entries {
+					if entry.Overlaps(peer.Range) {
+						certain = append(certain, matching(r.PrefixList, entry))
+					}
+				}
+			case r.Group != "" && peer.Interface.ID == "" && peer.subnet() != "":
+				unread = errUnknownInterface
+			case member && !peer.Pod:
+				certain = append(certain, matching("members of "+r.Group, peer.Range))
+			case member && (f.Direction == Inbound || delegated(peer)):
+				// Nothing suggests that an outbound rule matches a routed pod by its Node's group.
+				probable = append(probable, matching("members of "+r.Group, peer.Range))
+			}
+		}
+	}
+	return certain, probable, unread
+}
+
+// filterHop says what a filter allows and denies, and by which rules.
+func (p packet) filterHop(f *Filter, subject string, deciding []rule) Hop {
+	var allowing, denying []string
+	for _, r := range deciding {
+		if r.allow && !slices.Contains(allowing, r.name) {
+			allowing = append(allowing, r.name)
+		} else if !r.allow && !slices.Contains(denying, r.name) {
+			denying = append(denying, r.name)
+		}
+	}
+	var parts []string
+	if open := p.ports.Without(f.Closed); len(open) > 0 {
+		parts = append(parts, fmt.Sprintf("%s allowed by %s", Describe(p.protocol, open), phrase.Some(allowing)))
+	}
+	switch {
+	case len(denying) > 0:
+		parts = append(parts, fmt.Sprintf("%s denied by %s", Describe(p.protocol, f.Closed), phrase.Some(denying)))
+	case len(f.Closed) > 0:
+		parts = append(parts, fmt.Sprintf("no rule allows %s for %s", Describe(p.protocol, f.Closed), Addresses(f.Peer.Range)))
+	}
+	h := Hop{OK, fmt.Sprintf("%s, %s: %s.", subject, f.Direction, strings.Join(parts, "; ")), f}
+	if p.deniedBy(f.Closed) {
+		h.Outcome = Fails
+	}
+	return h
+}
+
+// Describe names some ports of a protocol, as in "TCP 80, 443".
+func Describe(protocol network.Protocol, ports Ports) string {
+	name := map[network.Protocol]string{network.TCP: "TCP", network.UDP: "UDP"}[protocol]
+	switch {
+	case name == "":
+		return "ping"
+	case slices.Equal(ports, AllPorts):
+		return name
+	}
+	return name + " " + ports.String()
+}
+
+// Addresses writes a range of one address without its length.
+func Addresses(prefix netip.Prefix) string {
+	if prefix.IsSingleIP() {
+		return prefix.Addr().String()
+	}
+	return prefix.String()
+}

@@ -1,0 +1,152 @@
+package reach
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+// table is a route table that can be searched by destination.
+type table struct {
+	*plan.Table
+	// routes are sorted by destination, and have only the one that wins at each.
+	// A route to a prefix list stands here once for each of the list's entries.
+	routes []plan.Route
+	// lengths are the prefix lengths in use, longest first.
+	lengths []int
+	// unreadList is a prefix list that has a route, and whose entries are not known.
+	unreadList string
+}
+
+func newTable(in *plan.Table, prefixLists map[string][]netip.Prefix) *table {
+	t := &table{Table: in}
+	for _, route := range in.Routes {
+		entries, read := prefixLists[route.PrefixList]
+		switch {
+		case route.Destination.IsValid():
+			entries = []netip.Prefix{route.Destination}
+		case !read:
+			t.unreadList = route.PrefixList
+		}
+		for _, entry := range entries {
+			route.Destination = entry
+			t.routes, t.lengths = append(t.routes, route), append(t.lengths, entry.Bits())
+		}
+	}
+	slices.SortStableFunc(t.routes, func(a, b plan.Route) int {
+		return cmp.Or(byAddress(a, b.Destination), cmp.Compare(rank(a), rank(b)))
+	})
+	t.routes = slices.CompactFunc(t.routes, func(a, b plan.Route) bool { return a.Destination == b.Destination })
+	slices.Sort(t.lengths)
+	t.lengths = slices.Compact(t.lengths)
+	slices.Reverse(t.lengths)
+	return t
+}
+
+// byAddress puts a prefix just before those that it contains.
+func byAddress(route plan.Route, destination netip.Prefix) int {
+	return cmp.Or(route.Destination.Addr().Compare(destination.Addr()), cmp.Compare(route.Destination.Bits(), destination.Bits()))
+}
+
+// rank orders the routes to one destination as the VPC prefers them.
+func rank(route plan.Route) int {
+	switch {
+	case route.Origin == plan.Propagated:
+		return 2
+	case route.PrefixList != "":
+		return 1
+	}
+	return 0
+}
+
+// longestMatch returns the route that the VPC chooses among those that contain the whole destination.
+func (t *table) longestMatch(destination netip.Prefix) *plan.Route {
+	var propagated *plan.Route
+	for _, bits := range t.lengths {
+		if bits > destination.Bits() {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(t.routes, netip.PrefixFrom(destination.Addr(), bits).Masked(), byAddress)
+		switch {
+		case !found:
+		case t.routes[i].Origin == plan.Propagated:
+			// The local route beats a propagated one even if that is narrower, so the search goes on.
+			propagated = cmp.Or(propagated, &t.routes[i])
+		case t.routes[i].Origin == plan.Local:
+			return &t.routes[i]
+		default:
+			return cmp.Or(propagated, &t.routes[i])
+		}
+	}
+	return propagated
+}
+
+// routeTo returns the route that decides for an endpoint. Of a whole pod CIDR,
+// the part that a narrower route takes elsewhere is what matters.
+func (t *table) routeTo(to Endpoint) *plan.Route {
+	i, _ := slices.BinarySearchFunc(t.routes, to.Range, byAddress)
+	for ; i < len(t.routes) && covers(to.Range, t.routes[i].Destination); i++ {
+		if t.routes[i].Destination != to.Range && !leadsTo(&t.routes[i], to) {
+			return &t.routes[i]
+		}
+	}
+	return t.longestMatch(to.Range)
+}
+
+// leadsTo reports whether a route targets the interface that carries an endpoint.
+func leadsTo(route *plan.Route, to Endpoint) bool {
+	return to.Instance.ID != "" && (route.Interface == to.Interface.ID || route.Interface == "" && route.Instance == to.Instance.ID)
+}
+
+// crossTable is a subnet's choice of table, and the table's choice of route.
+func (n *Network) crossTable(subnet string, to Endpoint) Way {
+	t := n.tableOf(subnet)
+	if t == nil {
+		return Way{hop(NotFollowed, "The route table of subnet %s cannot be seen.", subnet)}
+	}
+	kind := "route table"
+	if n.tables[subnet] == nil {
+		kind = "the main route table"
+	}
+	return Way{hop(OK, "Subnet %s uses %s %s.", subnet, kind, t.ID), n.Route(subnet, to)}
+}
+
+// Route is the hop through the table of a subnet, on the way to an endpoint.
+func (n *Network) Route(subnet string, to Endpoint) Hop {
+	t := n.tableOf(subnet)
+	if t == nil {
+		return hop(NotFollowed, "The route table of subnet %s cannot be seen.", subnet)
+	}
+	route := t.routeTo(to)
+	needsPodRoute := to.Pod && !delegated(to)
+	if route == nil && t.unreadList != "" && !needsPodRoute {
+		return hop(NotFollowed, "Only prefix list %s in %s could match, and its entries cannot be read.", t.unreadList, t.ID)
+	} else if route == nil {
+		return hop(Fails, "%s has no route for it.", t.ID)
+	}
+
+	destination := route.Destination.String()
+	if route.PrefixList != "" {
+		destination += " of " + route.PrefixList
+	}
+	match := fmt.Sprintf("The longest match in %s is %s -> %s", t.ID, destination, route.Target())
+	_, attached := n.attachmentOf(route.Gateway)
+	switch {
+	case route.Blackhole:
+		return hop(Fails, "%s, a blackhole.", match)
+	case leadsTo(route, to), route.Gateway == "local" && !needsPodRoute && to.subnet() != "":
+		return hop(OK, "%s.", match)
+	case route.Gateway == "local" && !needsPodRoute:
+		return hop(Fails, "%s, but no subnet has that address.", match)
+	case needsPodRoute && to.Instance.ID == "":
+		return hop(Fails, "%s, and no Node has that pod address.", match)
+	case needsPodRoute:
+		return hop(Fails, "%s, not to %s of %s.", match, cmp.Or(to.Interface.ID, to.Instance.ID), to.owner())
+	case attached && to.subnet() == "" && n.zoneOf(subnet) != "":
+		return hop(OK, "%s.", match)
+	}
+	return hop(NotFollowed, "%s. The trace ends there.", match)
+}
