@@ -1,37 +1,33 @@
 package podroutes
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-const (
-	// rereadEvery bounds the age of the read on whose word a route is deleted.
-	rereadEvery = 5 * time.Second
-	// triesPerRoute counts the requests that fail with a server error or a timeout.
-	triesPerRoute = 5
-)
-
-type cleanupReport struct {
-	Settings settings      `json:"settings"`
-	Routes   []plan.Change `json:"routes"`
-	Deleted  int           `json:"deleted"`
+// cleanup is one run of the command.
+type cleanup struct {
+	*options
+	consent
+	stale   bool
+	session *discover.Session
+	tables  []string
 }
 
 func cleanupCommand(o *options) *cobra.Command {
-	var tables []string
-	var yes bool
+	c := &cleanup{options: o}
 	command := &cobra.Command{
 		Use:   "cleanup",
 		Short: "Remove the cluster's own pod routes",
@@ -39,172 +35,165 @@ func cleanupCommand(o *options) *cobra.Command {
 
 It lists the routes and asks first. Nobody else's route is touched. Pods that
 still depend on the routes lose their connections.`,
-		Example: `  # From a table that is no longer managed
+		Example: `  # Only the routes that no Node claims
+  kubectl podroutes cleanup --stale
+
+  # From a table that is no longer managed
   kubectl podroutes cleanup --table rtb-0a1b2c3d4e5f67890
 
   # Once the cluster is gone
   kubectl podroutes cleanup --cloud-config cloud.conf \
     --cluster-cidr 100.96.0.0/11`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := o.survey(cmd.Context(), true, tables)
-			if err != nil {
-				return err
-			}
-			return o.cleanup(cmd.Context(), s, tables, yes)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
-	command.Flags().StringSliceVar(&tables, "table", nil, "Clean this route table, managed or not, and no other. May be repeated")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "Do not ask")
+	command.Flags().StringSliceVar(&o.discover.Tables, "table", nil, "Clean this route table, managed or not, and no other. May be repeated")
+	command.Flags().BoolVar(&c.stale, "stale", false, "Remove only the routes that no Node claims, even if the controller would still wait")
+	c.addFlags(command)
 	return command
 }
 
-func (o *options) cleanup(ctx context.Context, s *survey, named []string, yes bool) error {
-	tables, err := s.tablesToClean(ctx, named)
+func (c *cleanup) run(ctx context.Context) (err error) {
+	c.discover.RoutesOnly = !c.stale
+	c.session, err = c.read(ctx)
 	if err != nil {
 		return err
 	}
-	r := &cleanupReport{Settings: s.settings}
-	if r.Routes, err = s.removals(ctx, tables); err != nil {
+	s := c.session
+	if len(s.Doubts) > 0 {
+		return errors.New("nothing is deleted, because " + s.Doubts[0])
+	}
+	if err := c.chooseTables(ctx); err != nil {
+		return err
+	}
+	routes, err := c.list(ctx)
+	if err != nil {
+		return err
+	}
+	if err := render.Print(c.listOutput(), "", render.Diff(s.Snapshot, routes)); err != nil {
 		return err
 	}
 
-	// With --output, standard output is for the report alone.
-	talk := o.Out
-	if o.output != "" {
-		talk = o.ErrOut
+	deleted, approved := 0, false
+	if len(routes) > 0 {
+		c.warnOfController(ctx, routes)
+		approved, err = c.given(c.options, fmt.Sprintf("Delete %s?", phrase.Count(len(routes), "route")))
 	}
-	p := newPage(talk)
-	writeDiff(p, r.Routes, nil)
-	if len(r.Routes) > 0 {
-		s.warnOfController(ctx, p, r.Routes)
-		if err := p.flush(talk); err != nil {
-			return err
-		}
-		if !yes {
-			yes, err = o.confirm(fmt.Sprintf("Delete %s?", count(len(r.Routes), "route")))
-		}
-		if yes {
-			err = s.deleteAll(ctx, tables, r.Routes, func(change plan.Change) {
-				r.Deleted++
-				fmt.Fprintf(o.ErrOut, "[%d/%d] Deleted %s from %s\n", r.Deleted, len(r.Routes), change.Destination, change.Table)
-			})
-		}
+	if approved {
+		err = deleteRoutes(ctx, s.EC2, routes, c.list, func(change plan.Change) {
+			deleted++
+			fmt.Fprintf(c.ErrOut, "[%d/%d] Deleted %s from %s\n", deleted, len(routes), change.Destination, change.Table)
+		})
 	}
-	return cmp.Or(o.print(r, func(p *page) {
-		p.line(plain, "Deleted %d of %s in %s.", r.Deleted, count(len(r.Routes), "pod route"), count(len(tables), "table"))
-	}), err)
+	return cmp.Or(c.print(render.Cleanup(s.Snapshot, routes, len(c.tables), deleted, c.dryRun)), err)
 }
 
-func (s *survey) tablesToClean(ctx context.Context, named []string) ([]string, error) {
-	for _, id := range named {
+func (c *cleanup) chooseTables(ctx context.Context) error {
+	s := c.session
+	c.tables = slices.Compact(slices.Sorted(slices.Values(c.discover.Tables)))
+	for _, id := range c.tables {
 		if !slices.ContainsFunc(s.Tables, func(t plan.Table) bool { return t.ID == id }) {
-			return nil, fmt.Errorf("there is no route table %s in %s", id, s.Cluster.VPC)
+			return fmt.Errorf("there is no route table %s in %s", id, s.Cluster.VPC)
 		}
 	}
-	if len(named) > 0 {
-		return named, nil
+	if len(c.tables) > 0 {
+		return nil
 	}
 
-	tables := s.managedIDs()
-	if s.Policy.FollowNodeSubnets && len(s.plan.Nodes) == 0 {
+	c.tables = s.ManagedIDs()
+	if s.Policy.FollowNodeSubnets && len(s.Plan.Nodes) == 0 {
 		// With no Nodes to follow, a route to one of the cluster's instances marks a
 		// table as followed. A blackhole does not: it could be a neighbour's.
 		var others []string
 		for _, table := range s.Tables {
-			if !slices.Contains(tables, table.ID) && !slices.Contains(s.Policy.ExcludeTableIDs, table.ID) {
+			if !slices.Contains(c.tables, table.ID) && !slices.Contains(s.Policy.ExcludeTableIDs, table.ID) {
 				others = append(others, table.ID)
 			}
 		}
-		changes, err := s.removals(ctx, others)
+		changes, err := c.ownRoutes(ctx, others)
 		if err != nil {
-			return nil, err
-		}
-		for _, change := range changes {
-			if slices.Contains(s.Instances[change.From].Clusters, s.Cluster.ID) && !slices.Contains(tables, change.Table) {
-				tables = append(tables, change.Table)
-			}
-		}
-	}
-	if len(tables) == 0 {
-		return nil, fmt.Errorf("no route table in %s is managed; name the tables with --table", s.Cluster.VPC)
-	}
-	return tables, nil
-}
-
-// removals returns our routes in the tables. It does not guess at any.
-func (s *survey) removals(ctx context.Context, tables []string) ([]plan.Change, error) {
-	_, unread := plan.Removals(s.Input, tables)
-	if s.readInstances(ctx, unread); s.instancesErr != nil {
-		return nil, fmt.Errorf("cannot tell whose some routes are: %w", s.instancesErr)
-	}
-	changes, _ := plan.Removals(s.Input, tables)
-	return orEmpty(changes), nil
-}
-
-func (s *survey) warnOfController(ctx context.Context, p *page, changes []plan.Change) {
-	managed := s.managedIDs()
-	if !slices.ContainsFunc(changes, func(c plan.Change) bool { return slices.Contains(managed, c.Table) }) {
-		return
-	}
-	switch running, evidence, err := s.controller(ctx); {
-	case err != nil:
-		p.item(yellow, "Warning: ", fmt.Sprintf("A running controller would put these routes back, and it is not known whether there is one: %v.", err))
-	case running:
-		p.item(yellow, "Warning: ", "A controller is running ("+evidence+"), and will put the Nodes' routes back. Uninstall it, or exclude the table, first.")
-	}
-}
-
-func (o *options) confirm(question string) (bool, error) {
-	fmt.Fprint(o.ErrOut, question+" [y/N] ")
-	answer, err := bufio.NewReader(o.In).ReadString('\n')
-	if err != nil && answer == "" {
-		fmt.Fprintln(o.ErrOut)
-		return false, errors.New("there was no answer; pass --yes to delete without asking")
-	}
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))), nil
-}
-
-// deleteAll deletes the approved routes that a recent read still shows as they
-// were listed. A table that refuses is given up, and the others go on.
-func (s *survey) deleteAll(ctx context.Context, tables []string, approved []plan.Change, deleted func(plan.Change)) error {
-	tries := make(map[plan.Change]int, len(approved))
-	for _, change := range approved {
-		tries[change] = triesPerRoute
-	}
-	var pacer vpc.Pacer
-	var failure error
-	for {
-		if err := s.readTables(ctx); err != nil {
 			return err
 		}
-		read := time.Now()
-		current, _ := plan.Removals(s.Input, tables)
-		if current = slices.DeleteFunc(current, func(c plan.Change) bool { return tries[c] == 0 }); len(current) == 0 {
-			return failure
-		}
-		for _, change := range current {
-			time.Sleep(time.Until(pacer.Next()))
-			if time.Since(read) > rereadEvery {
-				break
-			}
-			sent := time.Now()
-			pacer.Sent(sent)
-			err := s.ec2.Write(ctx, vpc.DeleteRoute, change)
-			if err == nil {
-				tries[change] = 0
-				deleted(change)
-				continue
-			}
-			if vpc.Classify(err) == vpc.Throttled {
-				pacer.Throttled(sent, time.Now())
-				continue
-			}
-			if tries[change]--; tries[change] == 0 || vpc.Classify(err) != vpc.Uncertain {
-				failure = fmt.Errorf("cannot delete %s from %s: %w", change.Destination, change.Table, err)
-				tables = slices.DeleteFunc(slices.Clone(tables), func(id string) bool { return id == change.Table })
-				break
+		ours := func(id string) bool { return id == s.Cluster.ID || slices.Contains(s.Policy.ClusterAliases, id) }
+		for _, change := range changes {
+			if slices.ContainsFunc(s.Instances[change.From].Clusters, ours) && !slices.Contains(c.tables, change.Table) {
+				c.tables = append(c.tables, change.Table)
 			}
 		}
+	}
+	if len(c.tables) == 0 {
+		return fmt.Errorf("no route table in %s is managed; name the tables with --table", s.Cluster.VPC)
+	}
+	return nil
+}
+
+// list reads afresh which routes are to go.
+func (c *cleanup) list(ctx context.Context) ([]plan.Change, error) {
+	if c.stale {
+		return c.unclaimedRoutes(ctx)
+	}
+	if err := c.session.ReadTables(ctx); err != nil {
+		return nil, err
+	}
+	return c.ownRoutes(ctx, c.tables)
+}
+
+// ownRoutes returns the cluster's routes in some tables. It does not guess at any.
+func (c *cleanup) ownRoutes(ctx context.Context, tables []string) ([]plan.Change, error) {
+	_, unread := plan.Removals(c.session.Input, tables)
+	if err := c.session.ReadInstances(ctx, unread); err != nil {
+		return nil, fmt.Errorf("cannot tell whose some routes are: %w", err)
+	}
+	changes, _ := plan.Removals(c.session.Input, tables)
+	return changes, nil
+}
+
+// unclaimedRoutes refuses to answer unless it is sure of every Node's claims.
+func (c *cleanup) unclaimedRoutes(ctx context.Context) ([]plan.Change, error) {
+	s := c.session
+	s.Policy.TableIDs, s.Policy.TableTags, s.Policy.ExcludeTableIDs, s.Policy.FollowNodeSubnets = c.tables, nil, nil, false
+	if err := s.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	if s.RangesUnknown {
+		return nil, fmt.Errorf("cannot tell which routes are stale: the cluster does not have the objects that PodCIDRSource = %s reads", s.Ranges.Source)
+	}
+	if s.InstancesErr != nil {
+		return nil, fmt.Errorf("cannot tell which routes are stale: %w", s.InstancesErr)
+	}
+	routes := snapshot.Unclaimed(s.Plan)
+	for i := range routes {
+		routes[i].Reason = "no Node claims it"
+	}
+
+	// With the wrong PodCIDRSource, the routes that a Node's pods depend on look unclaimed.
+	toNode := func(route plan.Change) bool {
+		return slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return node.Instance == route.From })
+	}
+	if !slices.ContainsFunc(routes, toNode) {
+		return routes, nil
+	}
+	s.ReadPods(ctx)
+	if s.PodsErr != nil {
+		return nil, fmt.Errorf("some unclaimed routes lead to Nodes, and it cannot be told whether pods use them: %w", s.PodsErr)
+	}
+	if pod, found := diagnose.PodBehind(s.Snapshot, routes); found {
+		return nil, fmt.Errorf("nothing is deleted, because pod %s runs behind a route that no Node claims with PodCIDRSource = %s; "+
+			"set --cloud-config to a file with the right source, or delete the pod", pod, s.Ranges.Source)
+	}
+	return routes, nil
+}
+
+func (c *cleanup) warnOfController(ctx context.Context, routes []plan.Change) {
+	s := c.session
+	if c.stale || !slices.ContainsFunc(routes, func(route plan.Change) bool { return s.Managed(route.Table) != nil }) {
+		return
+	}
+	s.ReadLeases(ctx)
+	switch writers, _, err := diagnose.Writers(s.Controllers); {
+	case err != nil:
+		c.warn("A running controller would put these routes back, and it is not known whether there is one: %v.", err)
+	case len(writers) > 0:
+		c.warn("A controller is running (%s), and will put the Nodes' routes back. Uninstall it, or exclude the table, first.", writers[0])
 	}
 }

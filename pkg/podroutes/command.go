@@ -1,5 +1,6 @@
-// Package podroutes is the kubectl plugin: its commands and their output. It
-// judges routes with the controller's own planner.
+// Package podroutes is the kubectl plugin. Its commands are thin: the internal
+// package discover reads a snapshot, diagnose and reach judge it with the
+// controller's own planner, and render prints the result.
 package podroutes
 
 import (
@@ -17,7 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
 
 const (
@@ -28,13 +30,15 @@ const (
 // errBroken ends a command whose output has already said what is wrong.
 var errBroken = errors.New("pod traffic is broken")
 
-// options are the flags that every command has.
-type options struct {
-	genericiooptions.IOStreams
-	kube                                             *genericclioptions.ConfigFlags
-	cloudConfig, clusterCIDR, region, vpc, clusterID string
-	output                                           string
+func brokenIf(broken bool) error {
+	if broken {
+		return errBroken
+	}
+	return nil
 }
+
+// connector returns the cluster that kubectl's flags name.
+type connector func(context.Context, *genericclioptions.ConfigFlags) (*discover.Kube, error)
 
 // Main runs the plugin with a process's arguments, and returns its exit code.
 func Main(ctx context.Context, argv []string, streams genericiooptions.IOStreams) int {
@@ -44,16 +48,19 @@ func Main(ctx context.Context, argv []string, streams genericiooptions.IOStreams
 	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl_complete-") {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	root := newRoot(&options{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)})
-	root.SetArgs(args)
+	return run(ctx, args, streams, discover.Connect)
+}
 
+func run(ctx context.Context, args []string, streams genericiooptions.IOStreams, connect connector) int {
+	root := newRoot(newOptions(streams, connect))
+	root.SetArgs(args)
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return 0
 	case errors.Is(err, errBroken):
 		return exitBroken
 	default:
-		fmt.Fprintln(streams.ErrOut, "error:", printable(strings.Join(strings.Fields(err.Error()), " ")))
+		fmt.Fprintln(streams.ErrOut, render.Error(err))
 		return exitCannotRun
 	}
 }
@@ -67,7 +74,7 @@ func newRoot(o *options) *cobra.Command {
 
 Settings that no flag gives are taken from the cloud-controller-manager's
 workload and ConfigMap, and from the Nodes and their instances. AWS credentials
-come from the SDK's usual chain. Only cleanup changes anything.
+come from the SDK's usual chain. Only cleanup and release change anything.
 
 Exit code 0: fine, or warnings only. 1: pod traffic is, or will be, broken.
 2: the command could not run.`,
@@ -86,41 +93,19 @@ Exit code 0: fine, or warnings only. 1: pod traffic is, or will be, broken.
 	root.SetIn(o.In)
 	root.SetOut(o.Out)
 	root.SetErr(o.ErrOut)
+	root.SetHelpFunc(o.help)
+	root.PersistentFlags().AddFlagSet(o.ownFlags)
+	root.PersistentFlags().AddFlagSet(o.kubectlFlags)
 
-	flags := root.PersistentFlags()
-	o.kube.AddFlags(flags)
-	flags.StringVar(&o.cloudConfig, "cloud-config", "", "Path to a cloud config, in place of the controller's")
-	flags.StringVar(&o.clusterCIDR, "cluster-cidr", "", "The cluster's pod range, or one per family, separated by a comma")
-	flags.StringVar(&o.region, "region", "", "The AWS region")
-	flags.StringVar(&o.vpc, "vpc", "", "The ID of the cluster's VPC")
-	flags.StringVar(&o.clusterID, "cluster-id", "", "The ID in the cluster's tag, kubernetes.io/cluster/ID")
-
-	for _, command := range []*cobra.Command{statusCommand(o), doctorCommand(o), planCommand(o), traceCommand(o), cleanupCommand(o)} {
+	for _, command := range []*cobra.Command{statusCommand(o), doctorCommand(o), planCommand(o), traceCommand(o), cleanupCommand(o), releaseCommand(o)} {
 		command.Flags().StringVarP(&o.output, "output", "o", "", "Output format: json or yaml")
-		cobra.CheckErr(command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
+		completeWith(command, "output", "json", "yaml")
 		root.AddCommand(command)
 	}
 	root.AddCommand(graphCommand(o))
 	return root
 }
 
-// surveyed turns a function of a survey into a command's RunE.
-func (o *options) surveyed(run func(ctx context.Context, s *survey, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		s, err := o.survey(cmd.Context(), false, nil)
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), s, args)
-	}
+func completeWith(command *cobra.Command, flag string, values ...string) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
 }
-
-// verdict returns errBroken if there is an error among the findings.
-func verdict(findings []plan.Finding) error {
-	if slices.ContainsFunc(findings, isError) {
-		return errBroken
-	}
-	return nil
-}
-
-func isError(f plan.Finding) bool { return f.Severity == plan.Error }

@@ -1,29 +1,28 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-// plugin is a routed cluster with no controller.
+// plugin is a routed cluster with no controller. Most of the plugin's cases are in
+// pkg/podroutes; those here need the built binary, kubectl or a real API server.
 type plugin struct {
 	*scenario.Live
 	nodes []harness.Machine
-	world *ec2sim.World
 }
 
 func newPlugin(t *testing.T, nodes int) *plugin {
@@ -37,25 +36,14 @@ func newPlugin(t *testing.T, nodes int) *plugin {
 			}
 		}
 	})
-	p.world = p.Sim.World()
 	return p
-}
-
-// with runs a test on a changed VPC, and then puts the VPC and EC2's settings back.
-func (p *plugin) with(change func(*ec2sim.World), test func()) {
-	if change != nil {
-		p.Sim.Update(change)
-	}
-	test()
-	p.Sim.Update(func(w *ec2sim.World) { *w = *ec2sim.New(p.world).World() })
-	p.Sim.Configure(func(s *ec2sim.Settings) { *s = ec2sim.Settings{} })
 }
 
 func (p *plugin) run(args ...string) scenario.Output {
 	return p.Exec("", nil, harness.Plugin, append([]string{"--cluster-cidr", ec2sim.ClusterCIDR}, args...)...)
 }
 
-// expect checks a command's exit code, its width, and that it prints the phrases, however they are wrapped.
+// expect checks a command's exit code, and that it prints the phrases, however they are wrapped.
 func (p *plugin) expect(out scenario.Output, code int, phrases ...string) {
 	p.Helper()
 	text := out.Stdout + out.Stderr
@@ -67,10 +55,6 @@ func (p *plugin) expect(out scenario.Output, code int, phrases ...string) {
 	}
 	if code == 2 {
 		require.Regexp(p, `(^|\n)error: [^\n]+\n$`, out.Stderr)
-		return
-	}
-	for line := range strings.Lines(out.Stdout) {
-		require.LessOrEqual(p, utf8.RuneCountInString(line), 81, line)
 	}
 }
 
@@ -128,67 +112,71 @@ func TestPluginCannotRun(t *testing.T) {
 	p.expect(p.Exec("", []string{"KUBECONFIG=" + os.DevNull}, harness.Plugin, status...), 2, "no cluster is configured")
 	p.expect(p.Exec("", []string{"AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}, harness.Plugin, status...), 2, "no usable AWS credentials")
 	p.expect(p.Exec("", harness.AWSEnv(harness.Nowhere), harness.Plugin, status...), 2, "connection refused")
-	p.expect(p.run("status", "--vpc", "vpc-0000dead"), 2, "see no vpc-0000dead")
-	p.expect(p.run("status", "-o", "xml"), 2, "json or yaml")
-	p.expect(p.run("trace", "node-0"), 2, "accepts 2 arg")
-	p.expect(p.run("status", "--cloud-config", p.File("c", "[Routes]\nDryRn = on")), 2, "did you mean DryRun")
-	p.with(func(w *ec2sim.World) { w.Instance(p.nodes[0].Instance).Tags = nil }, func() {
-		p.expect(p.run("status"), 2, "set --cluster-id")
-		p.expect(p.run("status", "--cluster-id", "demo"), 0)
-	})
-	p.Deny(ec2sim.Action("DescribeRouteTables"))
-	p.expect(p.run("status"), 2, "ec2:DescribeRouteTables: UnauthorizedOperation")
+
+	// What it cannot run with, it can do without for a cluster that is gone.
+	config := p.CloudConfig("[Global]\nZone = eu-west-1a\nKubernetesClusterID = demo\n")
+	p.expect(p.run("cleanup", "--yes", "--kubeconfig", os.DevNull, config), 0, "Deleted 3 of 3")
 }
 
-func TestStatusAndPlan(t *testing.T) {
-	p := newPlugin(t, 4)
-	p.expect(p.run("plan"), 0, "0 changes due now")
-	p.expect(p.run("plan", "--cloud-config", p.File("c", "[Routes]\nTableID = "+ec2sim.PublicTable+"\nFollowNodeSubnets")), 1,
-		"rtb-0000000f # the table has no route to the Node + 100.96.0.0/24 -> "+p.nodes[0].Instance+" (node-0)", "4 changes due now")
+func TestPluginReadsPodsAndTheControllersWord(t *testing.T) {
+	p := newPlugin(t, 2)
+	p.startPod("web", "node-1", "100.96.1.200", v1.PodRunning)
+	p.startPod("done", "node-1", "100.97.56.9", v1.PodSucceeded)
+	p.expect(p.run("trace", "node/node-0", "pod/web", "--port", "80"), 0, "pod/web (100.96.1.200)", "Verdict: allowed")
+	p.expect(p.run("trace", "node/node-0", "pod/web", "-n", "kube-public"), 2, "cannot read pod kube-public/web")
+	p.expect(p.run("doctor"), 0, "NoController", "0 errors, 1 warning, 0 checks skipped")
+	p.startPod("stray", "node-1", "100.97.56.1", v1.PodRunning)
+	p.expect(p.run("doctor"), 1, "running pod default/stray (100.97.56.1")
 
-	p.Delete(p.nodes[3])
+	// A real controller is denied, and holds a tainted Node. Then it is gone.
+	p.Deny(ec2sim.Action("CreateRoute"))
+	ccm := p.Spawn(harness.CCM, p.Args("--controllers=route"))
+	p.Reported(harness.Routed, p.nodes...)
+	late := harness.Launch(p.Sim, "late", ec2sim.SubnetC, "100.96.9.0/24")
+	node := late.Node()
+	node.Spec.Taints = []v1.Taint{{Key: "readiness.k8s.io/pod-routes", Effect: v1.TaintEffectNoSchedule}}
+	_, err := p.Kube.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+	require.NoError(t, err)
+	p.Event(plan.RouteWriteDenied)
+	p.Reported(harness.Unavailable, late)
+	ccm.Kill()
+	p.expect(p.run("doctor"), 1, "the controller reported on", "UnauthorizedOperation", "late (held; has the startup taint")
+
+	p.expect(p.Exec("y\n", nil, harness.Plugin, "release"), 0, "Released 1 of 1")
+	node, err = p.Kube.CoreV1().Nodes().Get(t.Context(), "late", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Empty(t, harness.Network(node))
+	require.NotContains(t, fmt.Sprint(node.Spec.Taints), "pod-routes")
+}
+
+func (p *plugin) startPod(name, node, address string, phase v1.PodPhase) {
+	pods := p.Kube.CoreV1().Pods("default")
+	pod, err := pods.Create(p.Context(), &v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       v1.PodSpec{NodeName: node, Containers: []v1.Container{{Name: name, Image: "example.com/" + name}}},
+	}, metav1.CreateOptions{})
+	require.NoError(p, err)
+	pod.Status = v1.PodStatus{Phase: phase, PodIP: address, PodIPs: []v1.PodIP{{IP: address}}, QOSClass: pod.Status.QOSClass}
+	_, err = pods.UpdateStatus(p.Context(), pod, metav1.UpdateOptions{})
+	require.NoError(p, err)
+}
+
+func TestPluginPagesAndDrawsALargeCluster(t *testing.T) {
+	// The API server is asked for 500 Nodes at a time.
+	p := newPlugin(t, 510)
 	p.Sim.Update(func(w *ec2sim.World) {
 		w.Table(ec2sim.TableA).Tags["Name"] = "a\u009b31m\u202e\"\\N&amp;\n"
 		w.Table(ec2sim.TableA).Remove("100.96.0.0/24")
-		w.Table(ec2sim.TableB).Put("100.96.0.0/24", p.nodes[1].Interface)
-		w.Table(ec2sim.TableB).Put("100.96.1.0/24", "eni-dead")
-		w.Table(ec2sim.TableC).Put("100.96.1.0/24", "pcx-00000001")
 	})
-	p.expect(p.run("status"), 1, `a\u009b31m\u202e"\N&amp;\n`,
-		"node-0 100.96.0.0/24 missing wrong target ok", "node-1 100.96.1.0/24 ok blackhole conflict", "node-2 100.96.2.0/24 ok ok ok")
-	p.expect(p.run("plan"), 1, "- 100.96.1.0/24 -> eni-dead + 100.96.1.0/24 -> "+p.nodes[1].Instance, "RouteConflict", "3 changes due now, 3 removals held")
-	require.Contains(t, p.run("plan", "-o", "yaml").Stdout, "op: replace")
+	config := p.CloudConfig("[Routes]\nRouteQuota = 1000")
+	p.expect(p.run("status", config), 1, "509 pod CIDRs ok in every table")
 
-	var report struct {
-		Routes []struct{ States map[string]string }
-	}
-	require.NoError(t, json.Unmarshal([]byte(p.run("status", "-o", "json").Stdout), &report))
-	require.Equal(t, map[string]string{ec2sim.TableA: "missing", ec2sim.TableB: "wrong target", ec2sim.TableC: "ok"}, report.Routes[0].States)
-
-	graph := p.run("graph")
+	graph := p.run("graph", config)
 	require.Equal(t, 1, graph.Code)
 	svg := p.Exec(graph.Stdout, nil, p.Tool("dot"), "-Tsvg")
 	require.Empty(t, svg.Stderr)
-	for _, text := range []string{`a\u009b31m\u202e&quot;\N&amp;amp;\n`, "RouteMissing", "RouteConflict", "1 pod route missing", "nat&#45;0000000b", "eu&#45;west&#45;1c"} {
+	for _, text := range []string{`a\u009b31m\u202e&quot;\N&amp;amp;\n`, "RouteMissing", "1 pod route missing", "170 Nodes", "nat&#45;0000000b", "eu&#45;west&#45;1c"} {
 		require.Contains(t, svg.Stdout, ">"+text+"<")
 	}
 	require.Empty(t, p.Writes())
-}
-
-func TestStatusFitsALargeCluster(t *testing.T) {
-	p := newPlugin(t, 440)
-	p.Join("ip-10-0-100-200.eu-central-1.compute.internal", ec2sim.SubnetA, "100.127.255.0/24")
-	out := p.run("status")
-	p.expect(out, 1, "440 pod CIDRs ok in every table", "100.127.255.0/24 M M M", "M missing")
-	require.Less(t, strings.Count(out.Stdout, "\n"), 25)
-
-	p.Sim.Update(func(w *ec2sim.World) {
-		for i := range 8 {
-			w.Tables = append(w.Tables, &ec2sim.Table{ID: fmt.Sprintf("rtb-1%016x", i), VPC: ec2sim.VPCID, Tags: ec2sim.ClusterTags(ec2sim.ClusterID)})
-		}
-	})
-	out = p.run("status")
-	p.expect(out, 1, "and 437 more like these", "T11")
-	require.Less(t, strings.Count(out.Stdout, "\n"), 60)
-	require.Less(t, strings.Count(p.run("doctor").Stdout, "\n"), 200)
 }

@@ -1,10 +1,12 @@
-package podroutes
+package render
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
 )
 
 const (
@@ -16,31 +18,33 @@ const (
 	roomForCells = 20
 )
 
-var letters = map[string]string{stateOK: ".", stateMissing: "M", stateWrong: "W", stateBlackhole: "B", stateConflict: "C", stateUnknown: "?"}
+var letters = map[diagnose.State]string{
+	diagnose.OK: ".", diagnose.Missing: "M", diagnose.WrongTarget: "W", diagnose.Blackhole: "B", diagnose.Conflict: "C", diagnose.Unknown: "?",
+}
 
 func columnName(table int) string { return fmt.Sprint("T", table+1) }
 
 // matrixRow is a pod CIDR with its state in each table, or a note in place of folded ones.
 type matrixRow struct {
 	node, cidr, note string
-	cells            []string
+	cells            []diagnose.State
 }
 
 // writeMatrix shows the granted pod CIDRs against the tables. It falls back from
 // words to letters, and then to several blocks of columns, to fit the width.
-func writeMatrix(p *page, r *statusReport, all bool) {
-	rows, healthy := foldRows(r, all)
+func writeMatrix(p *page, r *statusReport) {
+	rows, healthy := foldRows(r)
 	nodeWidth, cidrWidth := len("NODE"), len("POD CIDR")
 	for _, row := range rows {
 		nodeWidth, cidrWidth = max(nodeWidth, len(row.node)), max(cidrWidth, len(row.cidr))
 	}
-	nodeWidth = min(nodeWidth, width-roomForCells-cidrWidth-2)
-	room := width - nodeWidth - cidrWidth - 2
+	nodeWidth = min(nodeWidth, Width-roomForCells-cidrWidth-2)
+	room := Width - nodeWidth - cidrWidth - 2
 
-	spell := func(state string) string { return state }
+	spell := func(state diagnose.State) string { return string(state) }
 	widths, total := columnWidths(rows, len(r.Tables), spell)
 	if total > room {
-		spell = func(state string) string { return letters[state] }
+		spell = func(state diagnose.State) string { return letters[state] }
 		widths, _ = columnWidths(rows, len(r.Tables), spell)
 	}
 
@@ -69,8 +73,8 @@ func writeMatrix(p *page, r *statusReport, all bool) {
 				continue
 			}
 			writeRow(row.node, row.cidr, func(column int) (colour, string) {
-				if row.cells[column] == stateOK {
-					return green, spell(stateOK)
+				if row.cells[column] == diagnose.OK {
+					return green, spell(diagnose.OK)
 				}
 				return red, spell(row.cells[column])
 			})
@@ -80,11 +84,11 @@ func writeMatrix(p *page, r *statusReport, all bool) {
 		p.line(plain, ". ok   M missing   W wrong target   B blackhole   C conflict   ? unknown")
 	}
 	if healthy > 0 {
-		p.line(green, "%s ok in every table (--all shows them).", count(healthy, "pod CIDR"))
+		p.line(green, "%s ok in every table (--all shows them).", phrase.Count(healthy, "pod CIDR"))
 	}
 }
 
-func columnWidths(rows []matrixRow, tables int, spell func(string) string) (widths []int, total int) {
+func columnWidths(rows []matrixRow, tables int, spell func(diagnose.State) string) (widths []int, total int) {
 	for column := range tables {
 		widest := len(columnName(column))
 		for _, row := range rows {
@@ -100,8 +104,8 @@ func columnWidths(rows []matrixRow, tables int, spell func(string) string) (widt
 
 // foldRows groups the rows by their cells, the healthy last. It returns the rows
 // to show, and the number of healthy ones that it has left out.
-func foldRows(r *statusReport, all bool) (rows []matrixRow, folded int) {
-	healthy := strings.Repeat(letters[stateOK], len(r.Tables))
+func foldRows(r *statusReport) (rows []matrixRow, folded int) {
+	healthy := strings.Repeat(letters[diagnose.OK], len(r.Tables))
 	var patterns []string
 	groups := map[string][]matrixRow{}
 	for _, route := range r.Routes {
@@ -123,7 +127,7 @@ func foldRows(r *statusReport, all bool) (rows []matrixRow, folded int) {
 
 	for _, pattern := range append(patterns, healthy) {
 		switch group := groups[pattern]; {
-		case all || len(group) <= foldAbove:
+		case r.all || len(group) <= foldAbove:
 			rows = append(rows, group...)
 		case pattern == healthy:
 			folded = len(group)

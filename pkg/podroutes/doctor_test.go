@@ -1,0 +1,173 @@
+package podroutes
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/multiroute-ccm/multiroute/tests/cni"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+// The judgements themselves are tested in package diagnose. These cases check
+// that what they rest on is read from EC2 and from the cluster.
+func TestDoctorReadsWhatItJudges(t *testing.T) {
+	world := func(change func(*ec2sim.World)) func(*rig) { return func(r *rig) { r.sim.Update(change) } }
+	for _, test := range []struct {
+		name, config string
+		change       func(*rig)
+		args         []string
+		want         []string
+		phrase       string
+	}{
+		{name: "a healthy cluster, in short pages", phrase: "Checked 3 Nodes in 3 tables: 0 errors, 0 warnings, 0 checks skipped.",
+			change: func(r *rig) { r.sim.Configure(func(s *ec2sim.Settings) { s.PageSize, s.EmptyPages = 1, true }) }},
+		{name: "a group that admits only SSH", want: []string{"error SecurityGroupClosed"}, phrase: "security group sg-00000001 do not allow inbound TCP 1-21, 23-65535 and UDP",
+			change: world(func(w *ec2sim.World) {
+				w.Group(ec2sim.NodeGroup).Ingress = []ec2sim.Rule{{Protocol: ec2sim.TCP, From: 22, To: 22, Peer: "0.0.0.0/0"}}
+			})},
+		{name: "a group with no outbound rule", want: []string{"error SecurityGroupClosed"}, phrase: "authorize-security-group-egress",
+			change: world(func(w *ec2sim.World) { w.Group(ec2sim.NodeGroup).Egress = nil })},
+		{name: "a group that admits a prefix list", change: world(func(w *ec2sim.World) {
+			w.PrefixLists = map[string][]string{"pl-00000001": {"10.0.0.0/16", ec2sim.ClusterCIDR}}
+			w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic("pl-00000001")
+		})},
+		{name: "an ACL whose lower number is listed last", want: []string{"error NetworkACLClosed"}, phrase: "--egress --rule-number 49 ",
+			change: world(func(w *ec2sim.World) {
+				w.ACL(ec2sim.DefaultACL).Egress = append(ec2sim.AllowAll(), ec2sim.ACLEntry{Number: 50, Protocol: ec2sim.AnyProtocol, CIDR: "100.64.0.0/10"})
+			})},
+		{name: "tables of another account", want: []string{"error NoRouteTable", "error RouteTableNotOwned", "warning SubnetNotCovered"}, phrase: "Account 444455556666 owns",
+			change: world(func(w *ec2sim.World) {
+				for _, table := range w.Tables {
+					table.Owner, table.Tags = "444455556666", nil
+				}
+			})},
+		{name: "a transit gateway's subnet", want: []string{"info SubnetWithoutPodRoutes"}, phrase: "subnet-0000000f (for transit gateway tgw-00000001)", change: world(attachGateway)},
+		{name: "a pod with an address of Cilium's", want: []string{"error PodAddressNotRouted"}, phrase: "under [Routes]: PodCIDRSource = cilium", change: func(r *rig) {
+			r.add(pod("default", "web", "node-1", "100.97.56.1"))
+			r.cni = cni.NewFake(cni.Cilium)
+			require.NoError(r, cni.Put(r.Context(), r.cni, cni.CiliumNode("node-1", r.node("node-1").UID, "100.97.56.0/24")))
+		}},
+		{name: "a pod on its Node's network", change: func(r *rig) {
+			host := pod("default", "agent", "node-1", "192.0.2.1")
+			host.Spec.HostNetwork = true
+			r.add(host)
+		}},
+		{name: "a Node of RKE2", want: []string{"error ProviderIDNotEC2", "warning RouteStale"}, phrase: `n3 (providerID "rke2://n3")`, change: func(r *rig) {
+			r.deleteNodes(r.nodes[2])
+			r.add(&v1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: "n3"}, Spec: v1.NodeSpec{ProviderID: "rke2://n3"},
+				Status: v1.NodeStatus{Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.96.7"}}},
+			})
+		}},
+		{name: "a denied controller", want: []string{"error RouteMissing", "error RouteWriteDenied", "warning NodeWaiting"},
+			phrase: `node-2 (held; has the startup taint; the controller says "rtb-0000000a (private-a) refuses")`, change: func(r *rig) {
+				r.sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableA).Remove("100.96.2.0/24") })
+				r.add(&v1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "e"}, Reason: "RouteWriteDenied", LastTimestamp: metav1.Now()})
+				r.changeNode("node-2", func(node *v1.Node) {
+					hold(node)
+					node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: "PodRoutesReady", Status: v1.ConditionFalse, Message: "rtb-0000000a refuses"})
+				})
+			}},
+		{name: "a second controller", want: []string{"warning SeveralControllers"}, phrase: `"other" holds lease kube-system/multiroute`,
+			change: func(r *rig) { r.add(lease("multiroute", "other")) }},
+		{name: "a lease that has run out", change: func(r *rig) {
+			old := lease("multiroute", "other")
+			old.Spec.RenewTime.Time = time.Now().Add(-2 * time.Hour)
+			r.add(old)
+		}},
+		{name: "a dry run", config: "[Routes]\nDryRun = true", want: []string{"warning NoController"}, phrase: "has DryRun = true"},
+		{name: "instances with an installer's ID", config: "[Global]\nKubernetesClusterID = demo\n[Routes]\nClusterAlias = c-abc", change: world(func(w *ec2sim.World) {
+			for _, instance := range w.Instances {
+				instance.Tags = ec2sim.ClusterTags("c-abc")
+			}
+		})},
+		{name: "several cluster CIDRs", args: []string{"--cluster-cidr=100.96.0.0/23,100.96.2.0/23,172.24.0.0/16"}},
+		{name: "permissions", args: []string{"--check-permissions"}, phrase: "tried as arn:aws:iam::111122223333:user/dummy"},
+		{name: "upstream's policy", args: []string{"--check-permissions"}, want: []string{"warning RouteWriteDenied"}, phrase: "It is optional",
+			change: func(r *rig) { r.deny(ec2sim.Action("ReplaceRoute")) }},
+		{name: "a table that may not be written", args: []string{"--check-permissions"}, want: []string{"error RouteWriteDenied"}, phrase: "ec2:CreateRoute on rtb-0000000b",
+			change: func(r *rig) {
+				r.deny(func(c ec2sim.Call) bool { return c.Table() == ec2sim.TableB && c.Action == "CreateRoute" })
+			}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			r := newInstalledRig(t, 3, test.config)
+			if test.change != nil {
+				test.change(r)
+			}
+			doctor := append([]string{"doctor"}, test.args...)
+			require.Equal(t, test.want, r.run(append(doctor, "-o", "json")...).findings())
+			codeFor := func(severities ...string) int {
+				if len(test.want) > 0 && slices.Contains(severities, strings.Fields(test.want[0])[0]) {
+					return exitBroken
+				}
+				return 0
+			}
+			r.run(doctor...).expect(codeFor("error"), test.phrase)
+			r.run(append(doctor, "--strict")...).expect(codeFor("error", "warning"))
+			require.Empty(t, r.writes())
+		})
+	}
+}
+
+// attachGateway joins a transit gateway by the public subnet, and leads 192.168.0.0/16 to it.
+func attachGateway(w *ec2sim.World) {
+	w.TransitAttachments = []ec2sim.TransitAttachment{
+		{ID: "tgw-attach-1", Gateway: "tgw-00000001", VPC: ec2sim.VPCID, State: "available", Subnets: []string{ec2sim.PublicSubnet}},
+		{ID: "tgw-attach-2", Gateway: "tgw-00000002", VPC: ec2sim.VPCID, State: "deleted", Subnets: []string{ec2sim.PublicSubnet}},
+	}
+	route(w, "192.168.0.0/16", "tgw-00000001")
+}
+
+func TestDoctorSkipsWhatItMayNotRead(t *testing.T) {
+	r := newInstalledRig(t, 3, "")
+	r.sim.Update(func(w *ec2sim.World) {
+		w.ACL(ec2sim.DefaultACL).Ingress = nil
+		w.PrefixLists = map[string][]string{"pl-00000001": {"192.0.2.0/24"}}
+		w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic("pl-00000001")
+	})
+	oldPolicy := ec2sim.Action("DescribeInstances", "DescribeRouteTables", "DescribeSecurityGroups", "DescribeSubnets")
+	r.deny(func(c ec2sim.Call) bool { return !oldPolicy(c) })
+	r.forbid("list", "pods", "events", "leases")
+
+	r.run("doctor").expect(0, "0 errors, 0 warnings, 6 checks skipped",
+		"SKIPPED network ACLs: ec2:DescribeNetworkAcls: UnauthorizedOperation", "SKIPPED security groups: ec2:GetManagedPrefixListEntries",
+		"SKIPPED the subnets of transit gateways", "SKIPPED the addresses of running pods", "SKIPPED the controller's events", "SKIPPED whether a controller is running")
+	r.run("doctor", "--strict").expect(1)
+	r.run("trace", "node-0", "node-1").expect(0, "not checked The network ACL", "Verdict: unknown")
+}
+
+func TestSuggestedCommandsCarryTheUsersFlags(t *testing.T) {
+	r := newInstalledRig(t, 4, "")
+	r.deleteNodes(r.nodes[3])
+	r.sim.Update(func(w *ec2sim.World) {
+		w.Instance(r.nodes[0].Instance).State = "terminated"
+		w.Instance(r.nodes[1].Instance).Primary().SourceDestCheck = true
+	})
+	flags := []string{"--cloud-config", os.DevNull, "--context", "my prod", "--token", "s3cret", "--as-group", "a", "--as-group", "b"}
+	const kubectl = " --as-group=a --as-group=b --context='my prod'"
+	r.run(append(flags, "status", "--all")...).expect(1, "kubectl podroutes doctor --cloud-config="+os.DevNull+kubectl)
+	out := r.run(append(flags, "doctor")...).expect(1,
+		"kubectl podroutes cleanup --stale --cloud-config="+os.DevNull+kubectl, "kubectl delete node node-0"+kubectl, "--no-source-dest-check --region=eu-west-1")
+	require.NotContains(t, out.both, "s3cret")
+}
+
+// BenchmarkDoctor runs the whole command, with the simulator's work and a fake API server's included.
+func BenchmarkDoctor(b *testing.B) {
+	r := newInstalledRig(b, 1000, "[Routes]\nRouteQuota = 2000")
+	for _, m := range r.nodes {
+		for _, host := range []string{"2", "3", "4", "5", "6", "7", "8", "9", "10", "11"} {
+			r.add(pod("default", m.Name+"-"+host, m.Name, strings.TrimSuffix(m.CIDRs[0], "0/24")+host))
+		}
+	}
+	for b.Loop() {
+		r.run("doctor", "--strict").expect(0, "Checked 1000 Nodes in 3 tables")
+	}
+}

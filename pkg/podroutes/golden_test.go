@@ -1,0 +1,129 @@
+package podroutes
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files, and the manual's samples of them")
+
+const manual = "../../docs/plugin.md"
+
+// equalsFile compares a text with a file, or with -update writes it there.
+func equalsFile(t *testing.T, path, text string) {
+	t.Helper()
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o644))
+	}
+	require.Equal(t, read(t, path), text, "if the change is intended, run: go test ./pkg/podroutes -update")
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestGolden(t *testing.T) {
+	healthy := func(*rig) {}
+	damaged := func(r *rig) {
+		r.sim.Update(func(w *ec2sim.World) {
+			w.Table(ec2sim.TableB).Remove("100.96.0.0/24")
+			w.Table(ec2sim.TableC).Put("100.96.1.0/24", "eni-0000dead")
+		})
+	}
+	closed := func(r *rig) {
+		r.sim.Update(func(w *ec2sim.World) {
+			w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic("10.0.0.0/16")
+			w.Table(ec2sim.TableB).Remove("100.96.0.0/24")
+		})
+	}
+	vpcOnlyACL := func(r *rig) {
+		r.sim.Update(func(w *ec2sim.World) {
+			w.ACL(ec2sim.DefaultACL).Ingress = []ec2sim.ACLEntry{{Number: 100, Allow: true, Protocol: ec2sim.AnyProtocol, CIDR: "10.0.0.0/16"}}
+			w.Subnet(ec2sim.PublicSubnet).Tags = ec2sim.Tags{"kubernetes.io/role/elb": "1"}
+			w.NATGateway(ec2sim.NATB).State = "deleted"
+		})
+	}
+	pods := func(r *rig) {
+		r.add(pod("default", "web", "node-0", "100.96.0.7"), pod("shop", "db", "node-1", "100.96.1.9"))
+	}
+	left := func(r *rig) { r.deleteNodes(r.nodes[2]) }
+	held := func(r *rig) { r.changeNode("node-2", hold) }
+
+	for _, test := range []struct {
+		file, command string
+		change        func(*rig)
+		code          int
+	}{
+		{"help.txt", "--help", healthy, 0},
+		{"trace-help.txt", "trace --help", healthy, 0},
+		{"status.txt", "status", damaged, 1},
+		{"status.json", "status -o json", damaged, 1},
+		{"plan.txt", "plan", damaged, 1},
+		{"plan.yaml", "plan -o yaml", damaged, 1},
+		{"doctor-clean.txt", "doctor --strict", healthy, 0},
+		{"doctor.txt", "doctor", closed, 1},
+		{"doctor.json", "doctor -o json", closed, 1},
+		{"doctor-acl.txt", "doctor", vpcOnlyACL, 1},
+		{"trace.txt", "trace pod/web shop/db --port 5432", pods, 0},
+		{"trace-denied.txt", "trace node-0 node-1", closed, 1},
+		{"trace.json", "trace node-0 node-1 -o json", damaged, 1},
+		{"graph.dot", "graph", func(r *rig) { damaged(r); vpcOnlyACL(r) }, 1},
+		{"cleanup.txt", "cleanup --stale --dry-run", left, 0},
+		{"cleanup.json", "cleanup --stale --yes -o json", left, 0},
+		{"release.txt", "release --yes", held, 0},
+		{"release.json", "release --yes -o json", held, 0},
+	} {
+		t.Run(test.file, func(t *testing.T) {
+			r := newInstalledRig(t, 3, "")
+			test.change(r)
+			out := r.run(strings.Fields(test.command)...)
+			require.Equal(t, test.code, out.code, out.both)
+			text := out.stdout
+			if strings.HasSuffix(test.file, ".txt") {
+				out.expect(test.code)
+				text = fmt.Sprintf("$ kubectl podroutes %s\n%s", test.command, text)
+			}
+			equalsFile(t, "testdata/"+test.file, text)
+		})
+	}
+	t.Run("settings.txt", func(t *testing.T) {
+		equalsFile(t, "testdata/settings.txt", strings.TrimSpace(newInstalledRig(t, 3, "").run("status").stderr)+"\n")
+	})
+}
+
+// sample matches a block of the manual that follows a comment which names its golden file.
+var sample = regexp.MustCompile("(?s)<!-- (pkg/podroutes/testdata/\\S+) -->\n```console\n.*?```")
+
+func TestManualShowsTheGoldenFiles(t *testing.T) {
+	text := sample.ReplaceAllStringFunc(read(t, manual), func(block string) string {
+		file := sample.FindStringSubmatch(block)[1]
+		return fmt.Sprintf("<!-- %s -->\n```console\n%s```", file, read(t, "../../"+file))
+	})
+	equalsFile(t, manual, text)
+	require.Len(t, sample.FindAllString(text, -1), strings.Count(text, "```console"), "every sample comes from a golden file")
+	for _, command := range []string{"status", "doctor", "plan", "trace", "cleanup", "release"} {
+		require.Contains(t, text, "\n$ kubectl podroutes "+command)
+	}
+}
+
+func TestEveryReasonHasASection(t *testing.T) {
+	var sections []plan.Reason
+	for _, heading := range regexp.MustCompile(`(?m)^### (\w+)$`).FindAllStringSubmatch(read(t, "../../docs/troubleshooting.md"), -1) {
+		sections = append(sections, plan.Reason(heading[1]))
+	}
+	require.ElementsMatch(t, slices.Concat(plan.Reasons(), diagnose.Reasons()), sections)
+}

@@ -1,0 +1,194 @@
+package diagnose
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+// eventLifetime is how long an event may speak of the present. The controller
+// repeats the event of a lasting finding every half hour.
+const eventLifetime = 35 * time.Minute
+
+// Writers returns the evidence for each controller that is writing routes. If
+// there is none, whyNone says so, or the error says why that cannot be told.
+func Writers(c snapshot.Controllers) (writers []string, whyNone string, err error) {
+	unexplained := maps.Clone(c.Leases)
+	var idle, routesOff []string
+	for _, w := range c.Workloads {
+		holder, held := unexplained[w.Lease]
+		switch {
+		case !w.Routes:
+			routesOff = append(routesOff, w.Name+" has routes off")
+			continue
+		case w.DryRun:
+			idle = append(idle, w.Name+" has DryRun = true")
+		case w.Lease == "" && w.ReadyPods == 0:
+			idle = append(idle, w.Name+" has no ready pod")
+		case w.Lease == "":
+			for pod := range w.ReadyPods {
+				writers = append(writers, fmt.Sprintf("pod %d of %s is ready, with no leader election", pod+1, w.Name))
+			}
+		case held:
+			writers = append(writers, fmt.Sprintf("%q holds lease %s for %s", holder, w.Lease, w.Name))
+		default:
+			idle, err = append(idle, fmt.Sprintf("no pod of %s holds lease %s", w.Name, w.Lease)), c.LeasesErr
+		}
+		delete(unexplained, w.Lease)
+	}
+	// A controller may run where its workload cannot be seen, but its lease has a telling name.
+	for _, lease := range slices.Sorted(maps.Keys(unexplained)) {
+		if strings.Contains(lease, "multiroute") || strings.Contains(lease, "aws-custom-route-controller") {
+			writers = append(writers, fmt.Sprintf("%q holds lease %s", unexplained[lease], lease))
+		}
+	}
+
+	_, defaultHeld := c.Leases[snapshot.DefaultLease]
+	switch {
+	case len(writers) > 0:
+		return writers, "", nil
+	case len(idle) > 0:
+		return nil, idle[0], err
+	case len(routesOff) > 0:
+		return nil, routesOff[0], cmp.Or(c.LeasesErr, c.WorkloadsErr)
+	case defaultHeld:
+		return nil, "", errors.New("lease " + snapshot.DefaultLease + " is held, but by a workload that cannot be seen, whose routes may be off")
+	}
+	return nil, "no cloud-controller-manager was found", cmp.Or(c.LeasesErr, c.WorkloadsErr)
+}
+
+func (d *Diagnosis) checkWriters(s *snapshot.Snapshot) {
+	writers, whyNone, err := Writers(s.Controllers)
+	switch {
+	case err != nil:
+		d.skip("whether a controller is running", err.Error())
+	case len(writers) == 0:
+		d.add(plan.Finding{
+			Reason: NoController, Severity: plan.Warning, Subject: s.Cluster.ID,
+			Message: "No controller seems to be keeping the routes: " + whyNone + ".",
+			Remedy:  "Run Multiroute with --configure-cloud-routes=true and DryRun = false. If it is installed, read its pods' logs.",
+		})
+	case len(writers) > 1:
+		d.add(plan.Finding{
+			Reason: SeveralControllers, Severity: plan.Warning, Subject: s.Cluster.ID,
+			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(writers), strings.Join(writers, "; ")),
+			Remedy:  "Leave one running. Give any other cloud-controller-manager --configure-cloud-routes=false, and keep leader election on.",
+		})
+	}
+}
+
+// quoteEvents reports what only the controller can know, such as how EC2 answers
+// its requests. No event says that a finding has ended, so the severity comes
+// from whether the controller is behind with its work now.
+func (d *Diagnosis) quoteEvents(s *snapshot.Snapshot) {
+	if s.EventsErr != nil {
+		d.skip("the controller's events", s.EventsErr.Error())
+		return
+	}
+	behind := WritesDue(s.Plan.Changes)
+	for _, kind := range []struct {
+		reason plan.Reason
+		// The severities for when writes are due, and for when none is.
+		behind, otherwise plan.Severity
+	}{
+		{plan.RouteWriteDenied, plan.Error, plan.Warning},
+		{plan.RouteWriteFailed, plan.Error, plan.Info},
+		{plan.RouteTableFull, plan.Error, plan.Warning},
+		{plan.ReadFailed, plan.Error, plan.Warning},
+		// Any large first install is throttled for a while.
+		{plan.Throttled, plan.Error, plan.Info},
+		{plan.RouteRepaired, plan.Warning, plan.Warning},
+		{plan.NodeUpdateFailed, plan.Warning, plan.Warning},
+		{plan.ConditionContested, plan.Warning, plan.Warning},
+	} {
+		events := slices.DeleteFunc(slices.Clone(s.Events), func(e snapshot.Event) bool {
+			return e.Reason != kind.reason || s.Now.Sub(e.Last) > eventLifetime
+		})
+		if len(events) == 0 {
+			continue
+		}
+		latest := slices.MaxFunc(events, func(a, b snapshot.Event) int { return a.Last.Compare(b.Last) })
+		finding := plan.Finding{
+			Reason: kind.reason, Severity: kind.behind, Subject: latest.Name,
+			Message: fmt.Sprintf("%s ago the controller reported on %s %s: %q", s.Now.Sub(latest.Last).Round(time.Second), latest.Kind, latest.Name, latest.Message),
+			Remedy:  "Follow the controller's advice. This lists all such events: `kubectl get events -A --field-selector reason=" + string(kind.reason) + "`",
+		}
+		if !behind && kind.otherwise != kind.behind {
+			finding.Severity = kind.otherwise
+			finding.Message += " No route is missing now, so it may be over."
+		}
+		d.add(finding)
+	}
+}
+
+// WritesDue reports whether any of the changes is one that pod traffic waits for.
+func WritesDue(changes []plan.Change) bool {
+	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Op != plan.Delete })
+}
+
+// quoteConditions reports the Nodes that the controller calls not ready, or that get no pods because of it.
+func (d *Diagnosis) quoteConditions(s *snapshot.Snapshot) {
+	finding := plan.Finding{Reason: NodeWaiting, Severity: plan.Warning, Subject: s.Cluster.ID}
+	var descriptions []string
+	for _, node := range s.Nodes {
+		details := s.Details[node.Name]
+		var states []string
+		if details.Held {
+			states = append(states, "held")
+		}
+		if details.Tainted {
+			states = append(states, "has the startup taint")
+		}
+		if details.NotReady != "" {
+			states = append(states, fmt.Sprintf("the controller says %q", details.NotReady))
+		}
+		if len(states) > 0 {
+			finding.Nodes = append(finding.Nodes, node.Name)
+			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", node.Name, strings.Join(states, "; ")))
+		}
+	}
+	if len(descriptions) > 0 {
+		finding.Message = "Still waiting for pod routes: " + phrase.Named("Node", descriptions) + "."
+		finding.Remedy = "A running controller releases a Node once it is ready. If none runs, and pods do not need the routes: `kubectl podroutes release`"
+		d.add(finding)
+	}
+}
+
+func (d *Diagnosis) checkPermissions(p *snapshot.Permissions) {
+	if p.IdentityErr != nil {
+		d.skip("whose permissions are tried", p.IdentityErr.Error())
+	}
+	if len(p.Trials) == 0 {
+		d.skip("permissions", "there is no routable Node to try them with")
+	}
+	for _, trial := range p.Trials {
+		resource := cmp.Or(trial.Table, trial.Instance)
+		if trial.Err != nil {
+			d.skip(fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource), trial.Err.Error())
+		}
+		if !trial.Denied {
+			continue
+		}
+		finding := plan.Finding{
+			Reason: plan.RouteWriteDenied, Severity: plan.Error, Subject: resource + " " + trial.Action,
+			Message: fmt.Sprintf("%s may not call ec2:%s on %s.", p.Identity, trial.Action, resource),
+			Remedy:  fmt.Sprintf("If that is the controller's identity, allow ec2:%s on %s in its IAM policy.", trial.Action, resource),
+		}
+		if trial.Table != "" {
+			finding.Tables = []string{trial.Table}
+		}
+		if trial.Optional {
+			finding.Severity = plan.Warning
+			finding.Message += " It is optional: without it, a route is deleted and created again."
+		}
+		d.add(finding)
+	}
+}

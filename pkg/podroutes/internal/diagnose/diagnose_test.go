@@ -1,0 +1,310 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+// testCase changes a healthy cluster of three Nodes in three zones. want lists
+// the severity and reason of each kind of finding, and then "skipped" if a check was.
+type testCase struct {
+	name    string
+	change  func(cluster)
+	want    string
+	phrases []string
+}
+
+func runCases(t *testing.T, cases []testCase) {
+	for _, test := range cases {
+		t.Run(test.name, func(t *testing.T) {
+			c := newCluster(3, 3)
+			test.change(c)
+			d := c.doctor()
+			var got []string
+			for _, f := range d.Findings {
+				require.NotEmpty(t, f.Remedy)
+				got = append(got, string(f.Severity)+" "+string(f.Reason))
+			}
+			if len(d.Skipped) > 0 {
+				got = append(got, "skipped")
+			}
+			require.Equal(t, test.want, strings.Join(slices.Compact(got), ", "), d)
+			for _, phrase := range test.phrases {
+				require.Contains(t, fmt.Sprint(d), phrase)
+			}
+		})
+	}
+}
+
+func TestRoutes(t *testing.T) {
+	runCases(t, []testCase{
+		{"healthy", func(cluster) {}, "", nil},
+		{"missing", func(c cluster) { c.remove(1, "100.96.2.0/24") }, "error RouteMissing",
+			[]string{"aws ec2 create-route --route-table-id rtb-1 --destination-cidr-block 100.96.2.0/24 --network-interface-id eni-2"}},
+		{"wrong", func(c cluster) { c.put(1, toNode("100.96.2.0/24", 0)) }, "error RouteWrongTarget", []string{"now to i-0", "replace-route"}},
+		{"dead", func(c cluster) { c.put(1, dead(toNode("100.96.2.0/24", 9))) }, "error RouteBlackhole", []string{"replace-route"}},
+		{"stopped", func(c cluster) {
+			c.changeInstance("i-0", func(i *plan.Instance) { i.State = "stopped" })
+			c.put(1, dead(toNode("100.96.0.0/24", 0)))
+		}, "error RouteBlackhole", []string{"instance i-0 is stopped", "start-instances --instance-ids i-0"}},
+		{"the check", func(c cluster) { c.changeInstance("i-1", func(i *plan.Instance) { i.SourceDestCheck = true }) }, "error SourceDestCheckOn",
+			[]string{"eni-1 --no-source-dest-check"}},
+		{"stale", func(c cluster) { c.put(0, dead(toNode("100.97.0.0/24", 9))) }, "warning RouteStale", []string{"cleanup --stale"}},
+		{"a stranger's, on a pod CIDR", func(c cluster) { c.put(0, toGateway("100.96.1.0/24", "tgw-1")) }, "error RouteConflict", nil},
+		{"a stranger's, inside a pod CIDR", func(c cluster) { c.put(0, toGateway("100.96.1.64/26", "pcx-1")) }, "error RouteConflict", nil},
+		{"a stranger's, where no Node is", func(c cluster) { c.put(0, toGateway("100.96.8.0/21", "pcx-1")) }, "warning RouteInClusterCIDR",
+			[]string{"100.96.8.0/21 (to pcx-1)"}},
+		{"a stranger's, around the cluster CIDR", func(c cluster) { c.put(0, toGateway("100.64.0.0/10", "tgw-1")) }, "", nil},
+		{"a gateway's, for a Node outside EC2", func(c cluster) {
+			c.Nodes = append(c.Nodes, plan.Node{Name: "edge", PodCIDRs: []netip.Prefix{prefix("100.96.8.0/24")}})
+			c.put(0, toGateway("100.96.8.0/21", "vgw-1"))
+		}, "", nil},
+		{"ours, inside a pod CIDR", func(c cluster) { c.put(0, dead(toNode("100.96.1.0/25", 9))) }, "error RouteDiverted, warning RouteStale",
+			[]string{"100.96.1.0/25 -> eni-9, a blackhole", "trace n-0 n-1"}},
+		{"a prefix list, inside a pod CIDR", func(c cluster) {
+			c.Network.PrefixLists = map[string][]netip.Prefix{"pl-1": {prefix("100.96.1.0/28")}}
+			c.Tables[0].Routes = append(c.Tables[0].Routes, plan.Route{PrefixList: "pl-1", Origin: plan.Static, Gateway: "tgw-1"})
+		}, "error RouteDiverted", []string{"of pl-1"}},
+		{"an unread prefix list", func(c cluster) {
+			c.Network.PrefixListsErr = errors.New("denied")
+			c.Tables[0].Routes = append(c.Tables[0].Routes, plan.Route{PrefixList: "pl-1", Origin: plan.Static, Gateway: "tgw-1"})
+		}, "skipped", []string{"routes to prefix lists"}},
+		{"a firewall between subnets", func(c cluster) { c.put(0, toGateway("10.0.4.0/22", "vpce-1")) }, "skipped", []string{"passes an appliance"}},
+		{"a deleted firewall", func(c cluster) { c.put(0, dead(toGateway("10.0.4.0/22", "vpce-1"))) }, "error RouteDiverted, warning GatewayGone", nil},
+		{"a deleted NAT gateway", func(c cluster) { c.put(0, dead(toGateway(anywhere, "nat-0"))) }, "warning GatewayGone", []string{"nat-0 is deleted"}},
+		{"a dead NAT instance", func(c cluster) { c.put(0, dead(toNode(anywhere, 9))) }, "warning GatewayGone", []string{"eni-9"}},
+		{"a deleted gateway in a table of others", func(c cluster) { c.put(3, dead(toGateway(anywhere, "nat-9"))) }, "", nil},
+	})
+}
+
+func TestTables(t *testing.T) {
+	balancer := func(c cluster) { c.Network.Subnets[3].Tags = map[string]string{"kubernetes.io/role/internal-elb": "1"} }
+	runCases(t, []testCase{
+		{"a Node on the main table", func(c cluster) { c.Tables[2].Subnets = []string{"subnet-spare"} }, "error SubnetNotCovered", nil},
+		{"an excluded table", func(c cluster) { c.Policy.ExcludeTableIDs = []string{"rtb-2"} }, "warning SubnetNotCovered", nil},
+		{"an excluded table with a narrower route", func(c cluster) {
+			c.Policy.ExcludeTableIDs = []string{"rtb-2"}
+			c.put(2, toGateway("100.96.1.0/25", "pcx-1"))
+		}, "error RouteDiverted, warning SubnetNotCovered", nil},
+		{"unused", func(c cluster) { c.Tables[1].Subnets, c.Tables[2].Subnets = []string{"subnet-1", "subnet-2"}, nil }, "warning RouteTableUnused", nil},
+		{"at the quota", func(c cluster) { c.Policy.RouteQuota = 5 }, "error RouteTableFull", []string{"L-93826ACB"}},
+		{"near the quota", func(c cluster) {
+			c.Policy.RouteQuota = 10
+			for i := range 4 {
+				c.put(0, toGateway(fmt.Sprintf("192.168.%d.0/24", i), "tgw-1"))
+			}
+		}, "warning RouteTableNearlyFull", nil},
+		{"another account's", func(c cluster) {
+			for i := range c.Tables {
+				c.Tables[i].Owner, c.Tables[i].Tags = "999", nil
+			}
+		}, "error NoRouteTable, error RouteTableNotOwned, warning SubnetNotCovered", []string{"Account 999 owns", "does not support", "no tag or setting helps"}},
+		{"a load balancer's subnet", balancer, "info SubnetWithoutPodRoutes", []string{"subnet-spare", "`TableTag = kubernetes.io/cluster/demo` `TableID = rtb-main`"}},
+		{"the same, beside a table with the old tag", func(c cluster) { balancer(c); c.Tables[1].Tags = map[string]string{"KubernetesCluster": "demo"} },
+			"info SubnetWithoutPodRoutes", []string{"/demo` `TableID = rtb-1` `TableID = rtb-main`"}},
+		{"the same, with tables named by ID", func(c cluster) { balancer(c); c.Policy.TableIDs = []string{"rtb-0", "rtb-1", "rtb-2"} },
+			"info SubnetWithoutPodRoutes", []string{"[Routes]: `TableID = rtb-main`"}},
+		{"another cluster's load balancers", func(c cluster) { balancer(c); c.Network.Subnets[3].Tags["kubernetes.io/cluster/other"] = "owned" }, "", nil},
+		{"a transit gateway's subnets", func(c cluster) {
+			c.Network.Attachments = []network.Attachment{{Gateway: "tgw-1", Subnets: []string{"subnet-0", "subnet-spare"}}}
+		}, "info SubnetWithoutPodRoutes", []string{"subnet subnet-spare (for transit gateway tgw-1)."}},
+	})
+}
+
+func TestFilters(t *testing.T) {
+	traffic := func(protocol network.Protocol, from, to int) network.Traffic {
+		return network.Traffic{Protocol: protocol, From: from, To: to}
+	}
+	members := func(t network.Traffic) network.GroupRule { return network.GroupRule{Traffic: t, Group: "sg-nodes"} }
+	denyFirst := func(c cluster, rules ...network.ACLRule) {
+		c.Network.ACLs[1].Inbound = append(rules, c.Network.ACLs[1].Inbound...)
+	}
+	runCases(t, []testCase{
+		{"only SSH", func(c cluster) { c.inbound(admit(traffic(network.TCP, 22, 22), anywhere)...) }, "error SecurityGroupClosed",
+			[]string{"--group-id sg-nodes --protocol tcp --port 1-65535 --cidr " + podRange, "--protocol udp --port 1-65535 --source-group sg-nodes"}},
+		{"only the group itself, as under Gardener", func(c cluster) { c.inbound(members(network.AllTraffic)) }, "", nil},
+		{"all but etcd, as under kops", func(c cluster) {
+			c.inbound(members(traffic(network.UDP, 1, 65535)), members(traffic(network.TCP, 1, 2379)), members(traffic(network.TCP, 2382, 65535)))
+		}, "info PortsClosed", []string{"inbound TCP 2380-2381"}},
+		{"only pods", func(c cluster) { c.inbound(admit(network.AllTraffic, podRange)...) }, "error SecurityGroupClosed", []string{"from other Nodes' own addresses"}},
+		{"only some Nodes' pods", func(c cluster) { c.inbound(admit(network.AllTraffic, vpcRange, "100.96.0.0/23")...) }, "error SecurityGroupClosed",
+			[]string{"In front of Nodes n-0, n-1,"}},
+		{"only TCP", func(c cluster) { c.inbound(admit(traffic(network.TCP, 0, 65535), anywhere)...) }, "error SecurityGroupClosed",
+			[]string{"do not allow inbound UDP from pods", "use: `aws ec2 authorize-security-group-ingress --group-id sg-nodes --protocol udp --port 1-65535 --cidr " + podRange + "`}"}},
+		{"on the control plane", func(c cluster) {
+			c.Details["n-0"] = snapshot.NodeDetails{ControlPlane: true}
+			c.inbound(admit(network.AllTraffic, vpcRange)...)
+		}, "error SecurityGroupClosed", []string{"tcp --port 1-2378 ", "tcp --port 2383-4000 ", "tcp --port 4003-65535 "}},
+		{"one Node's group has no outbound rule", func(c cluster) {
+			c.Network.Groups["sg-own"] = network.Group{Inbound: admit(network.AllTraffic, anywhere)}
+			c.changeInstance("i-2", func(i *plan.Instance) { i.SecurityGroups = []string{"sg-own"} })
+		}, "error SecurityGroupClosed", []string{"In front of Node n-2,", "authorize-security-group-egress --group-id sg-own"}},
+		{"IPv6", func(c cluster) {
+			c.Cluster.CIDRs = append(c.Cluster.CIDRs, prefix("fd00::/56"))
+			for i := range c.Nodes {
+				cidr := fmt.Sprintf("fd00:0:0:%d::/64", i)
+				c.Nodes[i].PodCIDRs = append(c.Nodes[i].PodCIDRs, prefix(cidr))
+				for table := range 3 {
+					c.put(table, toNode(cidr, i))
+				}
+			}
+		}, "error NetworkACLClosed, error SecurityGroupClosed", []string{"Ipv6Ranges=[{CidrIpv6=fd00::/56}]", "--ipv6-cidr-block fd00::/56"}},
+		{"a missing route hides no group", func(c cluster) { c.inbound(); c.remove(0, "100.96.1.0/24") }, "error RouteMissing, error SecurityGroupClosed", nil},
+
+		{"an ACL for the VPC only", func(c cluster) {
+			c.Network.ACLs[1].Inbound = []network.ACLRule{{Traffic: network.AllTraffic, Number: 100, CIDR: prefix(vpcRange), Allow: true}}
+		}, "error NetworkACLClosed", []string{"network ACL acl-1", "--ingress --rule-number 101 --rule-action allow --protocol tcp"}},
+		{"an ACL that denies SSH, and then the pods", func(c cluster) {
+			denyFirst(c, network.ACLRule{Traffic: traffic(network.TCP, 22, 22), Number: 10, CIDR: prefix(anywhere)},
+				network.ACLRule{Traffic: network.AllTraffic, Number: 20, CIDR: prefix("100.64.0.0/10")})
+		}, "error NetworkACLClosed, info PortsClosed", []string{"--rule-number 19 ", "--rule-number 18 "}},
+		{"an ACL with no number to spare", func(c cluster) {
+			denyFirst(c, network.ACLRule{Traffic: network.AllTraffic, Number: 1, CIDR: prefix(podRange)})
+		}, "error NetworkACLClosed", []string{"Renumber"}},
+		{"an ACL that denies one subnet", func(c cluster) {
+			denyFirst(c, network.ACLRule{Traffic: network.AllTraffic, Number: 50, CIDR: prefix("10.0.0.0/22")})
+		}, "error NetworkACLClosed", []string{"--cidr-block 10.0.0.0/22"}},
+		{"an ACL that denies many ports", func(c cluster) {
+			denyFirst(c, network.ACLRule{Traffic: traffic(network.TCP, 8000, 9000), Number: 50, CIDR: prefix(podRange)})
+		}, "warning PortsClosed", []string{"TCP 8000-9000"}},
+		{"unread filters", func(c cluster) {
+			c.Network.Groups, c.Network.ACLs = nil, nil
+			c.Network.GroupsErr, c.Network.ACLsErr = errors.New("no groups"), errors.New("no ACLs")
+		}, "skipped", []string{"{security groups no groups}", "{network ACLs no ACLs}"}},
+	})
+}
+
+func TestTwoNodesOfOneClassAreChecked(t *testing.T) {
+	alone, two := newCluster(1, 1), newCluster(2, 1)
+	alone.inbound()
+	two.inbound()
+	require.Empty(t, alone.doctor().Findings)
+	require.Equal(t, SecurityGroupClosed, two.doctor().Findings[0].Reason)
+}
+
+func TestNodes(t *testing.T) {
+	inVPC := func(c cluster, providerID string, age time.Duration) {
+		c.Nodes = append(c.Nodes, plan.Node{Name: "n3", Created: c.Now.Add(-age)})
+		c.Details["n3"] = snapshot.NodeDetails{ProviderID: providerID, InternalIPs: []netip.Addr{address("10.0.0.99")}}
+	}
+	elsewhere := func(c cluster, source, node, cidr string) {
+		c.Ranges.Elsewhere = map[string]map[string][]netip.Prefix{source: {node: {prefix(cidr)}}}
+	}
+	noRanges := func(c cluster) {
+		for i := range c.Nodes {
+			c.dropRange(i)
+			c.Nodes[i].Created = c.Now
+		}
+	}
+	runCases(t, []testCase{
+		{"RKE2's providerID", func(c cluster) { inVPC(c, "rke2://n3", 0) }, "error ProviderIDNotEC2", []string{`"rke2://n3"`}},
+		{"no providerID yet", func(c cluster) { inVPC(c, "", time.Second) }, "", nil},
+		{"no providerID for long", func(c cluster) { inVPC(c, "", time.Hour) }, "error ProviderIDNotEC2", nil},
+		{"Fargate", func(c cluster) { inVPC(c, "aws:///eu-west-1a/0abc/fargate-ip-10-0-0-99", time.Hour) }, "", nil},
+		{"an unread instance", func(c cluster) { delete(c.Instances, "i-1"); c.InstancesErr = errors.New("impaired") }, "error ReadFailed, skipped", []string{"Node n-1", "impaired"}},
+		{"no interface yet", func(c cluster) {
+			c.changeInstance("i-1", func(i *plan.Instance) { i.State, i.Primary, i.Attached = plan.Pending, "", nil })
+		}, "error NodeNotRoutable", nil},
+		{"no Node", func(c cluster) { noRanges(c); c.Nodes = nil }, "skipped", []string{"pod traffic"}},
+
+		{"no pod CIDR at all", noRanges, "error NoPodCIDR, skipped", []string{"Nodes n-0, n-1, n-2", "--allocate-node-cidrs"}},
+		{"the same under Cilium", func(c cluster) { noRanges(c); elsewhere(c, "cilium", "n-0", "100.97.0.0/24") }, "error NoPodCIDR, skipped",
+			[]string{"`PodCIDRSource = cilium`"}},
+		{"a new Node has none", func(c cluster) { c.dropRange(2); c.Nodes[2].Created = c.Now }, "warning NoPodCIDR", nil},
+		{"an old Node has none", func(c cluster) { c.dropRange(2) }, "error NoPodCIDR", nil},
+		{"a Node that needs none yet", func(c cluster) { c.dropRange(2); c.Nodes[2].OnDemand = true }, "", nil},
+		{"the cluster CIDR is used up", func(c cluster) { c.dropRange(2); c.Cluster.CIDRs[0] = prefix("100.96.0.0/23") }, "error ClusterCIDRFull", []string{"for Node n-2"}},
+		{"two are used up, and nobody waits", func(c cluster) { c.Cluster.CIDRs = []netip.Prefix{prefix("100.96.0.0/23"), prefix("100.96.2.0/24")} },
+			"warning ClusterCIDRNearlyFull", []string{"100%"}},
+		{"one of two is used up", func(c cluster) { c.Cluster.CIDRs = []netip.Prefix{prefix("100.96.0.0/23"), prefix("100.96.2.0/23")} }, "", nil},
+		{"it overlaps the VPC", func(c cluster) { c.Cluster.CIDRs = append(c.Cluster.CIDRs, prefix("10.0.128.0/17")) }, "error ClusterCIDROverlapsVPC", nil},
+
+		{"a pod in its range", func(c cluster) { c.runPod("n-1", "100.96.1.5") }, "", nil},
+		{"a pod in another Node's", func(c cluster) { c.runPod("n-1", "100.96.2.5") }, "error PodAddressNotRouted", []string{"cilium or calico"}},
+		{"a pod in a block of Calico's", func(c cluster) { c.runPod("n-1", "100.97.56.1"); elsewhere(c, "calico", "n-1", "100.97.56.0/26") },
+			"error PodAddressNotRouted", []string{"100.97.56.1", "`PodCIDRSource = calico`"}},
+		{"a pod with an address of the VPC", func(c cluster) { c.runPod("n-1", c.Instances["i-1"].Attached[0].Addresses[0].String()) }, "", nil},
+		{"a pod of a family that is not routed", func(c cluster) {
+			c.Nodes[1].PodCIDRs = append(c.Nodes[1].PodCIDRs, prefix("fd00::/64"))
+			c.runPod("n-1", "fd00::5")
+		}, "warning PodAddressNotRouted", nil},
+		{"unknown ranges", func(c cluster) {
+			c.RangesUnknown = true
+			c.runPod("n-1", "100.96.1.5")
+			for i := range c.Nodes {
+				c.Nodes[i].PodCIDRs = nil
+			}
+		}, "skipped", nil},
+	})
+}
+
+func TestClusterCIDRWarnsAtNinetyPercent(t *testing.T) {
+	for nodes, findings := range map[int]int{28: 0, 29: 1} {
+		c := newCluster(nodes, 1)
+		c.Cluster.CIDRs[0] = prefix("100.96.0.0/19")
+		require.Len(t, c.doctor().Findings, findings)
+	}
+}
+
+func TestController(t *testing.T) {
+	behind := func(c cluster) { c.remove(1, "100.96.2.0/24") }
+	run := func(c cluster, leases map[string]string, workloads ...snapshot.Workload) {
+		c.Controllers = snapshot.Controllers{Workloads: workloads, Leases: leases}
+	}
+	ccm := snapshot.Workload{Name: "ccm", Routes: true, Lease: snapshot.DefaultLease}
+	held := map[string]string{snapshot.DefaultLease: "a"}
+	runCases(t, []testCase{
+		{"denied", func(c cluster) { behind(c); c.event(plan.RouteWriteDenied, time.Minute) }, "error RouteMissing, error RouteWriteDenied",
+			[]string{`1m0s ago the controller reported on RouteTable rtb-1: "EC2 said no."`}},
+		{"a lower quota", func(c cluster) { behind(c); c.event(plan.RouteTableFull, 29*time.Minute) }, "error RouteMissing, error RouteTableFull", nil},
+		{"throttled", func(c cluster) { behind(c); c.event(plan.Throttled, 0) }, "error RouteMissing, error Throttled", nil},
+		{"throttled, and done", func(c cluster) { c.event(plan.Throttled, 0) }, "info Throttled", []string{"may be over"}},
+		{"it cannot read", func(c cluster) { c.event(plan.ReadFailed, 0) }, "warning ReadFailed", nil},
+		{"an old event", func(c cluster) { c.event(plan.ReadFailed, 50*time.Minute) }, "", nil},
+		{"an event that the plugin can check", func(c cluster) { c.event(plan.RouteConflict, 0) }, "", nil},
+		{"a held Node", func(c cluster) { c.Details["n-1"] = snapshot.NodeDetails{Held: true, NotReady: "why"} }, "warning NodeWaiting", []string{`says "why"`}},
+
+		{"none", func(c cluster) { run(c, nil) }, "warning NoController", []string{"no cloud-controller-manager was found"}},
+		{"one", func(c cluster) { run(c, held, ccm) }, "", nil},
+		{"two static pods with one lease", func(c cluster) { run(c, held, ccm, ccm) }, "", nil},
+		{"no leader", func(c cluster) { run(c, nil, ccm) }, "warning NoController", []string{"no pod of ccm holds lease"}},
+		{"routes off", func(c cluster) { run(c, held, snapshot.Workload{Name: "ccm", Lease: snapshot.DefaultLease}) }, "warning NoController", []string{"routes off"}},
+		{"a leader that cannot be seen", func(c cluster) { run(c, held) }, "skipped", []string{"cannot be seen"}},
+		{"beside Gardener's", func(c cluster) {
+			run(c, map[string]string{snapshot.DefaultLease: "a", "kube-system/aws-custom-route-controller-leader-election": "b"}, ccm)
+		}, "warning SeveralControllers", []string{`"a" holds lease`, `"b" holds lease`}},
+		{"beside a dry run", func(c cluster) {
+			run(c, map[string]string{snapshot.DefaultLease: "a", "kube-system/multiroute": "b"}, ccm,
+				snapshot.Workload{Routes: true, DryRun: true, Lease: "kube-system/multiroute"})
+		}, "", nil},
+		{"two pods with no election", func(c cluster) { run(c, nil, snapshot.Workload{Routes: true, ReadyPods: 2}) }, "warning SeveralControllers", nil},
+	})
+}
+
+// BenchmarkDoctor plans and judges 1,000 Nodes in ten zones, with five security groups among them.
+func BenchmarkDoctor(b *testing.B) {
+	c := newCluster(1000, 10)
+	c.Policy.RouteQuota = 2000
+	for i, node := range c.Nodes {
+		group := fmt.Sprint("sg-", i/200)
+		c.Network.Groups[group] = c.Network.Groups["sg-nodes"]
+		c.changeInstance(node.Instance, func(instance *plan.Instance) { instance.SecurityGroups = []string{group} })
+		for ip := node.PodCIDRs[0].Addr().Next(); ip.As4()[3] <= 30; ip = ip.Next() {
+			c.runPod(node.Name, ip.String())
+		}
+	}
+	for b.Loop() {
+		require.Equal(b, Diagnosis{}, c.doctor())
+	}
+}

@@ -1,0 +1,155 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+// This file words the commands that open a closed filter. They name only the
+// directions, protocols and peers that were found closed.
+
+// etcdPorts are those that kubeadm's and kops's etcd listen on.
+var etcdPorts = reach.Ports{{From: 2379, To: 2382}, {From: 4001, To: 4002}}
+
+var (
+	protocolNames  = map[network.Protocol]string{network.TCP: "tcp", network.UDP: "udp"}
+	directionNames = map[reach.Direction]string{reach.Inbound: "ingress", reach.Outbound: "egress"}
+)
+
+// toOpen returns the closed ports as one span. Those between are open already.
+func (c *closure) toOpen(kind ruleKind) reach.Ports {
+	closed := c.closed[kind]
+	if len(closed) == 0 {
+		return nil
+	}
+	return reach.Ports{{From: closed[0].From, To: closed[len(closed)-1].To}}
+}
+
+func (c *closure) groupRemedy(s *snapshot.Snapshot) string {
+	group := c.groups[0]
+	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
+		return s.Details[node.Name].ControlPlane && slices.Contains(node.Interface.SecurityGroups, group)
+	})
+	var commands []string
+	for _, kind := range ruleKinds {
+		ports := c.toOpen(kind)
+		if controlPlane && kind == (ruleKind{reach.Inbound, network.TCP}) {
+			ports = ports.Without(etcdPorts)
+		}
+		for _, span := range ports {
+			start := fmt.Sprintf("aws ec2 authorize-security-group-%s --group-id %s ", directionNames[kind.direction], group)
+			short := fmt.Sprintf("%s--protocol %s --port %s ", start, protocolNames[kind.protocol], span)
+			switch {
+			case !c.pods.IsValid():
+				for _, source := range c.hostGroups() {
+					commands = append(commands, short+"--source-group "+source)
+				}
+			case c.pods.Addr().Is4():
+				commands = append(commands, short+"--cidr "+c.pods.String())
+			default:
+				// The CLI's short form has no flag for an IPv6 range.
+				commands = append(commands, fmt.Sprintf("%s--ip-permissions 'IpProtocol=%s,FromPort=%d,ToPort=%d,Ipv6Ranges=[{CidrIpv6=%s}]'",
+					start, protocolNames[kind.protocol], span.From, span.To, c.pods))
+			}
+		}
+	}
+	advice := "A rule opens its ports on the Nodes as well as on their pods, so narrow these if you know which ports the pods use"
+	if controlPlane {
+		advice += ". The group is on the control plane, so etcd's ports are left out"
+	}
+	return advice + ": " + quoteCommands(commands)
+}
+
+// hostGroups returns groups between which every closed-out Node is a member of one.
+func (c *closure) hostGroups() []string {
+	var groups []string
+	for _, address := range slices.SortedFunc(maps.Keys(c.hosts), netip.Prefix.Compare) {
+		own := c.hosts[address].Interface.SecurityGroups
+		if len(own) > 0 && !slices.ContainsFunc(own, func(id string) bool { return slices.Contains(groups, id) }) {
+			groups = append(groups, slices.Min(own))
+		}
+	}
+	return groups
+}
+
+func (c *closure) aclRemedy(s *snapshot.Snapshot) string {
+	acl := s.Network.ACLs[slices.IndexFunc(s.Network.ACLs, func(acl network.ACL) bool { return acl.ID == c.filter })]
+	free := map[reach.Direction][]int{
+		reach.Inbound:  freeNumbers(acl.Inbound, c.firstDeny[reach.Inbound]),
+		reach.Outbound: freeNumbers(acl.Outbound, c.firstDeny[reach.Outbound]),
+	}
+	var commands []string
+	for _, kind := range ruleKinds {
+		for _, span := range c.toOpen(kind) {
+			for _, peer := range c.aclPeers(s) {
+				if len(free[kind.direction]) == 0 {
+					return fmt.Sprintf("Renumber the ACL's %s rules, and allow that traffic before the rule that denies it.", kind.direction)
+				}
+				flag := "--cidr-block"
+				if peer.Addr().Is6() {
+					flag = "--ipv6-cidr-block"
+				}
+				commands = append(commands, fmt.Sprintf(
+					"aws ec2 create-network-acl-entry --network-acl-id %s --%s --rule-number %d --rule-action allow --protocol %s --port-range From=%d,To=%d %s %s",
+					acl.ID, directionNames[kind.direction], free[kind.direction][0], protocolNames[kind.protocol], span.From, span.To, flag, peer))
+				free[kind.direction] = free[kind.direction][1:]
+			}
+		}
+	}
+	return "An ACL sees the pods' own addresses, and replies need rules too: " + quoteCommands(commands)
+}
+
+// aclPeers returns the cluster CIDR, or the CIDRs of the subnets of the Nodes that are closed out.
+func (c *closure) aclPeers(s *snapshot.Snapshot) []netip.Prefix {
+	if c.pods.IsValid() {
+		return []netip.Prefix{c.pods}
+	}
+	var known []netip.Prefix
+	for _, subnet := range s.Network.Subnets {
+		known = append(known, subnet.CIDRs...)
+	}
+	// The VPC's own range stands in for a subnet that could not be read.
+	known = append(known, plan.VPCCIDRs(s.Tables)...)
+	var peers []netip.Prefix
+	for address := range c.hosts {
+		if i := slices.IndexFunc(known, address.Overlaps); i >= 0 {
+			peers = append(peers, known[i])
+		}
+	}
+	slices.SortFunc(peers, netip.Prefix.Compare)
+	return slices.Compact(peers)
+}
+
+// freeNumbers returns unused rule numbers, best first: just before the rule that
+// denies, or else after the last rule. Either way, earlier denials stay in force.
+func freeNumbers(rules []network.ACLRule, deny int) []int {
+	const enough = 100
+	used := map[int]bool{}
+	last := 0
+	for _, rule := range rules {
+		if rule.Number <= network.LastACLRule {
+			used[rule.Number], last = true, rule.Number
+		}
+	}
+	next, step := last+1, 1
+	if deny != 0 {
+		next, step = deny-1, -1
+	}
+	var free []int
+	for ; next >= 1 && next <= network.LastACLRule && len(free) < enough; next += step {
+		if !used[next] {
+			free = append(free, next)
+		}
+	}
+	return free
+}
+
+func quoteCommands(commands []string) string { return "`" + strings.Join(commands, "` `") + "`" }

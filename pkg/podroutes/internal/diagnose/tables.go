@@ -1,0 +1,228 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+// markFullTables turns the warning for a table at its quota into an error. Only
+// a write can prove a table full, so the configured quota has to do.
+func markFullTables(s *snapshot.Snapshot, findings []plan.Finding) {
+	full := map[string]bool{}
+	for _, table := range s.Plan.Tables {
+		for family, used := range table.Used {
+			full[table.ID+" "+string(family)] = used >= s.Policy.RouteQuota
+		}
+	}
+	for i, finding := range findings {
+		if finding.Reason == plan.RouteTableNearlyFull && full[finding.Subject] {
+			findings[i].Reason, findings[i].Severity = plan.RouteTableFull, plan.Error
+			findings[i].Message += " At that quota it is full, and a new Node gets no route in it."
+		}
+	}
+}
+
+// tablesInUse returns the tables that are managed, or that a Node's subnet uses.
+func tablesInUse(s *snapshot.Snapshot) []plan.Table {
+	ids := s.ManagedIDs()
+	for _, node := range tableUsers(s) {
+		ids = append(ids, node.Table)
+	}
+	return slices.DeleteFunc(slices.Clone(s.Tables), func(t plan.Table) bool { return !slices.Contains(ids, t.ID) })
+}
+
+// explainSharedVPC adds a finding if the tables are another account's, and takes
+// back the advice to tag or select them, which cannot help then.
+func explainSharedVPC(s *snapshot.Snapshot, findings []plan.Finding) []plan.Finding {
+	var accounts []string
+	for _, node := range s.Plan.Nodes {
+		if owner := s.Instances[node.Instance].Owner; owner != "" {
+			accounts = append(accounts, owner)
+		}
+	}
+	shared := plan.Finding{Reason: RouteTableNotOwned, Severity: plan.Error}
+	for _, table := range tablesInUse(s) {
+		if table.Owner != "" && len(accounts) > 0 && !slices.Contains(accounts, table.Owner) {
+			shared.Subject, shared.Tables = table.Owner, append(shared.Tables, table.ID)
+		}
+	}
+	if len(shared.Tables) == 0 {
+		return findings
+	}
+	shared.Message = fmt.Sprintf("Account %s owns %s, and the Nodes are in account %s. Only the owner of a shared VPC can change its routes, "+
+		"and Multiroute does not support that.", shared.Subject, phrase.Named("route table", shared.Tables), accounts[0])
+	shared.Remedy = "Run the cluster in a VPC that its own account owns, or keep an overlay network."
+	for i, f := range findings {
+		if f.Reason == plan.NoRouteTable || f.Reason == plan.SubnetNotCovered {
+			findings[i].Remedy = "See " + string(RouteTableNotOwned) + ": no tag or setting helps while the tables belong to account " + shared.Subject + "."
+		}
+	}
+	return append(findings, shared)
+}
+
+// goneGateways reports the blackholes that are no pod routes: those to a
+// gateway, and default routes to anything. There is one finding for each target.
+func goneGateways(s *snapshot.Snapshot) []plan.Finding {
+	tables, destinations := map[string][]string{}, map[string][]string{}
+	for _, table := range tablesInUse(s) {
+		for _, route := range table.Routes {
+			if route.Blackhole && (route.Gateway != "" || route.Destination.Bits() == 0) {
+				tables[route.Target()] = append(tables[route.Target()], table.ID)
+				destinations[route.Target()] = append(destinations[route.Target()], cmp.Or(route.PrefixList, route.Destination.String()))
+			}
+		}
+	}
+	var findings []plan.Finding
+	for target := range tables {
+		ids := distinct(tables[target])
+		findings = append(findings, plan.Finding{
+			Reason: GatewayGone, Severity: plan.Warning, Subject: target, Tables: ids,
+			Message: fmt.Sprintf("%s is deleted, detached or stopped, so traffic for %s is dropped in %s.",
+				target, phrase.Some(distinct(destinations[target])), phrase.Named("route table", ids)),
+			Remedy: "Point the route at a target that works, or delete it. Multiroute changes only pod routes.",
+		})
+	}
+	return findings
+}
+
+// routesInClusterCIDR reports the routes of others that lie inside the cluster
+// CIDR. A Node that gets a range there takes that slice of their traffic.
+func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
+	type place struct {
+		table       string
+		destination netip.Prefix
+	}
+	accounted := map[place]bool{}
+	ours, unread := plan.Removals(s.Input, s.ManagedIDs())
+	for _, change := range ours {
+		accounted[place{change.Table, change.Destination}] = true
+	}
+	for _, f := range s.Plan.Findings {
+		for _, table := range f.Tables {
+			accounted[place{table, f.Destination}] = true
+		}
+	}
+	// Nodes outside EC2 have their ranges routed by a gateway, on purpose.
+	offEC2 := plan.VPCCIDRs(s.Tables)
+	nodeInstances := map[string]bool{}
+	for _, node := range s.Nodes {
+		if node.Instance == "" {
+			offEC2 = append(offEC2, node.PodCIDRs...)
+		} else {
+			nodeInstances[node.Instance] = true
+		}
+	}
+
+	// Each gateway gets a finding. Instances share one, as a neighbouring cluster has many.
+	tables, routes := map[string][]string{}, map[string][]string{}
+	for _, table := range s.Plan.Tables {
+		for _, route := range table.Routes {
+			if !s.Cluster.Contains(route.Destination) || accounted[place{table.ID, route.Destination}] || nodeInstances[route.Instance] ||
+				slices.Contains(unread, route.Instance) || slices.ContainsFunc(offEC2, route.Destination.Overlaps) {
+				continue
+			}
+			subject := cmp.Or(route.Gateway, s.Cluster.VPC)
+			tables[subject] = append(tables[subject], table.ID)
+			routes[subject] = append(routes[subject], fmt.Sprintf("%s (to %s)", route.Destination, route.Target()))
+		}
+	}
+	var findings []plan.Finding
+	for subject := range tables {
+		ids := distinct(tables[subject])
+		findings = append(findings, plan.Finding{
+			Reason: RouteInClusterCIDR, Severity: plan.Warning, Subject: subject, Tables: ids,
+			Message: fmt.Sprintf("Somebody else routes a part of the cluster CIDR in %s: %s. A Node that gets a pod CIDR there takes that slice of the traffic.",
+				phrase.Named("route table", ids), phrase.Some(distinct(routes[subject]))),
+			Remedy: "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool.",
+		})
+	}
+	return findings
+}
+
+func (d *Diagnosis) checkUnusedTables(s *snapshot.Snapshot) {
+	for _, table := range s.Plan.Tables {
+		switch {
+		case len(s.SubnetsOf(table.Table)) > 0:
+		case table.Main && s.Network.SubnetsErr != nil:
+			d.skip("whether a subnet uses the main table "+table.ID, s.Network.SubnetsErr.Error())
+		default:
+			d.add(plan.Finding{
+				Reason: RouteTableUnused, Severity: plan.Warning, Subject: table.ID, Tables: []string{table.ID},
+				Message: fmt.Sprintf("Route table %s is managed, but no subnet uses it.", table.ID),
+				Remedy:  fmt.Sprintf("Associate the subnet that it is meant for, or add ExcludeTableID = %s under [Routes].", table.ID),
+			})
+		}
+	}
+}
+
+// checkOtherSubnets reports the subnets that have no Node, but from which traffic may be sent to pods.
+func (d *Diagnosis) checkOtherSubnets(s *snapshot.Snapshot) {
+	if err := s.Network.SubnetsErr; err != nil {
+		d.skip("the subnets of load balancers", err.Error())
+	}
+	if err := s.Network.AttachmentsErr; err != nil {
+		d.skip("the subnets of transit gateways", err.Error())
+	}
+	users := map[string][]string{}
+	for _, subnet := range s.Network.Subnets {
+		_, public := subnet.Tags["kubernetes.io/role/elb"]
+		_, internal := subnet.Tags["kubernetes.io/role/internal-elb"]
+		clusters := plan.ClusterIDs(subnet.Tags)
+		if (public || internal) && (len(clusters) == 0 || slices.Contains(clusters, s.Cluster.ID)) {
+			users[subnet.ID] = []string{"load balancers"}
+		}
+	}
+	for _, attachment := range s.Network.Attachments {
+		for _, subnet := range attachment.Subnets {
+			users[subnet] = append(users[subnet], "transit gateway "+attachment.Gateway)
+		}
+	}
+
+	inUse := tablesInUse(s)
+	byTable := map[string][]string{}
+	for _, subnet := range slices.Sorted(maps.Keys(users)) {
+		table := plan.TableOf(s.Tables, subnet)
+		if table != nil && !slices.ContainsFunc(inUse, func(t plan.Table) bool { return t.ID == table.ID }) {
+			byTable[table.ID] = append(byTable[table.ID], fmt.Sprintf("%s (for %s)", subnet, strings.Join(users[subnet], " and ")))
+		}
+	}
+	for table, subnets := range byTable {
+		d.add(plan.Finding{
+			Reason: SubnetWithoutPodRoutes, Severity: plan.Info, Subject: table, Tables: []string{table},
+			Message: fmt.Sprintf("Route table %s gets no pod routes, and serves %s. Traffic from there reaches the Nodes, but not a pod's own address.",
+				table, phrase.Named("subnet", subnets)),
+			Remedy: "If it has to reach pods, " + howToManage(s, table),
+		})
+	}
+}
+
+// howToManage returns the change to the cloud config that adds a table and keeps the others.
+func howToManage(s *snapshot.Snapshot, id string) string {
+	var lines []string
+	if len(s.Policy.TableIDs) == 0 && len(s.Policy.TableTags) == 0 {
+		// A TableID ends the search by cluster tag, so that search has to be spelled out.
+		tag := "kubernetes.io/cluster/" + s.Cluster.ID
+		lines = append(lines, "TableTag = "+tag)
+		for _, table := range s.Plan.Tables {
+			_, tagged := table.Tags[tag]
+			if !tagged && slices.Contains(plan.ClusterIDs(table.Tags), s.Cluster.ID) {
+				lines = append(lines, "TableID = "+table.ID)
+			}
+		}
+	}
+	add := "add this under [Routes]: `" + strings.Join(append(lines, "TableID = "+id), "` `") + "`"
+	if slices.Contains(s.Policy.ExcludeTableIDs, id) {
+		return "remove it from ExcludeTableID and " + add
+	}
+	return add
+}
+
+func distinct(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

@@ -1,0 +1,203 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+// closure is what one filter closes for one kind of peer, over all the connections that meet it.
+type closure struct {
+	// filter is an ACL's ID, or the IDs of an interface's groups.
+	filter string
+	groups []string
+	// pods is the cluster CIDR of the peers, or the zero prefix if the peers are the Nodes' own addresses.
+	pods netip.Prefix
+	// denied is set for closed ports that deny connections, as opposed to a few ports.
+	denied bool
+	closed map[ruleKind]reach.Ports
+	// hosts has one peer from each class of Nodes' own addresses.
+	hosts map[netip.Prefix]reach.Endpoint
+	// behind are the classes of endpoints that the filter stands in front of, by their first member.
+	behind map[netip.Prefix][]reach.Endpoint
+	// firstDeny is the first ACL rule to blame in each direction, or 0.
+	firstDeny map[reach.Direction]int
+}
+
+type ruleKind struct {
+	direction reach.Direction
+	protocol  network.Protocol
+}
+
+var ruleKinds = []ruleKind{{reach.Inbound, network.TCP}, {reach.Inbound, network.UDP}, {reach.Outbound, network.TCP}, {reach.Outbound, network.UDP}}
+
+type closureKey struct {
+	filter string
+	pods   netip.Prefix
+	denied bool
+}
+
+// checkTraffic asks whether pods and Nodes can connect to pods, once for every two classes of them.
+func (d *Diagnosis) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
+	pods, hosts := nodeEndpoints(s)
+	if len(pods) == 0 {
+		d.skip("pod traffic", "no running Node has a routed pod CIDR")
+		return
+	}
+	d.noteUnfollowedRoutes(s, vpc, hosts)
+
+	closures := map[closureKey]*closure{}
+	receivers := vpc.Classes(pods)
+	for _, from := range slices.Concat(receivers, vpc.Classes(hosts)) {
+		for _, to := range receivers {
+			connection, possible := sample(from, to)
+			if !possible {
+				continue
+			}
+			for _, connection.Protocol = range []network.Protocol{network.TCP, network.UDP} {
+				result := vpc.Check(connection)
+				for _, hop := range slices.Concat(result.There, result.Back) {
+					d.noteFilter(s, closures, hop, connection.Protocol, from, to)
+				}
+			}
+		}
+	}
+	for key, c := range closures {
+		key.denied = true
+		if c.denied || closures[key] == nil {
+			d.add(c.finding(s))
+		}
+	}
+}
+
+// sample returns a connection between two classes that has to cross the VPC, if there is one.
+func sample(from, to []reach.Endpoint) (reach.Connection, bool) {
+	if plan.FamilyOf(from[0].Range) == plan.FamilyOf(to[0].Range) {
+		for _, source := range from {
+			if i := slices.IndexFunc(to, func(e reach.Endpoint) bool { return e.Instance.ID != source.Instance.ID }); i >= 0 {
+				return reach.Connection{From: source, To: to[i], Ports: reach.AllPorts}, true
+			}
+		}
+	}
+	return reach.Connection{}, false
+}
+
+// noteUnfollowedRoutes says where the tables may send the Nodes' traffic somewhere that cannot be examined.
+func (d *Diagnosis) noteUnfollowedRoutes(s *snapshot.Snapshot, vpc *reach.Network, hosts []reach.Endpoint) {
+	for _, user := range tableUsers(s) {
+		for _, host := range hosts {
+			if hop := vpc.Route(user.Interface.Subnet, host); hop.Outcome == reach.NotFollowed {
+				d.skip("traffic between Nodes that passes an appliance", hop.Text)
+				break
+			}
+		}
+	}
+	for _, table := range tablesInUse(s) {
+		for _, route := range table.Routes {
+			if _, read := s.Network.PrefixLists[route.PrefixList]; route.PrefixList != "" && !read && s.Network.PrefixListsErr != nil {
+				d.skip("routes to prefix lists", s.Network.PrefixListsErr.Error())
+			}
+		}
+	}
+}
+
+// noteFilter adds what one hop of a connection between two classes closes.
+func (d *Diagnosis) noteFilter(s *snapshot.Snapshot, closures map[closureKey]*closure, hop reach.Hop, protocol network.Protocol, from, to []reach.Endpoint) {
+	f := hop.Filter
+	switch {
+	case f == nil:
+		return
+	case hop.Outcome == reach.NotChecked && f.OfGroups:
+		d.skip("security groups", f.Unread.Error())
+		return
+	case hop.Outcome == reach.NotChecked:
+		d.skip("network ACLs", f.Unread.Error())
+		return
+	case len(f.Closed) == 0, f.Reply && hop.Outcome != reach.Fails:
+		return
+	}
+
+	key := closureKey{filter: cmp.Or(f.ACL, strings.Join(f.Groups, ",")), denied: hop.Outcome == reach.Fails}
+	if f.Peer.Pod {
+		key.pods = f.Peer.Range
+		if i := slices.IndexFunc(s.Cluster.CIDRs, f.Peer.Range.Overlaps); i >= 0 {
+			key.pods = s.Cluster.CIDRs[i]
+		}
+	}
+	c := closures[key]
+	if c == nil {
+		c = &closure{
+			filter: key.filter, groups: f.Groups, pods: key.pods, denied: key.denied, closed: map[ruleKind]reach.Ports{},
+			hosts: map[netip.Prefix]reach.Endpoint{}, behind: map[netip.Prefix][]reach.Endpoint{}, firstDeny: map[reach.Direction]int{},
+		}
+		closures[key] = c
+	}
+	kind := ruleKind{f.Direction, protocol}
+	c.closed[kind] = c.closed[kind].Union(f.Closed)
+	if !f.Peer.Pod {
+		c.hosts[f.Peer.Range] = f.Peer
+	}
+	if earlier := c.firstDeny[f.Direction]; f.FirstDeny != 0 && (earlier == 0 || f.FirstDeny < earlier) {
+		c.firstDeny[f.Direction] = f.FirstDeny
+	}
+	// A request enters at the receiver, and a reply enters at the sender.
+	behind := from
+	if (f.Direction == reach.Inbound) != f.Reply {
+		behind = to
+	}
+	c.behind[behind[0].Range] = behind
+}
+
+func (c *closure) finding(s *snapshot.Snapshot) plan.Finding {
+	var nodes []string
+	for _, class := range c.behind {
+		for _, e := range class {
+			nodes = append(nodes, e.Node)
+		}
+	}
+	finding := plan.Finding{Subject: c.filter + " Nodes", Nodes: distinct(nodes), Destination: c.pods}
+	filter, peers := "network ACL "+c.filter, "other Nodes' own addresses"
+	if len(c.groups) > 0 {
+		filter = phrase.Named("security group", c.groups)
+	}
+	if c.pods.IsValid() {
+		finding.Subject, peers = c.filter+" "+c.pods.String(), "pods in "+c.pods.String()
+	}
+
+	var closed []string
+	for direction, preposition := range map[reach.Direction]string{reach.Inbound: " from ", reach.Outbound: " to "} {
+		var protocols []string
+		for _, kind := range ruleKinds {
+			if kind.direction == direction && len(c.closed[kind]) > 0 {
+				protocols = append(protocols, reach.Describe(kind.protocol, c.closed[kind]))
+			}
+		}
+		if len(protocols) > 0 {
+			closed = append(closed, string(direction)+" "+strings.Join(protocols, " and ")+preposition+peers)
+		}
+	}
+	slices.Sort(closed)
+	finding.Message = fmt.Sprintf("In front of %s, the rules of %s do not allow %s.", phrase.Named("Node", finding.Nodes), filter, strings.Join(closed, ", nor "))
+
+	many := slices.ContainsFunc(slices.Collect(maps.Values(c.closed)), func(ports reach.Ports) bool { return ports.Len() > reach.FewPorts })
+	switch {
+	case c.denied && len(c.groups) > 0:
+		finding.Reason, finding.Severity, finding.Remedy = SecurityGroupClosed, plan.Error, c.groupRemedy(s)
+	case c.denied:
+		finding.Reason, finding.Severity, finding.Remedy = NetworkACLClosed, plan.Error, c.aclRemedy(s)
+	case many:
+		finding.Reason, finding.Severity, finding.Remedy = PortsClosed, plan.Warning, "Open those of the ports that pods listen on."
+	default:
+		finding.Reason, finding.Severity, finding.Remedy = PortsClosed, plan.Info, "Nothing needs doing, unless a pod listens on one of these ports."
+	}
+	return finding
+}

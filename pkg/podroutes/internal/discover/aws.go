@@ -1,0 +1,102 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/awsclient"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+)
+
+const credentialsTimeout = 15 * time.Second
+
+func (s *Session) connectAWS(ctx context.Context) (err error) {
+	// The controller's role is not the user's to assume, so the cloud config is left out.
+	s.sdk, err = awsclient.Load(ctx, &config.Config{}, s.Settings.Region.Value)
+	if err != nil {
+		return err
+	}
+	if s.sdk.Region == "" {
+		return fmt.Errorf("cannot find the region in the cloud config, the Nodes or the AWS configuration%s; set --region", s.whyNoInstance())
+	}
+	s.Settings.Region.Offer(s.sdk.Region, "the AWS configuration")
+	ctx, cancel := context.WithTimeout(ctx, credentialsTimeout)
+	defer cancel()
+	if _, err := s.sdk.Credentials.Retrieve(ctx); err != nil {
+		return fmt.Errorf("found no usable AWS credentials; set AWS_PROFILE or log in (%w)", err)
+	}
+	s.api = awsclient.EC2(s.sdk, s.Config)
+	s.EC2 = &vpc.Client{API: s.api}
+	return nil
+}
+
+// ReadTables reads the VPC's route tables. It makes no new plan.
+func (s *Session) ReadTables(ctx context.Context) error {
+	tables, err := retried(func() ([]plan.Table, error) { return s.EC2.Tables(ctx) })
+	if errors.Is(err, vpc.ErrNoTables) {
+		return fmt.Errorf("these credentials see no %s in %s; check AWS_PROFILE, --region and --vpc", s.Cluster.VPC, s.sdk.Region)
+	}
+	if err == nil {
+		s.Tables = tables
+	}
+	return err
+}
+
+// ReadInstances reads those of the instances that are not known yet, as far as it can.
+func (s *Session) ReadInstances(ctx context.Context, ids []string) error {
+	_, err := retried(func() (any, error) {
+		zones := map[string]string{}
+		for _, id := range ids {
+			if _, known := s.Instances[id]; !known {
+				zones[id] = ""
+			}
+		}
+		for _, node := range s.Nodes {
+			if _, wanted := zones[node.Instance]; wanted {
+				zones[node.Instance] = node.Zone
+			}
+		}
+		found, err := s.EC2.AllInstances(ctx, zones)
+		maps.Copy(s.Instances, found)
+		return nil, err
+	})
+	return err
+}
+
+// ReadNetwork reads the subnets, the filters and the transit gateway attachments, as far as it can.
+func (s *Session) ReadNetwork(ctx context.Context) {
+	// The result keeps the error of each part, so the one that asks for another try is dropped.
+	s.Network, _ = retried(func() (network.VPC, error) {
+		v := s.EC2.Network(ctx, s.api, s.Tables, s.Instances)
+		failures := []error{v.SubnetsErr, v.GroupsErr, v.ACLsErr, v.AttachmentsErr, v.PrefixListsErr}
+		if i := slices.IndexFunc(failures, mayPass); i >= 0 {
+			return v, failures[i]
+		}
+		return v, nil
+	})
+}
+
+// mayPass reports whether a request that has failed may succeed if it is repeated.
+func mayPass(err error) bool {
+	return err != nil && !errors.Is(err, vpc.ErrNoTables) && (vpc.Classify(err) == vpc.Uncertain || vpc.Classify(err) == vpc.Throttled)
+}
+
+// retried repeats a request that fails in passing, for a few seconds at most.
+func retried[T any](request func() (T, error)) (T, error) {
+	const first, limit = 100 * time.Millisecond, 2 * time.Second
+	start := time.Now()
+	for pause := first; ; pause *= 2 {
+		result, err := request()
+		if !mayPass(err) || time.Since(start)+pause > limit {
+			return result, err
+		}
+		time.Sleep(pause)
+	}
+}

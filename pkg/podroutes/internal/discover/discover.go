@@ -1,0 +1,138 @@
+// Package discover does the plugin's reading. It finds the settings, and fills
+// in a snapshot from the cluster and from EC2. What a command can do without is
+// recorded in the snapshot as unread, and is no error.
+package discover
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+)
+
+// Kube is a connection to a cluster.
+type Kube struct {
+	kubernetes.Interface
+	Dynamic dynamic.Interface
+	// Namespace is the one that kubectl would use.
+	Namespace string
+}
+
+// Options are what the user has said. Any string may be empty.
+type Options struct {
+	Connect func(context.Context) (*Kube, error)
+	// Namespace is where the controller is looked for first.
+	Namespace                                        string
+	CloudConfig, ClusterCIDR, Region, VPC, ClusterID string
+	// Tables are tables that the user has named. They tell the VPC if no Node does.
+	Tables []string
+	// RoutesOnly is for a command that needs only to know which routes are the
+	// cluster's. It goes on without the Nodes' ranges, and even without the cluster.
+	RoutesOnly bool
+}
+
+// Session is a snapshot, and the connections with which more can be read into it.
+type Session struct {
+	*snapshot.Snapshot
+	Config *config.Config
+	// Kube is nil if the cluster is gone. NodeObjects parallels Input.Nodes.
+	Kube        *Kube
+	NodeObjects []v1.Node
+	EC2         *vpc.Client
+
+	options Options
+	// controller is the workload that the settings are taken from, or nil.
+	controller *workload
+	// tenants are the workloads that run in the cluster, and serve another one.
+	tenants []string
+	sdk     aws.Config
+	api     *ec2.Client
+}
+
+// Cluster reads the Nodes, the controller's workload and its cloud config. It does not speak to AWS.
+func Cluster(ctx context.Context, o Options) (*Session, error) {
+	s := &Session{Snapshot: &snapshot.Snapshot{Now: time.Now()}, options: o}
+	s.Instances = map[string]plan.Instance{}
+	kube, gone := o.Connect(ctx)
+	switch {
+	case gone == nil:
+		s.Kube = kube
+		if err := s.listNodes(ctx); err != nil {
+			return nil, err
+		}
+		s.findController(ctx)
+	case !o.RoutesOnly:
+		return nil, gone
+	case o.ClusterCIDR == "" || o.CloudConfig == "" && o.ClusterID == "":
+		return nil, fmt.Errorf("%w; to go on without it, set --cloud-config and --cluster-cidr", gone)
+	}
+	return s, s.findConfig()
+}
+
+// Routes reads what Cluster does, and the instances and route tables, and makes a plan.
+func Routes(ctx context.Context, o Options) (*Session, error) {
+	s, err := Cluster(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.findClusterCIDR(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.convertNodes(ctx); err != nil {
+		return nil, err
+	}
+	s.findRegion()
+	if err := s.connectAWS(ctx); err != nil {
+		return nil, err
+	}
+
+	var ids []string
+	for _, node := range s.Nodes {
+		if node.Instance != "" {
+			ids = append(ids, node.Instance)
+		}
+	}
+	if err := s.ReadInstances(ctx, ids); err != nil && len(s.Instances) == 0 {
+		return nil, fmt.Errorf("cannot read the Nodes' instances: %w", err)
+	}
+	if err := s.findCluster(ctx); err != nil {
+		return nil, err
+	}
+	s.compareWithNodes()
+	if err := s.ReadTables(ctx); err != nil {
+		return nil, err
+	}
+	s.makePlan(ctx)
+	return s, nil
+}
+
+// Refresh reads the Nodes, their ranges and the tables again, and makes a new plan.
+func (s *Session) Refresh(ctx context.Context) error {
+	// The tables come first, so that a Node is known if its route is.
+	if err := s.ReadTables(ctx); err != nil {
+		return err
+	}
+	if err := s.listNodes(ctx); err != nil {
+		return err
+	}
+	if err := s.convertNodes(ctx); err != nil {
+		return err
+	}
+	s.makePlan(ctx)
+	return nil
+}
+
+func (s *Session) makePlan(ctx context.Context) {
+	s.InstancesErr = s.ReadInstances(ctx, plan.Compute(s.Input).Instances)
+	s.Plan = plan.Compute(s.Input)
+}

@@ -1,0 +1,89 @@
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+// eventSource is the component that the controller's events come from.
+const eventSource = "multiroute"
+
+// ReadPods reads the addresses of the running pods.
+func (s *Session) ReadPods(ctx context.Context) {
+	s.Pods = nil
+	s.PodsErr = each(ctx, s.Kube.CoreV1().Pods(metav1.NamespaceAll).List, "status.phase=Running", func(pod *v1.Pod) {
+		if !pod.Spec.HostNetwork {
+			s.Pods = append(s.Pods, convertPod(pod))
+		}
+	})
+}
+
+// Pod reads one pod, whatever its phase or network.
+func (s *Session) Pod(ctx context.Context, namespace, name string) (snapshot.Pod, error) {
+	pod, err := s.Kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return snapshot.Pod{}, fmt.Errorf("cannot read pod %s/%s: %w", namespace, name, err)
+	}
+	return convertPod(pod), nil
+}
+
+func convertPod(in *v1.Pod) snapshot.Pod {
+	pod := snapshot.Pod{Name: in.Namespace + "/" + in.Name, Node: in.Spec.NodeName}
+	for _, ip := range in.Status.PodIPs {
+		if address, err := netip.ParseAddr(ip.IP); err == nil {
+			pod.Addresses = append(pod.Addresses, address)
+		}
+	}
+	return pod
+}
+
+// ReadEvents reads the controller's events.
+func (s *Session) ReadEvents(ctx context.Context) {
+	s.EventsErr = each(ctx, s.Kube.CoreV1().Events(metav1.NamespaceAll).List, "source="+eventSource, func(event *v1.Event) {
+		s.Events = append(s.Events, snapshot.Event{
+			Reason: plan.Reason(event.Reason), Message: event.Message,
+			Kind: event.InvolvedObject.Kind, Name: event.InvolvedObject.Name, Last: event.LastTimestamp.Time,
+		})
+	})
+}
+
+// ReadLeases reads which leases are held, in the namespaces where a controller would have one.
+func (s *Session) ReadLeases(ctx context.Context) {
+	c := &s.Controllers
+	if s.Kube == nil {
+		c.LeasesErr = errors.New("the cluster cannot be reached")
+		return
+	}
+	namespaces := []string{metav1.NamespaceSystem}
+	for _, w := range c.Workloads {
+		if namespace := namespaceOf(w.Lease); namespace != "" && !slices.Contains(namespaces, namespace) {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	c.Leases = map[string]string{}
+	for _, namespace := range namespaces {
+		c.LeasesErr = errors.Join(c.LeasesErr, each(ctx, s.Kube.CoordinationV1().Leases(namespace).List, "", func(lease *coordinationv1.Lease) {
+			if held(lease.Spec) {
+				c.Leases[namespace+"/"+lease.Name] = *lease.Spec.HolderIdentity
+			}
+		}))
+	}
+}
+
+func held(spec coordinationv1.LeaseSpec) bool {
+	const clockSkew = 30 * time.Second
+	duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second
+	return ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < duration+clockSkew
+}

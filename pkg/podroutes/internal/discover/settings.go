@@ -1,0 +1,196 @@
+package discover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+)
+
+// findConfig settles the cloud config.
+func (s *Session) findConfig() (err error) {
+	s.Config, err = config.Load(s.options.CloudConfig)
+	if err != nil {
+		return err
+	}
+	setting, w := &s.Settings.CloudConfig, s.controller
+	switch {
+	case s.options.CloudConfig != "":
+		setting.Offer(s.options.CloudConfig, "--cloud-config")
+	case w == nil:
+		setting.Offer("defaults", "none found; set --cloud-config if there is one")
+	case w.configPath == "":
+		setting.Offer("defaults", w.Name+" has none")
+	case w.configErr != nil:
+		setting.Offer("defaults", "the controller's cannot be read")
+		s.doubt("the cloud config of %s cannot be read (%v); set --cloud-config to a copy of it", w.Name, w.configErr)
+	default:
+		s.Config, err = config.Read(strings.NewReader(w.configText))
+		if err != nil {
+			return fmt.Errorf("the cloud config in %s: %w", w.configSource, err)
+		}
+		// What a cluster says does not decide where the user's signed requests go.
+		s.Config.Upstream.ServiceOverride = nil
+		setting.Offer(w.configSource, w.Name)
+	}
+	if s.options.CloudConfig == "" && s.Controllers.WorkloadsErr != nil {
+		s.doubt("the controller's cloud config cannot be looked for (%v); set --cloud-config, to an empty file if it has none", s.Controllers.WorkloadsErr)
+	}
+	s.Policy = s.Config.Policy
+	return nil
+}
+
+func (s *Session) findClusterCIDR(ctx context.Context) (err error) {
+	setting := &s.Settings.ClusterCIDR
+	setting.Offer(s.options.ClusterCIDR, "--cluster-cidr")
+	if s.controller != nil {
+		setting.Offer(s.controller.clusterCIDR, s.controller.Name)
+	}
+	if setting.Value == "" {
+		*setting = s.Kube.installersClusterCIDR(ctx)
+	}
+	if setting.Value == "" {
+		message := "cannot find the cluster CIDR in the settings of a cloud-controller-manager, kube-controller-manager, kubeadm or kube-proxy; set --cluster-cidr"
+		if len(s.tenants) > 0 {
+			message += fmt.Sprintf(". Left aside, as serving another cluster: %s", phrase.Some(s.tenants))
+		}
+		return errors.New(message)
+	}
+	s.Cluster.CIDRs, err = config.ParseClusterCIDR(setting.Value)
+	if err != nil {
+		return fmt.Errorf("the cluster CIDR from %s is not usable: %w; set --cluster-cidr", setting.From, err)
+	}
+	return nil
+}
+
+// nodeRegions returns the region of each Node on EC2 that tells it.
+func (s *Session) nodeRegions() []string {
+	var regions []string
+	for i, node := range s.Nodes {
+		region := cmp.Or(s.NodeObjects[i].Labels[v1.LabelTopologyRegion], config.RegionOf(node.Zone))
+		if node.Instance != "" && region != "" {
+			regions = append(regions, region)
+		}
+	}
+	return regions
+}
+
+// findRegion may leave the region to the SDK.
+func (s *Session) findRegion() {
+	s.Settings.Region.Offer(s.options.Region, "--region")
+	s.Settings.Region.Offer(s.Config.Region(), "the cloud config")
+	s.Settings.Region.Offer(commonest(s.nodeRegions()), "the Nodes")
+}
+
+// instanceFacts returns the VPCs and the cluster IDs of the Nodes' instances.
+func (s *Session) instanceFacts() (vpcs, clusters []string) {
+	for _, node := range s.Nodes {
+		instance := s.Instances[node.Instance]
+		if instance.VPC != "" {
+			vpcs = append(vpcs, instance.VPC)
+		}
+		clusters = append(clusters, instance.Clusters...)
+	}
+	return vpcs, clusters
+}
+
+// findCluster settles the VPC and cluster ID, once the Nodes' instances are read.
+// With no Nodes to go by, it looks for the VPC of the cluster's tables.
+func (s *Session) findCluster(ctx context.Context) error {
+	vpcs, clusters := s.instanceFacts()
+	id, vpc := &s.Settings.ClusterID, &s.Settings.VPC
+	id.Offer(s.options.ClusterID, "--cluster-id")
+	id.Offer(s.Config.Cluster().ID, "the cloud config")
+	// An alias is by definition not the cluster's ID.
+	clusters = slices.DeleteFunc(clusters, func(tag string) bool { return slices.Contains(s.Policy.ClusterAliases, tag) })
+	id.Offer(commonest(clusters), "the Nodes' instances")
+	if id.Value == "" {
+		return fmt.Errorf("cannot find the cluster ID in the cloud config or in the tags of the Nodes' instances%s; set --cluster-id", s.whyNoInstance())
+	}
+
+	vpc.Offer(s.options.VPC, "--vpc")
+	vpc.Offer(s.Config.Cluster().VPC, "the cloud config")
+	vpc.Offer(commonest(vpcs), "the Nodes' instances")
+	vpc.Offer(s.Config.Upstream.Global.VPC, "the cloud config")
+	if vpc.Value == "" {
+		named := slices.Concat(s.options.Tables, s.Policy.TableIDs)
+		found, err := retried(func() ([]string, error) {
+			return s.EC2.FindVPCs(ctx, func(t plan.Table) bool {
+				return slices.Contains(named, t.ID) || len(named) == 0 && slices.Contains(plan.ClusterIDs(t.Tags), id.Value)
+			})
+		})
+		if err != nil {
+			return fmt.Errorf("cannot look for the cluster's VPC: %w", err)
+		}
+		if len(found) != 1 {
+			return fmt.Errorf("cannot find the VPC: no Node shows it, and the cluster's route tables are in %s; set --vpc", phrase.Count(len(found), "VPC"))
+		}
+		vpc.Offer(found[0], "the cluster's route tables")
+	}
+	s.Cluster.ID, s.Cluster.VPC, s.EC2.VPC = id.Value, vpc.Value, vpc.Value
+	return nil
+}
+
+// whyNoInstance returns a parenthesis that quotes a providerID, if there are Nodes and none names an instance.
+func (s *Session) whyNoInstance() string {
+	if len(s.Nodes) == 0 || slices.ContainsFunc(s.Nodes, func(n plan.Node) bool { return n.Instance != "" }) {
+		return ""
+	}
+	return fmt.Sprintf(" (no Node names an EC2 instance: %s has the providerID %q)", s.Nodes[0].Name, s.Details[s.Nodes[0].Name].ProviderID)
+}
+
+// compareWithNodes doubts the settings that no Node agrees with. They are
+// probably another cluster's, or the kubeconfig is.
+func (s *Session) compareWithNodes() {
+	if len(s.Nodes) == 0 {
+		return
+	}
+	const advice = "check the kubeconfig, or set --cloud-config and --cluster-cidr. For a cluster that is gone, set --kubeconfig to an empty file"
+	vpcs, clusters := s.instanceFacts()
+	regions := s.nodeRegions()
+	confirmed := slices.ContainsFunc(clusters, func(id string) bool { return id == s.Cluster.ID || slices.Contains(s.Policy.ClusterAliases, id) })
+	var ranges []netip.Prefix
+	for _, node := range s.Nodes {
+		ranges = append(ranges, node.PodCIDRs...)
+	}
+	switch {
+	case s.whyNoInstance() != "":
+		s.doubt("the Nodes do not seem to be those of cluster %s%s; %s", s.Cluster.ID, s.whyNoInstance(), advice)
+	case len(regions) > 0 && !slices.Contains(regions, s.Settings.Region.Value):
+		s.doubt("the region is %s (from %s), but the Nodes are in %s; %s", s.Settings.Region.Value, s.Settings.Region.From, commonest(regions), advice)
+	case len(vpcs) > 0 && !slices.Contains(vpcs, s.Cluster.VPC):
+		s.doubt("the VPC is %s (from %s), but the Nodes are in %s; %s", s.Cluster.VPC, s.Settings.VPC.From, commonest(vpcs), advice)
+	case len(clusters) > 0 && !confirmed:
+		s.doubt("the cluster ID is %s (from %s), but the Nodes' instances are tagged for %s; %s", s.Cluster.ID, s.Settings.ClusterID.From, commonest(clusters), advice)
+	case !confirmed && s.controller != nil && s.controller.unexpected && s.options.CloudConfig == "":
+		s.doubt("no Node's instance is tagged for cluster %s, so %s may serve another cluster; %s", s.Cluster.ID, s.controller.Name, advice)
+	// A range that the user gives may be one that the cluster has left on purpose.
+	case s.options.ClusterCIDR == "" && len(ranges) > 0 && !slices.ContainsFunc(ranges, s.Cluster.Contains):
+		s.doubt("the cluster CIDR is %s (from %s), but no Node has a pod CIDR in it; set --cluster-cidr", s.Settings.ClusterCIDR.Value, s.Settings.ClusterCIDR.From)
+	}
+}
+
+// commonest returns the value that occurs most, so that one stray Node decides nothing.
+func commonest(values []string) string {
+	counts := map[string]int{}
+	for _, value := range values {
+		counts[value]++
+	}
+	best := ""
+	for _, value := range slices.Sorted(maps.Keys(counts)) {
+		if counts[value] > counts[best] {
+			best = value
+		}
+	}
+	return best
+}

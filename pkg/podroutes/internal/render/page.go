@@ -1,0 +1,106 @@
+// Package render turns findings, plans and traces into text, JSON, YAML and DOT.
+package render
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"k8s.io/cli-runtime/pkg/printers"
+)
+
+// Width is the number of columns that text is wrapped to.
+const Width = 80
+
+type colour string
+
+const (
+	plain  colour = ""
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+)
+
+// page builds text for a terminal. Whatever goes into it is made printable first.
+type page struct {
+	strings.Builder
+	coloured bool
+}
+
+func newPage(out io.Writer) *page {
+	return &page{coloured: printers.AllowsColorOutput(out) && os.Getenv("NO_COLOR") == ""}
+}
+
+// printable spells out control and invisible characters, which a tag may contain.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+func (p *page) write(c colour, text string) {
+	if text = printable(text); p.coloured && c != plain {
+		text = "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+	}
+	p.WriteString(text)
+}
+
+func (p *page) end() { p.WriteByte('\n') }
+
+func (p *page) line(c colour, format string, args ...any) {
+	p.write(c, fmt.Sprintf(format, args...))
+	p.end()
+}
+
+// item writes a label and beside it a wrapped text.
+func (p *page) item(c colour, label, text string) {
+	p.block(c, label, Wrap(printable(text), Width-utf8.RuneCountInString(label)))
+}
+
+// advice is item for a text of ours that has commands in backquotes. Each gets
+// lines of its own, which can be pasted into a shell.
+func (p *page) advice(c colour, label, text string) {
+	const continuation, indent = " \\", "    "
+	room := Width - utf8.RuneCountInString(label)
+	var lines []string
+	for i, part := range strings.Split(printable(text), "`") {
+		if i%2 == 0 {
+			lines = append(lines, Wrap(strings.TrimPrefix(part, ","), room)...)
+			continue
+		}
+		command := fill(strings.Split(strings.ReplaceAll(part, " --", "\n--"), "\n"), room-len(indent+continuation))
+		lines = append(lines, strings.Split("  "+strings.Join(command, continuation+"\n"+indent), "\n")...)
+	}
+	p.block(c, label, lines)
+}
+
+func (p *page) block(c colour, label string, lines []string) {
+	p.write(c, label)
+	p.WriteString(strings.Join(lines, "\n"+strings.Repeat(" ", utf8.RuneCountInString(label))))
+	p.end()
+}
+
+// Wrap breaks a text into lines at its spaces.
+func Wrap(text string, limit int) []string { return fill(strings.Fields(text), limit) }
+
+func fill(words []string, limit int) []string {
+	var lines []string
+	for _, word := range words {
+		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+" "+word) <= limit {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}

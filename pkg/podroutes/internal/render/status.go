@@ -1,0 +1,175 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+type statusReport struct {
+	header
+	Tables []tableStatus `json:"tables"`
+	Routes []routeStatus `json:"routes"`
+	// OtherNodes have no pod CIDR yet, or are not EC2 instances.
+	OtherNodes []string       `json:"otherNodes"`
+	Findings   []plan.Finding `json:"findings"`
+
+	all   bool
+	flags Flags
+}
+
+type tableStatus struct {
+	ID         string              `json:"id"`
+	Name       string              `json:"name"`
+	Zones      []string            `json:"zones"`
+	Subnets    []string            `json:"subnets"`
+	WaysOut    []string            `json:"waysOut"`
+	Used       map[plan.Family]int `json:"used"`
+	Quota      int                 `json:"quota"`
+	SelectedBy string              `json:"selectedBy"`
+}
+
+// routeStatus is one pod CIDR of one Node.
+type routeStatus struct {
+	Node     string       `json:"node"`
+	Instance string       `json:"instance"`
+	CIDR     netip.Prefix `json:"cidr"`
+	Verdict  plan.Verdict `json:"verdict"`
+	Why      string       `json:"why,omitempty"`
+	// States is keyed by table ID, and is empty unless the verdict is "granted".
+	States map[string]diagnose.State `json:"states,omitempty"`
+}
+
+// Status shows the managed tables, and each Node's route in each. Unless all is
+// set, the text counts rows that are alike instead of showing them.
+func Status(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool) Report {
+	r := &statusReport{
+		header: headerOf(s), Tables: []tableStatus{}, Routes: []routeStatus{}, OtherNodes: []string{},
+		Findings: flags.addToRemedies(findings), all: all, flags: flags,
+	}
+	for _, table := range s.Plan.Tables {
+		r.Tables = append(r.Tables, statusOfTable(s, table))
+	}
+	for _, node := range s.Nodes {
+		status := s.Plan.Node(node.Name)
+		if status == nil || len(status.Claims) == 0 {
+			r.OtherNodes = append(r.OtherNodes, node.Name)
+			continue
+		}
+		for _, claim := range status.Claims {
+			r.Routes = append(r.Routes, r.statusOfRoute(node, claim))
+		}
+	}
+	return r
+}
+
+func statusOfTable(s *snapshot.Snapshot, table *plan.ManagedTable) tableStatus {
+	t := tableStatus{
+		ID: table.ID, Name: table.Tags["Name"], Zones: []string{}, Subnets: []string{}, WaysOut: orEmpty(waysOut(table.Table)),
+		Used: table.Used, Quota: s.Policy.RouteQuota, SelectedBy: table.Why,
+	}
+	for _, subnet := range s.SubnetsOf(table.Table) {
+		t.Subnets = append(t.Subnets, subnet.ID)
+		if subnet.Zone != "" && !slices.Contains(t.Zones, subnet.Zone) {
+			t.Zones = append(t.Zones, subnet.Zone)
+		}
+	}
+	return t
+}
+
+func (r *statusReport) statusOfRoute(node plan.Node, claim *plan.Claim) routeStatus {
+	row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: claim.CIDR, Verdict: claim.Verdict, Why: claim.Why, States: map[string]diagnose.State{}}
+	for t, cell := range claim.Cells {
+		row.States[r.Tables[t].ID] = diagnose.StateOf(cell)
+	}
+	// A narrower route is a conflict too, though the Node's own is in place.
+	for _, f := range r.Findings {
+		conflict := f.Reason == plan.RouteConflict || f.Reason == diagnose.RouteDiverted
+		if !conflict || !f.Destination.Overlaps(claim.CIDR) || !slices.Contains(f.Nodes, node.Name) {
+			continue
+		}
+		for _, table := range f.Tables {
+			if _, shown := row.States[table]; shown {
+				row.States[table] = diagnose.Conflict
+			}
+		}
+	}
+	return row
+}
+
+// waysOut returns the targets of a table's default routes.
+func waysOut(table *plan.Table) []string {
+	var targets []string
+	for _, route := range table.Routes {
+		if route.Destination.Bits() == 0 && !slices.Contains(targets, route.Target()) {
+			targets = append(targets, route.Target())
+		}
+	}
+	return targets
+}
+
+func (r *statusReport) text(p *page) {
+	for i, t := range r.Tables {
+		p.item(plain, fmt.Sprintf("%-4s", columnName(i)), t.ID+" "+t.Name)
+		used := fmt.Sprintf("%d of %d routes", t.Used[plan.IPv4], t.Quota)
+		if t.Used[plan.IPv6] > 0 {
+			used += fmt.Sprintf(" (IPv6: %d)", t.Used[plan.IPv6])
+		}
+		p.item(plain, "    ", fmt.Sprintf("%s; %s; way out: %s", cmp.Or(strings.Join(t.Zones, ", "), "no zone"),
+			cmp.Or(phrase.Some(t.Subnets), "no subnet"), cmp.Or(phrase.Some(t.WaysOut), "none")))
+		p.item(plain, "    ", used+"; selected by: "+t.SelectedBy)
+	}
+	if len(r.Tables) == 0 {
+		p.line(red, "No route table is managed.")
+	} else {
+		p.end()
+		writeMatrix(p, r)
+	}
+
+	r.writeUnrouted(p)
+	if len(r.OtherNodes) > 0 {
+		p.item(plain, "Left alone: ", phrase.Some(r.OtherNodes)+" (no pod CIDR, or no EC2 instance).")
+	}
+	r.writeReasons(p)
+}
+
+func (r *statusReport) writeUnrouted(p *page) {
+	unrouted := slices.DeleteFunc(slices.Clone(r.Routes), func(row routeStatus) bool { return row.Verdict != plan.Refused && row.Verdict != plan.Undecided })
+	shown := unrouted
+	if len(unrouted) > foldAbove && !r.all {
+		shown = unrouted[:shownOfFaulty]
+	}
+	for _, row := range shown {
+		p.item(red, "Not routed: ", fmt.Sprintf("%s of %s: %s.", row.CIDR, row.Node, row.Why))
+	}
+	if len(shown) < len(unrouted) {
+		p.line(plain, "  and %d more (--all shows them)", len(unrouted)-len(shown))
+	}
+}
+
+// writeReasons names the findings by severity, since the exit code comes from that.
+func (r *statusReport) writeReasons(p *page) {
+	var groups []string
+	for _, severity := range []plan.Severity{plan.Error, plan.Warning, plan.Info} {
+		var reasons []string
+		for _, f := range r.Findings {
+			if f.Severity == severity {
+				reasons = append(reasons, string(f.Reason))
+			}
+		}
+		if len(reasons) > 0 {
+			groups = append(groups, fmt.Sprintf("%s (%s)", strings.Join(slices.Compact(reasons), ", "), severity))
+		}
+	}
+	if len(groups) > 0 {
+		p.end()
+		p.advice(severityColours[r.Findings[0].Severity], "Findings: ", strings.Join(groups, "; ")+r.flags.AddTo(". For remedies: `kubectl podroutes doctor`"))
+	}
+}

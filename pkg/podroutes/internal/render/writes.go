@@ -1,0 +1,78 @@
+package render
+
+import (
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
+)
+
+type cleanupReport struct {
+	header
+	Routes  []plan.Change `json:"routes"`
+	Deleted int           `json:"deleted"`
+	DryRun  bool          `json:"dryRun"`
+
+	tables int
+}
+
+// Cleanup says how many of the routes in some tables were deleted.
+func Cleanup(s *snapshot.Snapshot, routes []plan.Change, tables, deleted int, dryRun bool) Report {
+	return &cleanupReport{header: headerOf(s), Routes: orEmpty(routes), Deleted: deleted, DryRun: dryRun, tables: tables}
+}
+
+func (r *cleanupReport) text(p *page) {
+	routes, tables := phrase.Count(len(r.Routes), "pod route"), phrase.Count(r.tables, "table")
+	if r.DryRun {
+		p.line(plain, "Dry run: would delete %s in %s.", routes, tables)
+	} else {
+		p.line(plain, "Deleted %d of %s in %s.", r.Deleted, routes, tables)
+	}
+}
+
+// WaitingNode is a Node that release has something to take from.
+type WaitingNode struct {
+	Name string `json:"name"`
+	Held bool   `json:"held"`
+	// Taint is the key of the startup taint, if the Node has it.
+	Taint string `json:"taint,omitempty"`
+}
+
+// WaitingNodes lists Nodes with what release takes from each.
+type WaitingNodes []WaitingNode
+
+func (nodes WaitingNodes) text(p *page) {
+	for _, node := range nodes {
+		p.item(plain, "", node.Name)
+		if node.Held {
+			p.item(red, "  - ", "condition NetworkUnavailable=True")
+		}
+		if node.Taint != "" {
+			p.item(red, "  - ", "taint "+node.Taint)
+		}
+	}
+	if len(nodes) > 0 {
+		p.end()
+	}
+}
+
+type releaseReport struct {
+	Nodes    WaitingNodes `json:"nodes"`
+	Released int          `json:"released"`
+	DryRun   bool         `json:"dryRun"`
+}
+
+// Release says how many of the Nodes were released.
+func Release(nodes WaitingNodes, released int, dryRun bool) Report {
+	return &releaseReport{Nodes: orEmpty(nodes), Released: released, DryRun: dryRun}
+}
+
+func (r *releaseReport) text(p *page) {
+	switch nodes := phrase.Count(len(r.Nodes), "Node"); {
+	case len(r.Nodes) == 0:
+		p.line(plain, "Nothing to release: no Node is held or has the startup taint.")
+	case r.DryRun:
+		p.line(plain, "Dry run: would release %s.", nodes)
+	default:
+		p.line(plain, "Released %d of %s.", r.Released, nodes)
+	}
+}

@@ -1,0 +1,140 @@
+// Package snapshot is a cluster and its VPC at one moment, as plain data.
+// Package discover fills it in, and packages diagnose and render only read it.
+// A part that could not be read has an error beside it that says why.
+package snapshot
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+// Snapshot is everything that a command has read.
+type Snapshot struct {
+	plan.Input
+	// Plan is the controller's plan for Input.
+	Plan     *plan.Result
+	Now      time.Time
+	Settings Settings
+	// Doubts are reasons to think that the settings are not this cluster's, each
+	// with the flag that settles it. A command that deletes routes refuses them.
+	Doubts []string
+
+	// Details is keyed by the name of the Node.
+	Details map[string]NodeDetails
+	// InstancesErr says why some instances are missing from Input.Instances.
+	InstancesErr error
+	Ranges       Ranges
+	Network      network.VPC
+
+	// The rest is read only by the commands that need it.
+	Pods        []Pod
+	PodsErr     error
+	Controllers Controllers
+	Events      []Event
+	EventsErr   error
+	Permissions *Permissions
+}
+
+// Setting is a value and where it came from.
+type Setting struct {
+	Value string `json:"value"`
+	From  string `json:"from"`
+}
+
+// Offer takes a value if the setting has none yet.
+func (s *Setting) Offer(value, from string) {
+	if s.Value == "" && value != "" {
+		*s = Setting{value, from}
+	}
+}
+
+// Settings are what a command works with.
+type Settings struct {
+	CloudConfig Setting `json:"cloudConfig"`
+	ClusterCIDR Setting `json:"clusterCIDR"`
+	Region      Setting `json:"region"`
+	VPC         Setting `json:"vpc"`
+	ClusterID   Setting `json:"clusterID"`
+}
+
+// NodeDetails is what the plugin needs to know of a Node, and the planner does not.
+type NodeDetails struct {
+	ProviderID   string
+	InternalIPs  []netip.Addr
+	ControlPlane bool
+	// Held is set while the controller marks the Node NetworkUnavailable.
+	Held bool
+	// Tainted is set while the Node has the startup taint.
+	Tainted bool
+	// NotReady is the controller's own word on why the Node is not ready, if it says so.
+	NotReady string
+}
+
+// Ranges says where the Nodes' pod CIDRs came from.
+type Ranges struct {
+	// Source is the value of PodCIDRSource.
+	Source   string
+	Findings []plan.Finding
+	// Elsewhere holds the ranges that the other sources give, by source and Node.
+	// A source that the cluster does not have, or that cannot be read, is absent.
+	Elsewhere map[string]map[string][]netip.Prefix
+}
+
+// Pod is a running pod that is not on its Node's network.
+type Pod struct {
+	// Name has the form namespace/name.
+	Name, Node string
+	Addresses  []netip.Addr
+}
+
+// Controllers is what shows whether something keeps the routes.
+type Controllers struct {
+	Workloads    []Workload
+	WorkloadsErr error
+	// Leases has the holder of each lease that is held, by namespace/name.
+	Leases    map[string]string
+	LeasesErr error
+}
+
+// DefaultLease is the lease of a cloud-controller-manager whose flags name no other.
+const DefaultLease = "kube-system/cloud-controller-manager"
+
+// Workload is a cloud-controller-manager.
+type Workload struct {
+	// Name includes the kind, as in "DaemonSet kube-system/ccm".
+	Name           string
+	Routes, DryRun bool
+	ReadyPods      int
+	// Lease has the form namespace/name, and is empty if leader election is off.
+	Lease string
+}
+
+// Event is one of the controller's events.
+type Event struct {
+	Reason  plan.Reason
+	Message string
+	// Kind and Name are those of the object that it is about.
+	Kind, Name string
+	Last       time.Time
+}
+
+// Permissions is the result of trying the controller's writes with EC2's DryRun.
+type Permissions struct {
+	// Identity is the ARN that they were tried as.
+	Identity    string
+	IdentityErr error
+	Trials      []Trial
+}
+
+// Trial is one action tried on one table or instance.
+type Trial struct {
+	Action, Table, Instance string
+	// Optional is set for an action that the controller can do without.
+	Optional bool
+	Denied   bool
+	// Err is any failure other than a denial.
+	Err error
+}

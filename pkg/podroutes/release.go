@@ -1,0 +1,119 @@
+package podroutes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
+)
+
+func releaseCommand(o *options) *cobra.Command {
+	var c consent
+	command := &cobra.Command{
+		Use:   "release [NODE...]",
+		Short: "Let pods onto Nodes that wait for a controller that is gone",
+		Long: `Let pods onto Nodes that wait for a controller that is gone.
+
+It removes the condition NetworkUnavailable=True that the controller has set, and
+the startup taint, from the named Nodes or from all. It lists them and asks first.
+It makes no route, and does not speak to AWS.`,
+		Example: `  kubectl podroutes release
+  kubectl podroutes release node-1 node-2 --yes`,
+		ValidArgsFunction: o.nodeNames,
+		RunE:              func(cmd *cobra.Command, names []string) error { return o.release(cmd.Context(), names, c) },
+	}
+	c.addFlags(command)
+	return command
+}
+
+func (o *options) release(ctx context.Context, names []string, c consent) error {
+	s, err := discover.Cluster(ctx, o.discover)
+	if err != nil {
+		return err
+	}
+	o.warnOfSettings(s)
+	nodes, err := namedNodes(s.NodeObjects, names)
+	if err != nil {
+		return err
+	}
+	taint := s.Config.StartupTaint
+	nodes = slices.DeleteFunc(nodes, func(node v1.Node) bool { return !nodepatch.Held(&node) && !nodepatch.Tainted(&node, taint) })
+	var list render.WaitingNodes
+	for _, node := range nodes {
+		row := render.WaitingNode{Name: node.Name, Held: nodepatch.Held(&node)}
+		if nodepatch.Tainted(&node, taint) {
+			row.Taint = taint
+		}
+		list = append(list, row)
+	}
+	if err := render.Print(o.listOutput(), "", list); err != nil {
+		return err
+	}
+
+	released, approved := 0, false
+	if len(nodes) > 0 {
+		s.ReadLeases(ctx)
+		if writers, _, _ := diagnose.Writers(s.Controllers); len(writers) > 0 {
+			o.warn("A controller is running (%s). It releases Nodes once they are ready, and may hold these again unless HoldNodes = false.", writers[0])
+		}
+		approved, err = c.given(o, fmt.Sprintf("Release %s, with or without routes?", phrase.Count(len(nodes), "Node")))
+	}
+	if approved {
+		released, err = releaseNodes(ctx, s.Kube, nodes, taint)
+	}
+	return cmp.Or(o.print(render.Release(list, released, c.dryRun)), err)
+}
+
+// namedNodes returns the Nodes with the names, or all if there is no name.
+func namedNodes(all []v1.Node, names []string) ([]v1.Node, error) {
+	wanted := map[string]bool{}
+	for _, name := range names {
+		name = strings.TrimPrefix(name, "node/")
+		if !slices.ContainsFunc(all, func(node v1.Node) bool { return node.Name == name }) {
+			return nil, fmt.Errorf("there is no Node %q", name)
+		}
+		wanted[name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(node v1.Node) bool { return len(names) > 0 && !wanted[node.Name] }), nil
+}
+
+// releaseNodes goes on after a failure, and returns the first.
+func releaseNodes(ctx context.Context, kube *discover.Kube, nodes []v1.Node, taint string) (released int, failure error) {
+	for i := range nodes {
+		if err := releaseNode(ctx, kube, &nodes[i], taint); err != nil {
+			failure = cmp.Or(failure, fmt.Errorf("cannot release Node %s: %w", nodes[i].Name, err))
+		} else {
+			released++
+		}
+	}
+	return released, failure
+}
+
+func releaseNode(ctx context.Context, kube *discover.Kube, listed *v1.Node, taint string) error {
+	// The user may have taken a while to answer, and the condition may be somebody else's by now.
+	nodes := kube.CoreV1().Nodes()
+	node, err := nodes.Get(ctx, listed.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if node.UID != listed.UID {
+		return errors.New("another Node has taken its name")
+	}
+	// The taint goes first: ending the hold makes Kubernetes remove a taint of its own, which would move ours in the list.
+	if err := nodepatch.RemoveTaint(ctx, nodes, node, taint); err != nil || !nodepatch.Held(node) {
+		return err
+	}
+	return nodepatch.Release(ctx, nodes, node)
+}
