@@ -32,9 +32,10 @@ demo: build ## Route a simulated three-zone VPC. KEEP=1 leaves it running.
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests.
 
+# The histories have no goroutines to race, and the race detector would make them ten times slower.
 test-unit: ## Run the tests that need no control plane.
-	CGO_ENABLED=1 go test -race ./pkg/...
-	go test ./tests/ec2sim
+	CGO_ENABLED=1 go test -race $$(go list ./pkg/... | grep -v /history$$)
+	go test ./pkg/routes/internal/history ./tests/ec2sim
 
 test-e2e: ## Run the built binaries against a real kube-apiserver.
 	go test -count=1 -parallel 6 -timeout 40m ./tests/e2e
@@ -45,8 +46,8 @@ test-moto: ## Run the main scenario and the Terraform example against moto.
 test-ship: ## Prove the image, chart, policies, alerts, archives and upstream patch with the real tools.
 	go test -count=1 -parallel 4 -timeout 60m ./tests/ship
 
-soak: ## Run the property tests long, with a new seed.
-	go test -count=1 -timeout 0 ./pkg/routes -run Property -rapid.checks $(or $(CHECKS),20000) -rapid.seed $(or $(SEED),$$RANDOM$$RANDOM)
+soak: ## Play CHECKS histories (100,000) against the loop, from a new SEED.
+	go test -count=1 -timeout 0 ./pkg/routes/internal/history -run TestHistories -histories $(or $(CHECKS),100000) -seed $(or $(SEED),$$RANDOM$$RANDOM$$RANDOM)
 
 fuzz: ## Fuzz the reading of the cloud config.
 	go test ./pkg/config -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)

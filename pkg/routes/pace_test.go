@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
@@ -41,6 +42,61 @@ func TestBurstKeepsToTheBucketAndFinishesNodes(t *testing.T) {
 		require.LessOrEqual(e, len(started), 53, "half of the writes finish half of the Nodes")
 		e.Routed(nodes...)
 		e.NeverUnavailable(nodes...)
+	})
+}
+
+func TestBurstIsHeldAtOnceAndReleasedNodeByNode(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
+		withFourTables(e)
+		e.Sim.Configure(func(s *ec2sim.Settings) { s.Throttle = true })
+		e.Start()
+		nodes := e.Populate(100)
+		time.Sleep(1500 * time.Millisecond)
+		for range 30 {
+			before := e.Sim.World()
+			time.Sleep(300 * time.Millisecond)
+			after := e.Sim.World()
+			for _, m := range nodes {
+				if m.RoutedIn(before, e.Tables...) == nil {
+					require.Equal(e, harness.Routed, e.Network(m), m.Name)
+				} else if m.RoutedIn(after, e.Tables...) != nil {
+					require.Equal(e, harness.Unavailable, e.Network(m), m.Name)
+				}
+			}
+		}
+		require.Empty(e, e.Events("FailedToCreateRoute"), "waiting for its turn is no failure")
+	})
+}
+
+func TestWindowWidensOnlyOnceEC2HasTakenMore(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
+		withFourTables(e)
+		e.Start()
+		e.Routed(e.Populate(100)...)
+		creates := e.Sim.Calls(ec2sim.Action("CreateRoute"))
+		inFlightWith := func(call ec2sim.Call) int {
+			return len(slices.DeleteFunc(slices.Clone(creates), func(c ec2sim.Call) bool { return c.Time.After(call.Time) || !c.Answered.After(call.Time) }))
+		}
+		require.Equal(e, 12, inFlightWith(creates[49]))
+		require.Equal(e, 64, inFlightWith(creates[200]))
+	})
+}
+
+func TestReadsHaveAFloorAndBackOff(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		r.period = 10 * time.Millisecond
+		e.Sim.Configure(func(s *ec2sim.Settings) { s.Lag = 3 * time.Second })
+		e.Running()
+		start := time.Now()
+		time.Sleep(15 * time.Second)
+		require.LessOrEqual(e, len(e.Sim.Calls(ec2sim.Since(start))), 17)
+		require.Empty(e, e.Events(plan.RouteRepaired))
+		require.Len(e, e.Writes(), 3*4)
+
+		e.Deny(ec2sim.Action("DescribeRouteTables"))
+		start = time.Now()
+		time.Sleep(time.Minute)
+		require.LessOrEqual(e, len(e.Sim.Calls(ec2sim.Since(start), ec2sim.Action("DescribeRouteTables"))), 12)
 	})
 }
 
@@ -110,7 +166,7 @@ func TestIdleClusterIsCheapAndSilent(t *testing.T) {
 		e.Routed(nodes...)
 		time.Sleep(10 * time.Minute)
 
-		start, logged := time.Now(), len(r.lines())
+		start, logged, patched := time.Now(), len(r.lines()), r.patches()
 		for range 60 {
 			for _, m := range nodes[:5] {
 				node, err := e.Kube.CoreV1().Nodes().Get(e.Context(), m.Name, metav1.GetOptions{})
@@ -123,6 +179,7 @@ func TestIdleClusterIsCheapAndSilent(t *testing.T) {
 		}
 		require.LessOrEqual(e, len(e.Sim.Calls(ec2sim.Since(start))), 7*10)
 		require.Empty(e, r.lines()[logged:])
+		require.Equal(e, patched, r.patches())
 	})
 }
 

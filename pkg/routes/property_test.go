@@ -33,9 +33,10 @@ var (
 	pauses    = []time.Duration{0, 0, 20 * time.Millisecond, 120 * time.Millisecond, 400 * time.Millisecond, 3 * time.Second, 11 * time.Second, 40 * time.Second}
 )
 
-// TestPropertyRandomHistories plays random histories against the controller and
-// the stock controller. The oracle checks every write as EC2 carries it out.
-func TestPropertyRandomHistories(outer *testing.T) {
+// TestHistoriesThroughTheSDK plays a few random histories against the whole controller: the
+// driver, the real SDK and the stock controller. The oracle checks every write as EC2 carries
+// it out. The many histories, which replay exactly, are those of internal/history.
+func TestHistoriesThroughTheSDK(outer *testing.T) {
 	var first sync.Once
 	rapid.Check(outer, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
@@ -54,6 +55,7 @@ func TestPropertyRandomHistories(outer *testing.T) {
 			}()
 
 			h.quirks = rapid.Make[ec2sim.Quirks]().Draw(t, "quirks")
+			h.fork = rapid.Bool().Draw(t, "wired as a fork")
 			h.restrictedIAM = rapid.Bool().Draw(t, "upstream's IAM policy")
 			lag := rapid.SampledFrom([]time.Duration{0, 2 * time.Second, 8 * time.Second}).Draw(t, "lag")
 			h.sim.Configure(func(s *ec2sim.Settings) {
@@ -294,13 +296,15 @@ func (h *history) strayCall(t *rapid.T) {
 
 func (h *history) checkConverged(t *rapid.T) {
 	w := h.sim.World()
+	paused := slices.ContainsFunc(h.lines(), func(line string) bool { return strings.Contains(line, "RemovalPaused") })
 	for _, table := range w.Tables {
 		for _, route := range table.Routes {
 			instance, _ := w.Attached(route.Target)
 			if instance != nil && h.oracle.behind(route.Target) == nil {
 				require.NotContains(t, instance.Tags, "kubernetes.io/cluster/"+ec2sim.ClusterID, "a liar has %s", route.Destination)
 			}
-			if isManaged(table) && h.oracle.behind(route.Target) != nil {
+			// While removals are paused, only the routes to instances that may run pods stay.
+			if m := h.oracle.behind(route.Target); isManaged(table) && m != nil && (!paused || !slices.Contains([]string{"running", "pending", "stopping"}, m.state)) {
 				require.NotEmpty(t, h.oracle.claimants(route.Destination), "stale route %v in %s", route, table.ID)
 			}
 		}

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,7 +45,7 @@ func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
 	watch.DefaultChanSize = 10000 // The fake API server panics on a full watch.
 	// Quick and repeatable, unless the command line says otherwise.
-	_ = flag.Set("rapid.checks", "40")
+	_ = flag.Set("rapid.checks", "12")
 	_ = flag.Set("rapid.seed", "1")
 	os.Exit(m.Run())
 }
@@ -140,6 +142,22 @@ func (r *rig) lines() []string {
 	return append([]string(nil), r.log...)
 }
 
+// patches counts the patches of Nodes so far.
+func (r *rig) patches() int {
+	return len(slices.DeleteFunc(r.kube.Actions(), func(a clienttesting.Action) bool { return !a.Matches("patch", "nodes") }))
+}
+
+// refuse makes the API server refuse the requests for Nodes that match, until the function that it returns is called.
+func (r *rig) refuse(verb string, match func(clienttesting.Action) bool) (allow func()) {
+	var allowed atomic.Bool
+	r.kube.Lock()
+	defer r.kube.Unlock()
+	r.kube.PrependReactor(verb, "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return !allowed.Load() && match(action), nil, errors.New("nodes is forbidden")
+	})
+	return func() { allowed.Store(true) }
+}
+
 // stop ends the controller, and lets whatever it left sleeping run out.
 func (r *rig) stop() {
 	r.kill()
@@ -164,6 +182,18 @@ func TestScenarios(t *testing.T) {
 	for _, s := range scenario.All() {
 		t.Run(s.Name, func(t *testing.T) {
 			inVirtualTime(t, func(e *scenario.Env, _ *rig) { s.Run(e) })
+		})
+	}
+}
+
+// A fork that wires the Controller to the stock controller alone gets the same routes.
+func TestScenariosWiredAsAFork(t *testing.T) {
+	for _, s := range scenario.OfRoutes() {
+		t.Run(s.Name, func(t *testing.T) {
+			inVirtualTime(t, func(e *scenario.Env, r *rig) {
+				r.fork, e.StockConditions = true, true
+				s.Run(e)
+			})
 		})
 	}
 }

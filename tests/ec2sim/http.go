@@ -121,8 +121,13 @@ func (s *Sim) admit(call *Call) (latency time.Duration, fault Fault, err *apiErr
 	if s.settings.Throttle && !s.takeToken(*call) {
 		return s.settings.ReadLatency, NoFault, &apiError{http.StatusServiceUnavailable, "RequestLimitExceeded", "Request limit exceeded."}
 	}
-	if latency = s.settings.ReadLatency; call.Write() {
+	switch {
+	case call.Write():
 		latency = s.settings.WriteLatency + s.upTo(s.settings.WriteJitter)
+	case call.Params.Has("NextToken"):
+		latency = s.settings.ReadLatency + s.settings.LaterPageLatency
+	default:
+		latency = s.settings.ReadLatency
 	}
 	if s.settings.Fault != nil {
 		fault = s.settings.Fault(*call)

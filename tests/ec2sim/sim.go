@@ -19,6 +19,8 @@ import (
 type Settings struct {
 	Quirks
 	ReadLatency, WriteLatency time.Duration
+	// LaterPageLatency is added for each page of a read but its first.
+	LaterPageLatency time.Duration
 	// WriteJitter and AnswerJitter add up to that much before and after a write takes
 	// effect, so that writes and their answers overtake each other.
 	WriteJitter, AnswerJitter time.Duration
@@ -120,6 +122,7 @@ type Sim struct {
 	calls   []*Call
 	buckets map[string]*rate.Limiter
 	random  *rand.Rand
+	now     func() time.Time
 }
 
 type past struct {
@@ -129,7 +132,7 @@ type past struct {
 
 // New returns a service that owns the given world.
 func New(w *World) *Sim {
-	return &Sim{world: w, buckets: map[string]*rate.Limiter{}, random: rand.New(rand.NewPCG(1, 2))}
+	return &Sim{world: w, buckets: map[string]*rate.Limiter{}, random: rand.New(rand.NewPCG(1, 2)), now: time.Now}
 }
 
 // Update changes the world from outside the API.
@@ -195,7 +198,7 @@ func (s *Sim) remember() {
 	if s.settings.Lag == 0 {
 		return
 	}
-	now := time.Now()
+	now := s.now()
 	s.past = slices.DeleteFunc(s.past, func(p past) bool { return now.Sub(p.until) > s.settings.Lag })
 	if len(s.past) == 0 || s.past[len(s.past)-1].until.Before(now) {
 		s.past = append(s.past, past{s.world.clone(), now})
@@ -209,7 +212,7 @@ func (s *Sim) visible() *World {
 		if s.settings.ReadAge != nil {
 			age = s.settings.ReadAge()
 		}
-		then := time.Now().Add(-age)
+		then := s.now().Add(-age)
 		for _, p := range s.past {
 			if then.Before(p.until) {
 				return p.world
@@ -233,5 +236,5 @@ func (s *Sim) takeToken(call Call) bool {
 	if s.buckets[name] == nil {
 		s.buckets[name] = rate.NewLimiter(refill, size)
 	}
-	return s.buckets[name].Allow()
+	return s.buckets[name].AllowN(s.now(), 1)
 }

@@ -28,7 +28,12 @@ type Scenario struct {
 }
 
 // All returns every scenario.
-func All() []Scenario { return slices.Concat(lifecycle, ownership, claims, faults, selection) }
+func All() []Scenario { return slices.Concat(OfRoutes(), readiness) }
+
+// OfRoutes returns the scenarios that hold whoever sets the Nodes' conditions.
+func OfRoutes() []Scenario {
+	return slices.Concat(lifecycle, ownership, claims, faults, selection, stress, mistakes, shapes)
+}
 
 const (
 	// lagBound is how long a new leader deletes nothing.
@@ -47,6 +52,8 @@ type Env struct {
 	Virtual bool
 	// Foreign is set if the controller is not ours, and so sends none of our events.
 	Foreign bool
+	// StockConditions is set if the stock route controller sets the conditions, and so there is no PodRoutesReady.
+	StockConditions bool
 	// Launch starts a controller, and returns what kills it.
 	Launch func(cloudConfig, clusterCIDR string) (kill func())
 
@@ -185,9 +192,7 @@ func (e *Env) Routed(machines ...harness.Machine) {
 // Network returns a Node's condition, as harness.Network gives it.
 func (e *Env) Network(m harness.Machine) string {
 	e.Helper()
-	node, err := e.Kube.CoreV1().Nodes().Get(e.Context(), m.Name, metav1.GetOptions{})
-	require.NoError(e, err)
-	return harness.Network(node)
+	return harness.Network(e.Node(m))
 }
 
 // Reported waits until the Nodes have a condition.

@@ -1,13 +1,10 @@
 package scenario
 
 import (
-	"context"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
@@ -173,32 +170,13 @@ var lifecycle = []Scenario{
 		m := harness.LaunchNth(e.Sim, 3)
 		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Account = "not yet visible" })
 		e.Register(harness.Machine{Name: m.Name})
-		e.edit(m, func(node *v1.Node) { node.Spec.PodCIDR, node.Spec.PodCIDRs = m.CIDRs[0], m.CIDRs })
+		e.Edit(m, func(node *v1.Node) { node.Spec.PodCIDR, node.Spec.PodCIDRs = m.CIDRs[0], m.CIDRs })
 		time.Sleep(2 * e.Pass)
 		require.Empty(e, e.Network(m))
 
-		e.edit(m, func(node *v1.Node) { node.Spec.ProviderID = m.ProviderID })
+		e.Edit(m, func(node *v1.Node) { node.Spec.ProviderID = m.ProviderID })
 		e.Reported(harness.Unavailable, m)
 		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Account = "" })
 		e.Routed(m)
 	}},
-}
-
-func (e *Env) edit(m harness.Machine, change func(*v1.Node)) {
-	e.update(m, change, e.Kube.CoreV1().Nodes().Update)
-}
-
-func (e *Env) editStatus(m harness.Machine, change func(*v1.Node)) {
-	e.update(m, change, e.Kube.CoreV1().Nodes().UpdateStatus)
-}
-
-func (e *Env) update(m harness.Machine, change func(*v1.Node), send func(context.Context, *v1.Node, metav1.UpdateOptions) (*v1.Node, error)) {
-	require.NoError(e, retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err := e.Kube.CoreV1().Nodes().Get(e.Context(), m.Name, metav1.GetOptions{})
-		if err == nil {
-			change(node)
-			_, err = send(e.Context(), node, metav1.UpdateOptions{})
-		}
-		return err
-	}))
 }

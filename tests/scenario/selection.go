@@ -23,7 +23,8 @@ var selection = []Scenario{
 		e.Start()
 		e.Event(plan.NoRouteTable, ec2sim.VPCID, "kubernetes.io/cluster/demo", "KubernetesCluster=demo", "FollowNodeSubnets")
 		e.Quiet()
-		e.Reported(harness.Unavailable, nodes...)
+		require.NotEqual(e, harness.Routed, e.Network(nodes[0]))
+		e.Says(0, nodes[0], Joining, "no route table is managed")
 		e.tag(ec2sim.TableA)
 		e.Tables = Zones[:1]
 		e.Routed(nodes...)

@@ -48,13 +48,8 @@ func (t *Tracker) Due(now time.Time) (requests []Request, next time.Time) {
 		if n.unseen != (Patch{}) && !reached(n.answeredAt.Add(t.config.Pass)) {
 			marks = n.unseen.Apply(marks)
 		}
-		s := situation{
-			ec2: n.Instance != "", foreign: n.Foreign, ready: n.Ready, inService: n.InService, hasRange: n.hasRange,
-			holdNodes: t.config.HoldNodes, contested: t.contested(n),
-		}
-		if !n.Ready && !n.Verdict.Ready() {
-			s.cause, s.waited = n.Verdict.Cause.Error(), reached(n.waitingSince.Add(t.config.Grace))
-		}
+		s := t.situationOf(n)
+		s.waited = s.waited && reached(n.waitingSince.Add(t.config.Grace))
 		patch := conditions(marks, s)
 		if patch != (Patch{}) {
 			// Only a Node that needs a patch needs to be woken for one.
@@ -70,6 +65,18 @@ func (t *Tracker) Due(now time.Time) (requests []Request, next time.Time) {
 	}
 	slices.SortStableFunc(requests, func(a, b Request) int { return cmp.Compare(a.urgency(), b.urgency()) })
 	return requests[:min(len(requests), t.config.InFlight-t.inFlight)], next
+}
+
+// situationOf returns a Node's situation as it will be once all waiting is over.
+func (t *Tracker) situationOf(n *Node) situation {
+	s := situation{
+		ec2: n.Instance != "", foreign: n.Foreign, ready: n.Ready, inService: n.InService, hasRange: n.hasRange,
+		holdNodes: t.config.HoldNodes, contested: t.contested(n),
+	}
+	if !n.Ready && !n.Verdict.Ready() {
+		s.cause, s.waited = n.Verdict.Cause.Error(), true
+	}
+	return s
 }
 
 // Start records that a patch has been sent.
@@ -119,7 +126,7 @@ type Failure struct {
 func (t *Tracker) Failures() (ofConditions, ofTaint []Failure) {
 	for _, n := range t.nodes {
 		// A patch that is no longer needed is not tried again, and so never succeeds.
-		if n.conditionFailure.Failing() && (!n.Ready || n.Marks.Routes != Ready || n.Marks.Network == Held) {
+		if n.conditionFailure.Failing() && conditions(n.Marks, t.situationOf(n)) != (Patch{}) {
 			ofConditions = append(ofConditions, Failure{n.Name, n.conditionFailure})
 		}
 		if n.taintFailure.Failing() && n.Marks.Tainted {
