@@ -56,7 +56,7 @@ func parseClusterCIDR(value string) (cidrs []netip.Prefix, warnings []string, er
 	for _, cidr := range listed {
 		wider := slices.IndexFunc(listed, func(other netip.Prefix) bool { return other.Bits() < cidr.Bits() && other.Overlaps(cidr) })
 		if wider >= 0 {
-			warnings = append(warnings, fmt.Sprintf("%s lies inside %s, and adds nothing to it", cidr, listed[wider]))
+			warnings = append(warnings, fmt.Sprintf("%s lies inside %s, so only the wider range is used", cidr, listed[wider]))
 			continue
 		}
 		cidrs = append(cidrs, cidr)

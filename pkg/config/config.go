@@ -39,7 +39,7 @@ type Config struct {
 	StartupTaint string
 	// Text is the file in a form that upstream can read.
 	Text string
-	// Warnings name lines that are accepted but have no effect.
+	// Warnings name lines that are accepted but have no effect, or not the one that was meant.
 	Warnings []string
 }
 

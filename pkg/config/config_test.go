@@ -144,6 +144,13 @@ func TestRoutesKeyInGlobalIsAcceptedWithAWarning(t *testing.T) {
 	require.Equal(t, []string{"line 3: DryRun has no effect in [Global]; it belongs in [Routes]"}, cfg.Warnings)
 }
 
+func TestNoBreakSpaceInAValueOfUpstreamsIsWarnedOf(t *testing.T) {
+	cfg, err := config.Read(strings.NewReader("[Global]\nKubernetesClusterID =\u00a0demo\nZone = eu-west-1a ; a\u00a0comment\n"))
+	require.NoError(t, err)
+	require.Len(t, cfg.Warnings, 1)
+	require.Contains(t, cfg.Warnings[0], "line 2: the value of KubernetesClusterID has a no-break space")
+}
+
 func TestRegionAndCluster(t *testing.T) {
 	for global, want := range map[string][3]string{
 		"":                                        {},
@@ -181,7 +188,7 @@ func TestParseClusterCIDR(t *testing.T) {
 		"100.96.0.0/1":                              {"[0.0.0.0/1]", "100.96.0.0/1 has host bits set, so the range really used is 0.0.0.0/1; check the prefix length"},
 		"fd00::1/32":                                {"[fd00::/32]", "fd00::1/32 has host bits set, so the range really used is fd00::/32; check the prefix length"},
 		"100.96.0.0/11,100.96.0.0/11":               {"[100.96.0.0/11]", "100.96.0.0/11 is listed more than once"},
-		"100.97.0.0/16,172.24.0.0/16,100.96.0.0/11": {"[172.24.0.0/16 100.96.0.0/11]", "100.97.0.0/16 lies inside 100.96.0.0/11, and adds nothing to it"},
+		"100.97.0.0/16,172.24.0.0/16,100.96.0.0/11": {"[172.24.0.0/16 100.96.0.0/11]", "100.97.0.0/16 lies inside 100.96.0.0/11, so only the wider range is used"},
 	} {
 		cidrs, err := config.ParseClusterCIDR(value)
 		require.NoError(t, err, value)

@@ -46,6 +46,10 @@ func (c *Config) readRoutes() error {
 				return fmt.Errorf("line %d: [Routes] %s: %w", number, typed, err)
 			}
 		case !known:
+			// Upstream keeps such a space in the value, so we must too, but nobody means it.
+			if value, _, _ := strings.Cut(strings.ReplaceAll(rest, "#", ";"), ";"); strings.ContainsRune(value, '\u00a0') {
+				c.Warnings = append(c.Warnings, fmt.Sprintf("line %d: the value of %s has a no-break space in it, as text copied from a web page may; type the line again", number, typed))
+			}
 		case strings.Contains(strings.ToLower(section), "rout") || distance(section, "routes") <= 2:
 			return fmt.Errorf("line %d: %s is in the unknown section [%s]; did you mean [Routes]?", number, typed, section)
 		default:

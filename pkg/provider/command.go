@@ -133,7 +133,7 @@ func canonical(controllers []string) []string {
 func (s *startup) initCloud(cfg *appconfig.CompletedConfig) cloudprovider.Interface {
 	klog.InfoS("Starting", "version", version.String())
 	for _, warning := range s.config.Warnings {
-		klog.InfoS("Ignoring part of the cloud config", "problem", warning)
+		klog.InfoS("Check the cloud config", "problem", warning)
 	}
 	if s.cidrs != nil {
 		for _, warning := range config.ClusterCIDRWarnings(s.opts.KubeCloudShared.ClusterCIDR) {
