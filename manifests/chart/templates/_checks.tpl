@@ -31,8 +31,8 @@ Other unknown values pass, since wrappers and upstream's chart have their own.
     {{- fail (printf "%s is not a value of this chart, and would be ignored: set %s instead" $key $right) }}
   {{- end }}
 {{- end }}
-{{- range $key, $value := .Values.routes }}
-  {{- if not (or (has $key $routesKeys) (kindIs "invalid" $value)) }}
+{{- range $key, $_ := .Values.routes }}
+  {{- if not (has $key $routesKeys) }}
     {{- $right := get $rightNames (regexReplaceAll "[-_]" (lower $key) "") | default (printf "one of routes.{%s}" (join ", " $routesKeys)) }}
     {{- fail (printf "routes.%s is not a value of this chart: set %s instead" $key $right) }}
   {{- end }}
@@ -61,14 +61,12 @@ this release has. A parent chart is not checked: its DaemonSet may be another su
 
 {{- define "multiroute.checkConfig" -}}
 {{- $inText := include "multiroute.routesIn" (.Values.cloudConfig | default "") | fromJson }}
-{{- range $key, $value := .Values.routes }}
-  {{- if not (kindIs "invalid" $value) }}
-    {{- if hasKey $inText (lower $key) }}
-      {{- fail (printf "routes.%s is also set in the [Routes] section of cloudConfig: keep one of them" $key) }}
-    {{- end }}
-    {{- with include "multiroute.upstreamImageWarning" $ }}
-      {{- fail (printf "routes.%s would have no effect: %s" $key .) }}
-    {{- end }}
+{{- range $key, $_ := .Values.routes }}
+  {{- if hasKey $inText (lower $key) }}
+    {{- fail (printf "routes.%s is also set in the [Routes] section of cloudConfig: keep one of them" $key) }}
+  {{- end }}
+  {{- with include "multiroute.upstreamImageWarning" $ }}
+    {{- fail (printf "routes.%s would have no effect: %s" $key .) }}
   {{- end }}
 {{- end }}
 {{- if and (include "multiroute.cloudConfig" .) (include "multiroute.flag" (list . "cloud-config")) }}

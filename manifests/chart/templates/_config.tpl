@@ -11,7 +11,7 @@ tableID tableTag followNodeSubnets excludeTableID removalDelay routeQuota dryRun
     {{- if kindIs "string" . }}
       {{- /* In quotes, a tag may hold the characters that would start a comment. */}}
       {{- $lines = append $lines (printf `%s = "%s"` (title $key) (replace `\` `\\` . | replace `"` `\"`)) }}
-    {{- else if not (kindIs "invalid" .) }}
+    {{- else }}
       {{- $lines = append $lines (printf "%s = %s" (title $key) (toJson .)) }}
     {{- end }}
   {{- end }}

@@ -17,14 +17,26 @@ missing. A value needs an entry here unless missing and empty mean the same.
   "routesOnly" false
   "serviceAccount" (dict)
 }}
+{{- include "multiroute.dropNulls" .Values }}
 {{- include "multiroute.fill" (list .Values $defaults) }}
+{{- end }}
+
+{{/* A null means "no value", but Helm removes it only where it cancels a default. */}}
+{{- define "multiroute.dropNulls" -}}
+{{- range $key, $value := . }}
+  {{- if kindIs "invalid" $value }}
+    {{- $_ := unset $ $key }}
+  {{- else if kindIs "map" $value }}
+    {{- include "multiroute.dropNulls" $value }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* (list values defaults). Helm's own merge would overwrite false and 0 too. */}}
 {{- define "multiroute.fill" -}}
 {{- $values := index . 0 }}
 {{- range $key, $default := index . 1 }}
-  {{- if kindIs "invalid" (index $values $key) }}
+  {{- if not (hasKey $values $key) }}
     {{- $_ := set $values $key $default }}
   {{- else if kindIs "map" $default }}
     {{- include "multiroute.fill" (list (index $values $key) $default) }}

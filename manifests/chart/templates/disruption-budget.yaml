@@ -10,10 +10,10 @@ metadata:
 spec:
   selector:
     matchLabels: {{- include "multiroute.labels" . | nindent 6 }}
-  {{- if kindIs "invalid" $budget.minAvailable }}
-  maxUnavailable: {{ toJson $budget.maxUnavailable }}
-  {{- else }}
+  {{- if hasKey $budget "minAvailable" }}
   minAvailable: {{ toJson $budget.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ toJson $budget.maxUnavailable }}
   {{- end }}
   # A pod that cannot start must not block a drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
