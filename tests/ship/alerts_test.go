@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -71,4 +72,19 @@ func TestAlertsFire(t *testing.T) {
 	file := tempFile(t, "alerts_test.yaml", cases)
 	require.NoError(t, os.WriteFile(filepath.Join(filepath.Dir(file), "alerts.yaml"), ruleFile(t, rules), 0o600))
 	must(t, tool(t, "promtool"), "test", "rules", file)
+}
+
+func TestAlertsAreDescribedAndLinked(t *testing.T) {
+	t.Parallel()
+	var sections []string
+	for line := range strings.Lines(scenario.Read(t, "docs/troubleshooting.md")) {
+		if strings.HasPrefix(line, "##") {
+			sections = append(sections, strings.ToLower(strings.ReplaceAll(strings.Trim(line, "#` \n"), " ", "-")))
+		}
+	}
+	for _, rule := range alerts(t) {
+		require.NotEmpty(t, rule.Annotations["description"], rule.Alert)
+		_, section, _ := strings.Cut(rule.Annotations["runbook_url"], "/docs/troubleshooting.md#")
+		require.Contains(t, sections, section, "the link of %s is dead", rule.Alert)
+	}
 }

@@ -2,6 +2,7 @@ package ship
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,10 +15,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
@@ -27,6 +30,7 @@ import (
 const (
 	namespace     = "kube-system"
 	daemonSet     = "daemonset/aws-cloud-controller-manager"
+	deployment    = "deployment/multiroute"
 	ownTokens     = "--use-service-account-credentials"
 	withOwnTokens = "--set=args={" + ownTokens + "}"
 	defaultTaint  = "readiness.k8s.io/pod-routes"
@@ -125,6 +129,31 @@ func works(l *scenario.Live) {
 	l.Event("FailedToCreateRoute", "liar")
 }
 
+// joinTainted registers a Node with the startup taint, and waits until it is ready.
+func joinTainted(l *scenario.Live, m harness.Machine) {
+	node := m.Node()
+	node.Spec.Taints = []v1.Taint{{Key: defaultTaint, Effect: v1.TaintEffectNoSchedule}}
+	_, err := l.Kube.CoreV1().Nodes().Create(l.Context(), node, metav1.CreateOptions{})
+	require.NoError(l, err)
+	l.Routed(m)
+}
+
+// removesTaint checks that a running controller removes the startup taint.
+func removesTaint(l *scenario.Live) {
+	joinTainted(l, harness.Launch(l.Sim, "tainted", ec2sim.SubnetA, "100.97.0.0/24"))
+	untainted(l, "tainted")
+}
+
+func untainted(l *scenario.Live, name string) {
+	l.Within(time.Minute, func() error {
+		node, err := l.Kube.CoreV1().Nodes().Get(l.Context(), name, metav1.GetOptions{})
+		if err == nil && slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == defaultTaint }) {
+			return fmt.Errorf("%s still has the startup taint", name)
+		}
+		return err
+	})
+}
+
 func TestChartRunsUnderItsOwnRBAC(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
@@ -133,8 +162,8 @@ func TestChartRunsUnderItsOwnRBAC(t *testing.T) {
 	}{
 		"whole":                   {daemonSet, nil},
 		"whole, own tokens":       {daemonSet, []string{withOwnTokens}},
-		"routes only":             {"deployment/multiroute", []string{"--set=routesOnly=true"}},
-		"routes only, own tokens": {"deployment/multiroute", []string{"--set=routesOnly=true", withOwnTokens}},
+		"routes only":             {deployment, []string{"--set=routesOnly=true"}},
+		"routes only, own tokens": {deployment, []string{"--set=routesOnly=true", withOwnTokens}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := scenario.NewLive(t)
@@ -148,7 +177,42 @@ func TestChartRunsUnderItsOwnRBAC(t *testing.T) {
 			doctor := l.Exec("", nil, harness.Plugin, "doctor")
 			require.Contains(t, doctor.Stdout, "rtb-0000dead", doctor.Stderr)
 			require.NotContains(t, doctor.Stdout, "NoController")
+
+			if test.workload == daemonSet {
+				removesTaint(l)
+				return
+			}
+			// Routes-only may not remove the taint, and says so, until one value lets it.
+			joinTainted(l, harness.Launch(l.Sim, "tainted", ec2sim.SubnetA, "100.97.0.0/24"))
+			l.Event(plan.NodeUpdateFailed)
+			install(l, append(test.values, "--set=removeStartupTaint=true")...)
+			untainted(l, "tainted")
 		})
+	}
+}
+
+func TestChartGrantsTheReadsOfEachSource(t *testing.T) {
+	l := scenario.NewLive(t)
+	client := dynamic.NewForConfigOrDie(l.Cluster.REST)
+	for i, test := range []struct {
+		source string
+		api    cni.API
+	}{{"cilium", cni.Cilium}, {"calico", cni.CalicoV3}, {"calico", cni.CalicoV1}} {
+		m := l.Join(fmt.Sprint("node-", i), ec2sim.SubnetA)
+		m.CIDRs = []string{fmt.Sprintf("100.97.%d.0/26", i)}
+		require.NoError(t, test.api.Install(t.Context(), client))
+		if test.source == "cilium" {
+			node, err := l.Kube.CoreV1().Nodes().Get(t.Context(), m.Name, metav1.GetOptions{})
+			require.NoError(t, err)
+			require.NoError(t, cni.Put(t.Context(), client, cni.CiliumNode(m.Name, node.UID, m.CIDRs...)))
+		} else {
+			require.NoError(t, cni.Put(t.Context(), client, test.api.Claim(m.Name, m.CIDRs[0])...))
+		}
+
+		install(l, "--set=routesOnly=true,routes.podCIDRSource="+test.source, withOwnTokens)
+		process, _ := runPod(l, deployment, "--leader-elect=false")
+		l.Routed(m)
+		process.Kill()
 	}
 }
 
@@ -171,6 +235,7 @@ func TestBinaryRunsUnderOthersRBAC(t *testing.T) {
 			}
 			runPod(l, daemonSet, append(flags, "--cluster-cidr="+ec2sim.ClusterCIDR)...)
 			works(l)
+			removesTaint(l)
 		})
 	}
 }
@@ -187,7 +252,7 @@ func TestUpgradeFromUpstreamsChart(t *testing.T) {
 
 	// Routes only stands beside it.
 	helm(l, append([]string{"install", "multiroute", chart, "--set=routesOnly=true"}, required...)...)
-	beside := podOf(l, "deployment/multiroute").Spec
+	beside := podOf(l, deployment).Spec
 	require.Empty(t, beside.NodeSelector)
 	require.EqualValues(t, 10268, beside.Containers[0].Ports[0].ContainerPort)
 	require.Equal(t, 1, l.Exec("", nil, l.Tool("kubectl"), "auth", "can-i", "delete", "nodes", "--as=system:serviceaccount:kube-system:multiroute").Code)
@@ -224,11 +289,30 @@ func TestUpgradeFromUpstreamsChart(t *testing.T) {
 	require.Contains(t, podOf(l, daemonSet).Spec.Containers[0].Image, "provider-aws/cloud-controller-manager")
 }
 
+// A null removes a default. Under --reuse-values the default is gone already, so the null reaches the chart.
+func TestReusedValuesMayHaveNulls(t *testing.T) {
+	l := scenario.NewLive(t)
+	helm(l, "install", "ccm", upstreamChart(t), "--values="+l.File("values.yaml", `
+nodeSelector: {node-role.kubernetes.io/control-plane: null, pool: system}
+resources: null
+tolerations: null
+env:
+podAnnotations:
+affinity:
+podLabels:
+securityContext:
+`))
+	helm(l, append([]string{"upgrade", "ccm", chart, "--reuse-values"}, required...)...)
+	pod := podOf(l, daemonSet).Spec
+	require.Equal(t, map[string]string{"pool": "system"}, pod.NodeSelector)
+	require.Empty(t, pod.Containers[0].Resources)
+}
+
 func TestUpgradeFromTheReleasedChart(t *testing.T) {
 	l := scenario.NewLive(t)
 	for release, test := range map[string]struct{ workload, values string }{
 		"ccm":        {daemonSet, "hostNetworking=false,ofAWrapper=true"},
-		"multiroute": {"deployment/multiroute", "routesOnly=true,replicas=0"},
+		"multiroute": {deployment, "routesOnly=true,replicas=0"},
 	} {
 		helm(l, slices.Concat([]string{"install", release, releasedChart(t), "--set=" + test.values, "--set-file=cloudConfig=" + l.File("cloud.conf", cloudConfig)}, required)...)
 		before := podOf(l, test.workload)
@@ -238,7 +322,7 @@ func TestUpgradeFromTheReleasedChart(t *testing.T) {
 		after.Spec.Tolerations = after.Spec.Tolerations[1:]
 		require.Equal(t, before, after, "nothing else changes")
 	}
-	require.Equal(t, "0", kubectl(l, "get", "deployment/multiroute", "-o=jsonpath={.spec.replicas}"))
+	require.Equal(t, "0", kubectl(l, "get", deployment, "-o=jsonpath={.spec.replicas}"))
 	require.Equal(t, "1", kubectl(l, "get", "poddisruptionbudget/multiroute", "-o=jsonpath={.spec.maxUnavailable}"))
 
 	stored := func() string { return kubectl(l, "get", "configmap/multiroute", `-o=jsonpath={.data.cloud\.conf}`) }

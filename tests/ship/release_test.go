@@ -42,10 +42,16 @@ func TestRelease(t *testing.T) {
 	archive := filepath.Join(dist, "multiroute_v9.9.9_linux_"+runtime.GOARCH+".tar.gz")
 	checkPackagedChart(t, filepath.Join(dist, "aws-cloud-controller-manager-9.9.9.tgz"))
 	checkKrew(t, filepath.Join(dist, "podroutes.yaml"), archive)
-	checkImage(l, filepath.Join(dist, "multiroute_v9.9.9_image.tar"), arches)
+	require.Contains(t, arches, runtime.GOARCH)
+	for _, arch := range arches {
+		storage, container := checkImage(t, filepath.Join(dist, "multiroute_v9.9.9_image.tar"), arch)
+		if arch == runtime.GOARCH {
+			routeFromImage(l, storage, container)
+		}
+	}
 
 	l.Must("tar", "-xzf", archive, "-C", unpacked)
-	require.Contains(t, doTheirJob(l, unpacked), "kubernetes_build_info")
+	require.Contains(t, doTheirJob(l, unpacked), `git_version="v1.37.1+multiroute.v9.9.9"`)
 }
 
 func checkPackagedChart(t *testing.T, file string) {
@@ -75,37 +81,37 @@ func imageStorage(t *testing.T) []string {
 	return []string{"--root=" + t.TempDir(), "--runroot=" + t.TempDir(), "--storage-driver=vfs"}
 }
 
-func checkImage(l *scenario.Live, archive string, arches []string) {
-	t, storage := l.T, imageStorage(l.T)
+// checkImage reads one architecture's image from the archive, and returns the
+// arguments with which buildah finds its container.
+func checkImage(t *testing.T, archive, arch string) (storage []string, container string) {
+	// buildah gives every architecture of an archive the same ID, so each needs its own storage.
+	storage = imageStorage(t)
 	buildah := func(args ...string) string {
-		return strings.TrimSpace(l.Must(l.Tool("buildah"), append(storage, args...)...))
+		return strings.TrimSpace(must(t, tool(t, "buildah"), append(storage, args...)...))
 	}
-	var native string
-	for _, arch := range arches {
-		container := buildah("from", "--quiet", "--arch="+arch, "oci-archive:"+archive)
-		if arch == runtime.GOARCH {
-			native = container
-		}
-		require.Equal(t, "[/bin/aws-cloud-controller-manager]", buildah("inspect", "--format={{.OCIv1.Config.Entrypoint}}", container))
-		root := buildah("mount", container)
-		require.Contains(t, l.Must("head", "-c", "4000", filepath.Join(root, "etc/ssl/certs/ca-certificates.crt")), "BEGIN CERTIFICATE")
+	container = buildah("from", "--quiet", "--arch="+arch, "oci-archive:"+archive)
+	require.Equal(t, "[/bin/aws-cloud-controller-manager]", buildah("inspect", "--format={{.OCIv1.Config.Entrypoint}}", container))
+	root := buildah("mount", container)
+	require.Contains(t, must(t, "head", "-c", "4000", filepath.Join(root, "etc/ssl/certs/ca-certificates.crt")), "BEGIN CERTIFICATE")
 
-		binary, err := elf.Open(filepath.Join(root, "bin/aws-cloud-controller-manager"))
-		require.NoError(t, err)
-		require.Equal(t, map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[arch], binary.Machine)
-		require.Nil(t, binary.Section(".interp"), "it is static")
-		require.Nil(t, binary.Section(".symtab"), "it is stripped")
-		require.NoError(t, binary.Close())
-	}
+	binary, err := elf.Open(filepath.Join(root, "bin/aws-cloud-controller-manager"))
+	require.NoError(t, err)
+	defer binary.Close()
+	require.Equal(t, map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[arch], binary.Machine)
+	require.Nil(t, binary.Section(".interp"), "it is static")
+	require.Nil(t, binary.Section(".symtab"), "it is stripped")
+	return storage, container
+}
 
-	// The binary routes from inside the image, as the chart's user.
+// routeFromImage runs the controller inside a container, as the chart's user.
+func routeFromImage(l *scenario.Live, storage []string, container string) {
 	l.Must("chmod", "644", l.Cluster.Kubeconfig)
 	run := slices.Concat(storage, []string{"run", "--isolation=chroot", "--user=65532", "--volume=" + l.Cluster.Kubeconfig + ":/kubeconfig:ro"})
 	for _, variable := range harness.AWSEnv(l.Cluster.Endpoint) {
 		run = append(run, "--env="+variable)
 	}
-	run = append(run, native, "--", "/bin/aws-cloud-controller-manager")
-	require.Equal(t, "Multiroute v9.9.9 (cloud-provider-aws v1.37.1)\n", l.Must(l.Tool("buildah"), append(run, "--version")...))
+	run = append(run, container, "--", "/bin/aws-cloud-controller-manager")
+	require.Equal(l, "Multiroute v9.9.9 (cloud-provider-aws v1.37.1)\n", l.Must(l.Tool("buildah"), append(run, "--version")...))
 	inImage := l.Spawn(l.Tool("buildah"), append(run, l.Args("--kubeconfig=/kubeconfig")...))
 	first := l.Join("first", ec2sim.SubnetA, "100.97.0.0/24")
 	l.Routed(first)
@@ -124,7 +130,7 @@ func TestGoInstall(t *testing.T) {
 		"GIT_CONFIG_KEY_0=url.file://" + harness.Root() + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}, "go", "install", module+"/cmd/...@"+commit)
 	require.Regexp(t, `^Multiroute v\S+ \(cloud-provider-aws`, l.Must(filepath.Join(dir, "aws-cloud-controller-manager"), "--version"))
-	require.Contains(t, doTheirJob(l, dir), "kubernetes_build_info")
+	require.Contains(t, doTheirJob(l, dir), `git_version="v1.37.1+multiroute.v`)
 }
 
 // doTheirJob runs the two binaries that are in a directory, and returns the
