@@ -1,0 +1,156 @@
+package plan_test
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+func TestWhenRemovalsPause(t *testing.T) {
+	for _, test := range []struct {
+		nodes, refused, unclaimed int
+		paused                    bool
+	}{
+		{0, 0, 0, false}, {0, 0, 1, true}, {0, 9, 1, true}, {1, 0, 2, false}, {2, 0, 3, true}, {3, 0, 3, false}, {3, 9, 4, true},
+	} {
+		w := newWorld("a")
+		w.Policy.RemovalDelay = 0
+		for n := range test.nodes {
+			w.node(fmt.Sprint("node", n), "a", fmt.Sprintf("100.96.%d.0/24", n))
+			w.route(0, fmt.Sprintf("100.96.%d.0/24", n), fmt.Sprint("node", n))
+		}
+		for n := range test.refused {
+			w.node(fmt.Sprint("refused", n), "a", fmt.Sprintf("8.8.%d.0/24", n))
+		}
+		for n := range test.unclaimed {
+			w.instance(fmt.Sprint("left", n), "a")
+			w.route(0, fmt.Sprintf("100.97.%d.0/24", n), fmt.Sprint("left", n))
+		}
+		w.instance("dead", "a", state("stopped"))
+		w.route(0, "100.98.0.0/24", "dead")
+
+		result := plan.Compute(w.Input)
+		require.Equal(t, test.paused, result.Paused, test)
+		held := 0
+		if test.paused {
+			held = test.unclaimed
+		}
+		require.Len(t, result.Held, held, test)
+		require.Len(t, result.Changes, 1+test.unclaimed-held, "the dead route goes in any case: %v", test)
+	}
+}
+
+func TestDelayStartsOverAfterAPause(t *testing.T) {
+	for since, due := range map[time.Duration]int{time.Minute: 0, 5 * time.Minute: 1} {
+		w := newWorld("a")
+		w.node("n", "a", "100.96.0.0/24")
+		w.route(0, "100.96.0.0/24", "n")
+		w.instance("left", "a")
+		w.route(0, "100.97.0.0/24", "left")
+		w.Memory.UnclaimedSince = map[plan.Orphan]time.Time{{Destination: cidr("100.97.0.0/24"), Instance: "i-left"}: now.Add(-time.Hour)}
+		w.Memory.LastPaused = now.Add(-since)
+		require.Len(t, plan.Compute(w.Input).Changes, due)
+	}
+}
+
+func TestClusterCIDRThatContainsTheVPC(t *testing.T) {
+	const destination = "10.20.0.0/16"
+	for name, test := range map[string]struct {
+		arrange func(*world)
+		ours    bool
+	}{
+		"a tagged instance":  {func(*world) {}, false},
+		"a stopped one":      {func(w *world) { w.instance("x", "a", state("stopped")) }, false},
+		"a terminated one":   {func(w *world) { w.instance("x", "a", state(plan.Terminated)) }, true},
+		"a Node's other one": {func(w *world) { w.node("x", "a", "10.30.0.0/24") }, false},
+		"claimed now":        {func(w *world) { w.node("heir", "a", destination) }, true},
+		"claimed before": {func(w *world) {
+			w.Memory.FormerClaims = map[plan.Orphan]bool{{Destination: cidr(destination), Instance: "i-x"}: true}
+		}, true},
+		"inside a further, true pod range": {func(w *world) { w.Cluster.CIDRs = append(w.Cluster.CIDRs, cidr("10.16.0.0/12")) }, true},
+	} {
+		w := newWorld("a")
+		w.Cluster.CIDRs = []netip.Prefix{cidr("0.0.0.0/1")}
+		w.instance("x", "a")
+		test.arrange(w)
+		w.route(0, destination, "x")
+		removals, _ := plan.Removals(w.Input, []string{"rtb-a"})
+		require.Equal(t, test.ours, len(removals) == 1, name)
+	}
+}
+
+func TestOneSettingIsOneFinding(t *testing.T) {
+	for want, arrange := range map[string]func(w *world, name string, n int){
+		"their pod CIDRs lie in 172.24.0.0/22, outside": func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("172.24.%d.0/24", n)) },
+		"their pod CIDRs, in 10.0.0.0/22, overlap":      func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("10.0.%d.0/24", n)) },
+		`ClusterAlias = "b"`:                            func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("100.96.%d.0/24", n), tagged("b")) },
+		"outside the cluster CIDR [fd00::/32]": func(w *world, name string, n int) {
+			w.Cluster.CIDRs = []netip.Prefix{cidr("fd00::/32")}
+			w.node(name, "a", fmt.Sprintf("100.96.%d.0/24", n))
+		},
+	} {
+		w := newWorld("a")
+		for n := range 4 {
+			arrange(w, fmt.Sprint("n", n), n)
+		}
+		result := plan.Compute(w.Input)
+		require.Len(t, result.Findings, 1, want)
+		require.Contains(t, result.Findings[0].Message, "4 Nodes (n0, n1, n2 and 1 more)")
+		require.Contains(t, result.Findings[0].Message+result.Findings[0].Remedy, want)
+		require.NotContains(t, result.Findings[0].Remedy, "delete node")
+		require.Empty(t, result.Changes)
+	}
+}
+
+func TestRefusedNodeBringsInNoTable(t *testing.T) {
+	for name, refused := range map[string]string{"outside": "8.8.8.0/24", "overlapping": "100.96.0.0/24"} {
+		w := newWorld("a", "b")
+		w.Tables[1].Tags, w.Policy.FollowNodeSubnets = nil, true
+		w.node("honest", "a", "100.96.0.0/24")
+		w.node("liar", "b", refused)
+		require.Len(t, plan.Compute(w.Input).Tables, 1, name)
+	}
+}
+
+func TestRepairsGoBeforeJoiningNodes(t *testing.T) {
+	w := newWorld("a", "b", "idle")
+	w.node("joining", "b", "100.96.0.0/24")
+	w.node("routed", "a", "100.96.1.0/24")
+	w.Nodes[1].Routed = true
+	require.Equal(t, []string{
+		"create rtb-a 100.96.1.0/24 i-routed",
+		"create rtb-a 100.96.0.0/24 i-joining", "create rtb-b 100.96.0.0/24 i-joining", "create rtb-idle 100.96.0.0/24 i-joining",
+		"create rtb-b 100.96.1.0/24 i-routed", "create rtb-idle 100.96.1.0/24 i-routed",
+	}, brief(plan.Compute(w.Input).Changes))
+}
+
+func TestUnknownRangesRemoveAndReplaceNothing(t *testing.T) {
+	w := newWorld("a", "b")
+	w.RangesUnknown = true
+	w.node("n", "a", "100.96.0.0/24")
+	w.instance("dead", "a", state(plan.Terminated))
+	w.route(0, "100.96.0.0/24", "dead").Blackhole = true
+	w.route(0, "100.97.0.0/24", "dead").Blackhole = true
+	require.Equal(t, []string{"create rtb-b 100.96.0.0/24 i-n"}, brief(plan.Compute(w.Input).Changes))
+}
+
+func TestRemediesWithoutConfigKeys(t *testing.T) {
+	for _, tableIDs := range [][]string{nil, {"rtb-gone"}} {
+		w := newWorld("a", "b")
+		w.Cluster.ID, w.Tables[0].Tags = "it's; $(c)", map[string]string{"KubernetesCluster": "it's; $(c)"}
+		w.Policy.NoConfigKeys, w.Policy.RouteQuota, w.Policy.TableIDs = true, 1, tableIDs
+		w.node("uncovered", "b", "100.96.0.0/24", tagged())
+		w.node("other", "a", "100.96.1.0/24", tagged("b"))
+		findings := plan.Compute(w.Input).Findings
+		require.GreaterOrEqual(t, len(findings), 3)
+		require.NotContains(t, fmt.Sprint(findings), "[Routes]")
+		if tableIDs == nil {
+			require.Contains(t, fmt.Sprint(findings), `--tags 'Key=kubernetes.io/cluster/it'\''s; $(c),Value=shared'`)
+		}
+	}
+}

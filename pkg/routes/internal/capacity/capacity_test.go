@@ -1,0 +1,60 @@
+package capacity_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/capacity"
+)
+
+var (
+	quota     = plan.Quota{Table: "a", Family: plan.IPv4}
+	joining   = plan.Change{Op: plan.Create, Table: "a", Priority: plan.Joining}
+	inService = plan.Change{Op: plan.Create, Table: "a", Priority: plan.InUse}
+	elsewhere = plan.Change{Op: plan.Create, Table: "b", Priority: plan.InUse}
+	removal   = plan.Change{Op: plan.Delete, Table: "a", Priority: plan.MakeRoom}
+)
+
+func at(seconds int) time.Time { return time.Date(2026, 1, 1, 0, 0, seconds, 0, time.UTC) }
+
+func TestWhoGetsTheRoom(t *testing.T) {
+	for name, test := range map[string]struct {
+		changes                      []plan.Change
+		futile                       bool
+		competes, yields, roomComing bool
+	}{
+		"a joining Node alone":                 {changes: []plan.Change{joining, elsewhere}, competes: true},
+		"beside a Node in service":             {changes: []plan.Change{inService, joining}, competes: true, yields: true},
+		"beside one that EC2 refuses":          {changes: []plan.Change{inService, joining}, futile: true, competes: true},
+		"with a route to remove":               {changes: []plan.Change{removal, joining}, competes: true, roomComing: true},
+		"with a route that cannot be removed":  {changes: []plan.Change{removal, joining}, futile: true, competes: true},
+		"once no route waits, it is forgotten": {changes: []plan.Change{removal, elsewhere}},
+	} {
+		tracker := capacity.New()
+		tracker.Refused(quota, at(0), at(1))
+		tracker.Review(test.changes, func(*plan.Change) bool { return test.futile })
+		got := []bool{tracker.Competes(&joining), tracker.Yields(&joining), tracker.RoomIsComing(quota)}
+		require.Equal(t, []bool{test.competes, test.yields, test.roomComing}, got, name)
+		require.False(t, tracker.Competes(&inService), name)
+	}
+}
+
+func TestWhenATableIsFull(t *testing.T) {
+	for name, test := range map[string]struct {
+		then func(*capacity.Tracker)
+		full bool
+	}{
+		"a create that was in flight succeeds": {func(c *capacity.Tracker) { c.Created(quota, at(0)) }, true},
+		"a later create succeeds":              {func(c *capacity.Tracker) { c.Created(quota, at(2)) }, false},
+		"a refusal from before room was made":  {func(c *capacity.Tracker) { c.RoomMade(quota, at(3)); c.Refused(quota, at(2), at(4)) }, false},
+		"a refusal from after":                 {func(c *capacity.Tracker) { c.RoomMade(quota, at(3)); c.Refused(quota, at(3), at(4)) }, true},
+	} {
+		tracker := capacity.New()
+		require.True(t, tracker.Refused(quota, at(0), at(1)))
+		test.then(tracker)
+		require.Equal(t, test.full, tracker.Full()[quota], name)
+	}
+}

@@ -1,0 +1,133 @@
+package loop_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/loop"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/nodestate"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/plantest"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+)
+
+// script steps a loop by hand. Whole histories are played in package history.
+type script struct {
+	*plantest.World
+	core *loop.Loop
+	now  time.Time
+	out  loop.Output
+}
+
+func newScript(w *plantest.World, change func(*loop.Config)) *script {
+	config := loop.Config{Cluster: w.Cluster, Policy: w.Policy, Period: time.Hour, PatchNodes: true, HoldNodes: true, CanListNodes: true}
+	config.Policy.RemovalDelay = 0
+	change(&config)
+	return &script{World: w, core: loop.New(config), now: time.Unix(100, 0)}
+}
+
+// after steps the loop, and returns its requests in a few words.
+func (s *script) after(d time.Duration, inputs ...loop.Input) string {
+	s.now = s.now.Add(d)
+	s.out = s.core.Step(s.now, inputs...)
+	var requests []string
+	add := func(wanted bool, request string) {
+		if wanted {
+			requests = append(requests, request)
+		}
+	}
+	add(s.out.ListNodes, "Nodes")
+	add(len(s.out.ReadInstances) > 0, "instances")
+	add(s.out.ReadTables, "tables")
+	add(len(s.out.ReadTable) > 0, "table "+strings.Join(s.out.ReadTable, " "))
+	for _, write := range s.out.Writes {
+		add(true, fmt.Sprint(write.Action, " ", write.Change.Table))
+	}
+	for _, patch := range s.out.Patches {
+		add(true, "patch "+patch.Name)
+	}
+	return strings.Join(requests, ", ")
+}
+
+func (s *script) nodes() (inputs []loop.Input) {
+	for _, node := range s.Nodes {
+		object := nodestate.Object{Node: node}
+		if node.Routed {
+			object.Marks = nodestate.Marks{Network: nodestate.RouteCreated, Routes: nodestate.Ready}
+		}
+		inputs = append(inputs, loop.NodeSeen{Object: object})
+	}
+	return append(inputs, loop.NodesSynced{})
+}
+
+func (s *script) tables() loop.Input { return loop.TablesRead{Tables: s.Tables} }
+
+func (s *script) instances(names ...string) loop.Input {
+	var lookup vpc.Lookup
+	for _, name := range names {
+		lookup.Instances = append(lookup.Instances, s.Instances["i-"+name])
+	}
+	return loop.InstancesRead{Lookup: lookup}
+}
+
+func TestWhatANewNodeCosts(t *testing.T) {
+	for name, test := range map[string]struct {
+		config      func(*loop.Config)
+		writes, end string
+	}{
+		"as a rule":                 {func(*loop.Config) {}, "CreateRoute a, CreateRoute b", "patch n"},
+		"with the stock controller": {func(c *loop.Config) { c.PatchNodes = false }, "CreateRoute a, CreateRoute b", ""},
+		"in a dry run":              {func(c *loop.Config) { c.DryRun = true }, "", ""},
+		"without the lease":         {func(c *loop.Config) { c.NeedsLease = true }, "", ""},
+	} {
+		s := newScript(plantest.New("a", "b"), test.config)
+		s.Add("n", "a")
+		require.Empty(t, s.after(0, s.nodes()[0]), "nothing before the Nodes have synced")
+		require.Equal(t, "instances, tables", s.after(0, loop.NodesSynced{}), name)
+		require.Equal(t, test.writes, s.after(50*time.Millisecond, s.tables(), s.instances("n")), name)
+		var answers []loop.Input
+		for _, write := range s.out.Writes {
+			answers = append(answers, loop.Written{Write: write})
+		}
+		require.Equal(t, test.end, s.after(150*time.Millisecond, answers...), name)
+	}
+}
+
+func TestRemovalRestsOnThreeReadsInARow(t *testing.T) {
+	const slow = 3 * time.Second
+	s := newScript(plantest.New("a"), func(*loop.Config) {})
+	s.Add("stays", "a", "a").Routed = true
+	s.Add("leaves", "a", "a").Routed = true
+	s.after(0, s.nodes()...)
+	require.Empty(t, s.after(slow, s.tables(), s.instances("stays", "leaves")))
+
+	require.Equal(t, "instances, tables", s.after(time.Minute, loop.NodeGone{Name: "leaves"}), "the previous leader's writes must show first")
+	require.Equal(t, "Nodes", s.after(slow, s.tables(), s.instances("leaves")))
+	require.Equal(t, "instances", s.after(slow, loop.NodesListed{Nodes: s.Nodes[:1]}))
+	require.Equal(t, "table a", s.after(slow, s.instances("leaves")))
+	require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
+}
+
+func TestOwnAnswersDoNotEachCauseAPlan(t *testing.T) {
+	s := newScript(plantest.New("a", "b", "c", "d"), func(*loop.Config) {})
+	var names []string
+	for n := range 250 {
+		names = append(names, s.Add(fmt.Sprint(n), "a").Name)
+	}
+	s.after(0, s.nodes()...)
+	s.after(0, s.tables(), s.instances(names...))
+
+	plans, waiting := 0, s.out.Writes
+	for range 100 {
+		s.after(5*time.Millisecond, loop.Written{Write: waiting[0]})
+		waiting = append(waiting[1:], s.out.Writes...)
+		require.GreaterOrEqual(t, len(waiting), 12, "each answer makes way for another write")
+		if s.out.Status != nil {
+			plans++
+		}
+	}
+	require.InDelta(t, 10, plans, 2)
+}

@@ -1,0 +1,97 @@
+package readiness_test
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/plantest"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/readiness"
+	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/tables"
+)
+
+// facts has the writes to one table fail, those for one Node rejected, and the slots of one table unsettled.
+type facts struct {
+	failing, rejected, unsettled string
+	unusable                     bool
+}
+
+func (f facts) Failure(c *plan.Change) error {
+	if f.Stalled(c) {
+		return errors.New("refused")
+	}
+	return nil
+}
+func (f facts) Stalled(c *plan.Change) bool        { return f.failing != "" && c.Table == f.failing }
+func (f facts) TargetRejected(c *plan.Change) bool { return c.Node == f.rejected }
+func (f facts) Unsettled(slot tables.Slot) bool    { return slot.Table == f.unsettled }
+func (f facts) Unusable(string) (bool, error)      { return f.unusable, nil }
+
+func TestVerdictForNodeN(t *testing.T) {
+	type world = *plantest.World
+	checkOn := func(w world) {
+		instance := w.Instances["i-n"]
+		instance.SourceDestCheck = true
+		w.Instances["i-n"] = instance
+	}
+	for name, test := range map[string]struct {
+		arrange func(world)
+		facts   facts
+		cause   string
+		blocked bool
+	}{
+		"in every table":                       {arrange: func(w world) { w.Add("n", "a", "a", "b") }},
+		"an unused table is being written":     {arrange: func(w world) { w.Add("n", "a", "a") }, cause: "being written"},
+		"an unused table fails":                {arrange: func(w world) { w.Add("n", "a", "a") }, facts: facts{failing: "b"}},
+		"its own table fails":                  {arrange: func(w world) { w.Add("n", "a", "b") }, facts: facts{failing: "a"}, cause: "in a: refused", blocked: true},
+		"the table of a Node in service fails": {arrange: func(w world) { w.Add("n", "a", "a"); w.Add("old", "b", "a", "b").Routed = true }, facts: facts{failing: "b"}, cause: "in b: refused", blocked: true},
+		"that Node is refused": {arrange: func(w world) {
+			w.Add("n", "a", "a")
+			old := w.Add("old", "b")
+			old.Routed, old.PodCIDRs = true, []netip.Prefix{netip.MustParsePrefix("8.8.8.0/24")}
+		}, facts: facts{failing: "b"}},
+		"its own table lacks a Node in service": {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").Routed = true }, cause: "still being filled"},
+		"and cannot be filled":                  {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").Routed = true }, facts: facts{failing: "a"}, cause: "incomplete", blocked: true},
+		"because EC2 refuses that Node":         {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").Routed = true }, facts: facts{rejected: "old"}},
+		"its own table lacks a joining Node":    {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("new", "b") }},
+		"its check is on":                       {arrange: func(w world) { w.Add("n", "a", "a", "b"); checkOn(w) }, cause: "being written"},
+		"its route may be being removed":        {arrange: func(w world) { w.Add("n", "a", "a", "b") }, facts: facts{unsettled: "a"}, cause: "not settled"},
+		"another's route is in its place": {arrange: func(w world) {
+			w.Put("a", plan.Route{Destination: w.Add("n", "a", "b").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
+		}, cause: "pcx-1", blocked: true},
+		"its own table is not managed, and it is in no other": {arrange: func(w world) { w.Add("n", "x") }, facts: facts{failing: "a"}, cause: "being written"},
+		"its instance has not been read":                      {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, cause: "has not been read"},
+		"and cannot be":                                       {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, facts: facts{unusable: true}, cause: "has not been read", blocked: true},
+		"it has no range":                                     {arrange: func(w world) { w.Add("n", "a").PodCIDRs = nil }, cause: "no pod CIDR"},
+		"and gets one on demand":                              {arrange: func(w world) { n := w.Add("n", "a"); n.PodCIDRs, n.OnDemand = nil, true }},
+		"but its check is on":                                 {arrange: func(w world) { n := w.Add("n", "a"); n.PodCIDRs, n.OnDemand = nil, true; checkOn(w) }, cause: "being written"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := plantest.New("a", "b")
+			test.arrange(w)
+			result := plan.Compute(w.Input)
+			verdict := readiness.NewJudge(result, test.facts).Verdict(result.Node("n"))
+			require.Equal(t, test.blocked, verdict.Blocked)
+			if test.cause == "" {
+				require.NoError(t, verdict.Cause)
+			} else {
+				require.ErrorContains(t, verdict.Cause, test.cause)
+			}
+		})
+	}
+}
+
+func TestTwoNodesThatCannotReachEachOtherAreNotBothReady(t *testing.T) {
+	w := plantest.New("a", "b")
+	w.Add("first", "a", "a", "b")
+	w.Add("second", "b", "b")
+	result := plan.Compute(w.Input)
+	judge := readiness.NewJudge(result, facts{failing: "a"})
+	require.True(t, judge.Verdict(result.Node("first")).Ready())
+	require.True(t, judge.Verdict(result.Node("second")).Ready(), "either could be the first in service")
+	judge.PutInService(result.Node("first"))
+	require.True(t, judge.Verdict(result.Node("second")).Blocked)
+}
