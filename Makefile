@@ -13,7 +13,7 @@ progress = 2>&1 | awk '/^[a-z0-9][^ :]*$$/ { if (++n % 100 == 0) { print "  comp
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 
-.PHONY: help build upstream demo test test-unit test-e2e test-moto test-ship soak fuzz bench lint clean
+.PHONY: help build upstream demo test test-unit test-e2e test-moto test-contract test-ship soak fuzz bench lint clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +43,9 @@ test-e2e: ## Run the built binaries against a real kube-apiserver.
 test-moto: ## Run the main scenario and the Terraform example against moto.
 	go test -count=1 -timeout 20m ./tests/moto
 
+test-contract: ## Check what is assumed of EC2 against the simulator and moto.
+	go test -count=1 -timeout 20m ./tests/contract
+
 test-ship: ## Prove the image, chart, policies, alerts, archives and upstream patch with the real tools.
 	go test -count=1 -parallel 4 -timeout 60m ./tests/ship
 
@@ -52,9 +55,9 @@ soak: ## Play CHECKS histories (100,000) against the loop, from a new SEED.
 fuzz: ## Fuzz the reading of the cloud config.
 	go test ./pkg/config -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)
 
-bench: build upstream ## Measure the binary beside upstream's. Linux only.
+bench: build upstream ## Measure the binary beside upstream's; ONLY is a pattern for the rows. Linux only.
 	@go build -o bin/tests/ ./tests/bench
-	@exec bin/tests/bench
+	@exec bin/tests/bench $(if $(ONLY),-only '$(ONLY)')
 
 lint: ## Run gofmt, go vet and golangci-lint.
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
@@ -65,4 +68,4 @@ clean: ## Remove what was built.
 	rm -rf bin dist
 
 include manifests/release.mk
--include tests/cluster/cluster.mk
+include tests/cluster/cluster.mk

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
@@ -43,7 +44,8 @@ const pass = 10 * time.Second
 
 func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
-	watch.DefaultChanSize = 10000 // The fake API server panics on a full watch.
+	utilruntime.ErrorHandlers = nil // One of them sleeps by a clock that all bubbles would share.
+	watch.DefaultChanSize = 10000   // The fake API server panics on a full watch.
 	// Quick and repeatable, unless the command line says otherwise.
 	_ = flag.Set("rapid.checks", "12")
 	_ = flag.Set("rapid.seed", "1")
@@ -121,7 +123,7 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.log = append(r.log, time.Now().Format("04:05.000 ")+line)
-	}, funcr.Options{})
+	}, funcr.Options{Verbosity: 3})
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(klog.NewContext(ctx, logger)) })
 	require.NoError(r.t, controller.StartStockController(ctx, r.kube, "kubernetes", controllers.NewControllerManagerMetrics("test")))

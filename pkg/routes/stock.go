@@ -13,6 +13,8 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	stock "k8s.io/cloud-provider/controllers/route"
 	"k8s.io/component-base/metrics/prometheus/controllers"
+
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 // StartStockController runs Kubernetes' own route controller on the Controller, until ctx ends.
@@ -44,7 +46,8 @@ func (c *Controller) StartStockController(ctx context.Context, client kubernetes
 func (c *Controller) ifBlocked(object *v1.Node) *v1.Node {
 	status, _ := c.latestStatus()
 	node := status.Nodes[object.Name]
-	if node.UID != object.UID || node.InService || !node.Verdict.Blocked {
+	// A fault of the whole client is one finding. The stock controller would log it for each Node in each pass.
+	if node.UID != object.UID || node.InService || !node.Verdict.Blocked || vpc.Classify(node.Verdict.Cause) == vpc.ClientFault {
 		return nil
 	}
 	shown := *object

@@ -4,33 +4,40 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
 
+// roomForAll is a quota that keeps a full table out of the measurements.
+const roomForAll = 2000
+
 // trial is one contender in a cluster of its own.
 type trial struct {
 	*harness.Cluster
-	binary  string
-	tables  []string
-	process *harness.Process
+	contender contender
+	tables    []string
+	process   *harness.Process
 }
 
 func newTrial(ctx context.Context, c contender) (*trial, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	t := &trial{binary: c.binary, tables: []string{ec2sim.TableA, ec2sim.TableB, ec2sim.TableC, ec2sim.PublicTable}[:c.tables]}
+	t := &trial{contender: c, tables: []string{ec2sim.TableA, ec2sim.TableB, ec2sim.TableC, ec2sim.PublicTable}}
 	w := ec2sim.ThreeZones()
+	for len(t.tables) < c.tables {
+		id := fmt.Sprintf("rtb-1%07x", len(t.tables))
+		t.tables, w.Tables = append(t.tables, id), append(w.Tables, &ec2sim.Table{ID: id, VPC: ec2sim.VPCID})
+	}
+	t.tables = t.tables[:c.tables]
+	quotas := map[string]int{}
 	for _, table := range w.Tables {
-		if table.Tags = nil; slices.Contains(t.tables, table.ID) {
-			table.Tags = ec2sim.ClusterTags(ec2sim.ClusterID)
+		table.Tags = nil
+		if slices.Contains(t.tables, table.ID) {
+			table.Tags, quotas[table.ID] = ec2sim.ClusterTags(ec2sim.ClusterID), roomForAll
 		}
 	}
 	for i := range w.Subnets {
@@ -44,13 +51,14 @@ func newTrial(ctx context.Context, c contender) (*trial, error) {
 	}
 	t.Sim.Configure(func(s *ec2sim.Settings) {
 		s.ReadLatency, s.WriteLatency, s.Throttle, s.Deny = 50*time.Millisecond, 150*time.Millisecond, true, ec2sim.UpstreamPolicy
+		s.Quotas = quotas
 	})
 	return t, nil
 }
 
 // start starts the binary with only the route controller, and waits for its first pass.
-func (t *trial) start(ctx context.Context) (err error) {
-	if t.process, err = t.Run(t.binary, t.Args("--controllers=route")); err != nil {
+func (t *trial) start(ctx context.Context, flags ...string) (err error) {
+	if t.process, err = t.Run(t.contender.binary, t.Args(slices.Concat([]string{"--controllers=route", "--v=2"}, t.contender.flags, flags)...)); err != nil {
 		return err
 	}
 	return t.nextRead(ctx)
@@ -77,6 +85,33 @@ func (t *trial) launch(n int) []harness.Machine {
 	return machines
 }
 
+// register creates the machines' Nodes one after the other, and returns when it began with each.
+func (t *trial) register(ctx context.Context, machines []harness.Machine, gap time.Duration) ([]time.Time, error) {
+	var created []time.Time
+	for _, m := range machines {
+		created = append(created, time.Now())
+		if err := m.Register(ctx, t.Kube); err != nil {
+			return nil, err
+		}
+		sleep(ctx, time.Until(created[0].Add(time.Duration(len(created))*gap)))
+	}
+	return created, nil
+}
+
+// putRoutes gives machines their routes, as an earlier controller would have.
+func (t *trial) putRoutes(machines []harness.Machine) {
+	t.Sim.Update(func(w *ec2sim.World) {
+		for _, m := range machines {
+			w.Instance(m.Instance).Primary().SourceDestCheck = false
+			for _, table := range t.tables {
+				for _, cidr := range m.CIDRs {
+					w.Table(table).Put(cidr, m.Interface)
+				}
+			}
+		}
+	})
+}
+
 // routedAt waits until the machines are routed in every table with their checks
 // off, and returns when EC2 answered the last write for each.
 func (t *trial) routedAt(ctx context.Context, machines []harness.Machine) ([]time.Time, error) {
@@ -97,16 +132,6 @@ func (t *trial) routedAt(ctx context.Context, machines []harness.Machine) ([]tim
 		}
 	}
 	return times, err
-}
-
-func (t *trial) residentMiB() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", t.process.PID()))
-	match := regexp.MustCompile(`VmRSS:\s+(\d+) kB`).FindSubmatch(status)
-	if match == nil {
-		return 0, errors.Join(errors.New("no resident memory in /proc"), err)
-	}
-	kib, err := strconv.ParseFloat(string(match[1]), 64)
-	return kib / 1024, err
 }
 
 func sleep(ctx context.Context, d time.Duration) {

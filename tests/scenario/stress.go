@@ -124,6 +124,7 @@ var stress = []Scenario{
 			e.Reported(harness.Unavailable, nodes...)
 			if !e.Foreign {
 				require.Len(e, e.Events(plan.RouteWriteFailed), i+1)
+				require.True(e, e.StockConditions || len(e.Events("FailedToCreateRoute")) == 0)
 			}
 			e.heal()
 			e.Routed(nodes...)

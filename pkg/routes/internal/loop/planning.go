@@ -59,7 +59,7 @@ func (s *step) replan() {
 	s.retries.Review(result.Changes)
 	s.capacity.Review(result.Changes, s.futile)
 	s.retries.ChooseProbes(result.Changes, func(change *plan.Change) bool { return !s.capacity.Yields(change) })
-	s.rates.review(result.Changes, s.actionFor)
+	s.reviewRates(result.Changes)
 
 	findings, obstacle := s.findings(result)
 	if s.started {

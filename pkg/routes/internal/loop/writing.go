@@ -25,11 +25,13 @@ func newRates() rates {
 
 func (r rates) of(action vpc.Action) *pace.Rate { return r[slices.Index(writeActions, action)] }
 
-// review tells each action that no change waits for that it has caught up.
-func (r rates) review(changes []plan.Change, actionFor func(*plan.Change) vpc.Action) {
+// reviewRates tells each action that no change waits for that it has caught up. A change
+// that fails for another reason is waiting for that, and not for a token.
+func (s *step) reviewRates(changes []plan.Change) {
 	for i, action := range writeActions {
-		if _, err := r[i].Throttling(); err != nil && !slices.ContainsFunc(changes, func(c plan.Change) bool { return actionFor(&c) == action }) {
-			r[i].CaughtUp()
+		waits := func(c plan.Change) bool { return s.actionFor(&c) == action && !s.retries.Cause(&c).Failing() }
+		if _, err := s.rates[i].Throttling(); err != nil && !slices.ContainsFunc(changes, waits) {
+			s.rates[i].CaughtUp()
 		}
 	}
 }

@@ -182,20 +182,23 @@ func (r *Reporter) WriteFailed(change *plan.Change, err error, first bool) {
 	}
 }
 
-// Patched logs a patch of a Node that has succeeded.
+// Patched logs a patch of a Node that has succeeded. Why a Node is not ready is in its
+// condition and in a finding, and would be the same line for every Node of a burst.
 func (r *Reporter) Patched(patch nodestate.Request) {
+	line := Line{Fields: []any{"node", patch.Name}}
 	switch {
 	case patch.RemoveTaint:
-		r.Info("Removed the startup taint", "node", patch.Name)
+		line.Message = "Removed the startup taint"
 	case patch.Routes == nodestate.Ready:
-		r.Info("Node is ready", "node", patch.Name)
-	case !patch.SetNetwork:
-		r.Info("Node is not ready", "node", patch.Name, "cause", patch.Message)
-	case patch.Network == nodestate.Held:
-		r.Info("Holding Node", "node", patch.Name, "cause", patch.Message)
+		line.Message = "Node is ready"
+	case patch.SetNetwork && patch.Network != nodestate.Held:
+		line.Message = "Cleared NetworkUnavailable"
+	case patch.SetNetwork:
+		line.Message, line.Verbosity = "Holding Node", 3
 	default:
-		r.Info("Cleared NetworkUnavailable", "node", patch.Name)
+		line.Message, line.Verbosity = "Node is not ready", 3
 	}
+	r.out.Log = append(r.out.Log, line)
 }
 
 type findingKey struct {
