@@ -1,0 +1,124 @@
+//go:build linux
+
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/multiroute-ccm/multiroute/tests/cluster/network"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+)
+
+// TestLifecycle takes a cluster through an upgrade, a lost leader and a change of Nodes, without losing a packet.
+func TestLifecycle(t *testing.T) {
+	build(t, "cluster-images", "bin/tests/images/released.tar")
+	Sandboxed(t, func(t *testing.T) {
+		// There is room for four Nodes, so a fifth must take the CIDR of one that has left.
+		c := Start(t, Options{ClusterCIDRs: []string{"100.96.0.0/22"}, Images: []Image{Released, Multiroute}})
+		nodes := []*Node{
+			c.Join(NodeOptions{Subnet: ec2sim.SubnetA, ControlPlane: true}),
+			c.Join(NodeOptions{Subnet: ec2sim.SubnetB, ControlPlane: true}),
+			c.Join(NodeOptions{Subnet: ec2sim.SubnetC}),
+		}
+		tables := []string{ec2sim.TableA, ec2sim.TableB, ec2sim.TableC}
+		c.Install(Released)
+		pods := c.RunPods(nodes...)
+		c.Eventually(func() error { return c.AllReach(pods, pods) })
+		for _, node := range nodes {
+			node.Await(schedulable)
+		}
+
+		var busy []func() (int, error)
+		for i, from := range pods {
+			for _, protocol := range []string{"tcp4", "udp4"} {
+				stop, err := network.KeepBusy(t.Context(), from, pods[(i+1)%len(pods)], protocol, Port)
+				require.NoError(t, err)
+				busy = append(busy, stop)
+			}
+		}
+		everHeld := watchHolds(c, nodes)
+
+		t.Log("Upgrading from the last release")
+		upgrade := time.Now()
+		c.Install(Multiroute)
+		for _, node := range nodes {
+			node.Await(podRoutesReady)
+		}
+
+		t.Log("Killing the leader")
+		killed := c.Leader()
+		c.KillLeader()
+		c.Eventually(func() error {
+			if c.Leader() == killed {
+				return fmt.Errorf("%s still holds the lease", killed)
+			}
+			return nil
+		})
+		require.Empty(t, c.Sim.Calls(ec2sim.Since(upgrade), ec2sim.Call.Write), "there was nothing to change")
+
+		t.Log("A Node joins, and leaves")
+		visitor := c.Join(NodeOptions{Subnet: ec2sim.SubnetA})
+		withVisitor := append(c.RunPods(visitor), pods...)
+		c.Eventually(func() error { return c.AllReach(withVisitor, withVisitor) })
+		departed := visitor.Machine()
+		// Its instance keeps running, so its routes stay in the way of the next Node's.
+		visitor.Leave()
+
+		t.Log("A Node in another zone takes its CIDR, and its traffic")
+		heir := c.Join(NodeOptions{Subnet: ec2sim.SubnetC})
+		require.Equal(t, departed.CIDRs, heir.Machine().CIDRs)
+		withHeir := append(c.RunPods(heir), pods...)
+		require.Equal(t, withVisitor[0].IPv4, withHeir[0].IPv4)
+		c.Eventually(func() error { return c.AllReach(withHeir, withHeir) })
+
+		t.Log("That Node is terminated")
+		terminated := heir.Machine()
+		heir.Terminate()
+		c.Eventually(func() error { return terminated.GoneFrom(c.Sim.World(), tables...) })
+
+		for _, stop := range busy {
+			messages, err := stop()
+			require.NoError(t, err)
+			require.Positive(t, messages)
+			t.Logf("A connection exchanged %d messages in %s, and lost none", messages, time.Since(upgrade).Round(time.Second))
+		}
+
+		t.Log("A table is wiped")
+		// The repair is held up until the outage has been seen.
+		c.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = ec2sim.ToTable(ec2sim.TableB) })
+		c.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
+		require.NoError(t, c.NoneReach(pods[1:2], pods))
+		c.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = nil })
+		c.Eventually(func() error { return c.AllReach(pods, pods) })
+		require.Empty(t, everHeld())
+	})
+}
+
+// watchHolds returns a function that lists those of the Nodes that have been marked NetworkUnavailable since.
+func watchHolds(c *Cluster, nodes []*Node) func() []string {
+	watcher, err := c.Kube.CoreV1().Nodes().Watch(c.T.Context(), metav1.ListOptions{})
+	require.NoError(c.T, err)
+	result := make(chan []string)
+	go func() {
+		var held []string
+		for event := range watcher.ResultChan() {
+			node, isNode := event.Object.(*v1.Node)
+			if isNode && harness.Network(node) == harness.Unavailable && slices.ContainsFunc(nodes, func(n *Node) bool { return n.Name == node.Name }) {
+				held = append(held, node.Name)
+			}
+		}
+		result <- held
+	}()
+	return func() []string {
+		watcher.Stop()
+		return <-result
+	}
+}
