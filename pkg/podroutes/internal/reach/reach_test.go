@@ -124,6 +124,7 @@ func TestCheck(t *testing.T) {
 		{"no route back", func(w *world) { w.tables[1].Routes = w.tables[1].Routes[:2] }, Denied, "0.0.0.0/0 -> nat-1, not to eni-a"},
 		{"an empty main table", func(w *world) { w.tables[0] = plan.Table{ID: "rtb-main", Main: true} }, Denied, "rtb-main has no route"},
 		{"a blackhole", func(w *world) { w.tables[0].Routes[3].Blackhole = true }, Denied, "a blackhole"},
+		{"another instance", func(w *world) { w.tables[0].Routes[3] = viaNode("100.96.1.0/24", "c") }, Denied, "happens to forward it"},
 		{"a wider route", func(w *world) { w.addRoute(0, viaGateway("100.96.0.0/16", "pcx-1")) }, Allowed, ""},
 		{"a narrower route", func(w *world) { w.addRoute(0, viaGateway("100.96.1.128/25", "pcx-1")) }, Denied, "100.96.1.128/25 -> pcx-1"},
 		{"a narrower route beside the pod", func(w *world) {
@@ -142,6 +143,11 @@ func TestCheck(t *testing.T) {
 			w.addRoute(0, plan.Route{PrefixList: "pl-1", Origin: plan.Static, Gateway: "tgw-1"})
 		}, Denied, "100.96.1.0/28 of pl-1 -> tgw-1"},
 		{"a firewall between subnets", func(w *world) { w.fromHost(); w.addRoute(1, viaGateway("10.0.1.0/24", "vpce-1")) }, Unknown, "The trace ends there"},
+		{"a firewall is not met within a subnet", func(w *world) {
+			w.fromHost()
+			w.To.Interface.Subnet = "subnet-a"
+			w.addRoute(0, viaGateway("10.0.1.0/24", "vpce-1"))
+		}, Allowed, "needs no route"},
 		{"a pod CIDR inside the VPC", func(w *world) { w.To.Range = prefix("10.0.200.0/24") }, Denied, "-> local, not to eni-b"},
 		{"a delegated prefix", func(w *world) {
 			w.To.Range, w.To.Interface.SourceDestCheck = prefix("10.0.2.16/28"), true

@@ -120,8 +120,11 @@ func (n *Network) Route(subnet string, to Endpoint) Hop {
 	if t == nil {
 		return hop(NotFollowed, "The route table of subnet %s cannot be seen.", subnet)
 	}
-	route := t.routeTo(to)
 	needsPodRoute := to.Pod && !delegated(to)
+	if !needsPodRoute && to.subnet() == subnet {
+		return hop(OK, "The destination is in the same subnet, so it needs no route.")
+	}
+	route := t.routeTo(to)
 	if route == nil && t.unreadList != "" && !needsPodRoute {
 		return hop(NotFollowed, "Only prefix list %s in %s could match, and its entries cannot be read.", t.unreadList, t.ID)
 	} else if route == nil {
@@ -143,6 +146,8 @@ func (n *Network) Route(subnet string, to Endpoint) Hop {
 		return hop(Fails, "%s, but no subnet has that address.", match)
 	case needsPodRoute && to.Instance.ID == "":
 		return hop(Fails, "%s, and no Node has that pod address.", match)
+	case needsPodRoute && route.Instance != "":
+		return hop(Fails, "%s, not to %s of %s. It arrives only if that instance happens to forward it.", match, cmp.Or(to.Interface.ID, to.Instance.ID), to.owner())
 	case needsPodRoute:
 		return hop(Fails, "%s, not to %s of %s.", match, cmp.Or(to.Interface.ID, to.Instance.ID), to.owner())
 	case attached && to.subnet() == "" && n.zoneOf(subnet) != "":
