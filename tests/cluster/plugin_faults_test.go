@@ -76,12 +76,12 @@ func (s saboteur) route() string {
 		Destination: pick(s.random, pods.String(), s.halfOf(pods), []string{ec2sim.ClusterCIDR, ec2sim.ClusterIPv6CIDR}[s.family]),
 		Target:      pick(s.random, "pcx-00000001", "eni-0000dead", s.bystander.Interface, s.victim.Interface),
 	}
-	switch {
+	switch kind := s.random.IntN(4); {
 	case route.Target == s.victim.Interface:
 		route.Destination = s.halfOf(pods)
-	case s.random.IntN(4) == 0:
+	case kind == 0:
 		route.Target, route.Origin = "vgw-00000001", "EnableVgwRoutePropagation"
-	case s.random.IntN(4) == 0:
+	case kind == 1:
 		route.Destination = s.prefixList(route.Destination)
 	}
 	if route.Static() {

@@ -38,7 +38,7 @@ func newWorld() *world {
 			{Destination: prefix("10.0.0.0/16"), Origin: plan.Local, Gateway: "local"}, viaGateway(anywhere, "nat-1"),
 			viaNode("100.96.0.0/24", "a"), viaNode("100.96.1.0/24", "b"),
 		}})
-		open := []network.ACLRule{allow(100, network.AllTraffic, anywhere)}
+		open := []network.ACLRule{allow(network.AllTraffic, anywhere)}
 		w.vpc.ACLs = append(w.vpc.ACLs, network.ACL{ID: "acl-" + name, Subnets: subnets, Inbound: open, Outbound: open})
 		w.vpc.Groups["sg-"+name] = network.Group{Inbound: admit(network.AllTraffic, anywhere), Outbound: admit(network.AllTraffic, anywhere)}
 	}
@@ -65,8 +65,8 @@ func tcp(from, to int) network.Traffic {
 	return network.Traffic{Protocol: network.TCP, From: from, To: to}
 }
 
-func allow(number int, traffic network.Traffic, cidr string) network.ACLRule {
-	return network.ACLRule{Traffic: traffic, Number: number, CIDR: prefix(cidr), Allow: true}
+func allow(traffic network.Traffic, cidr string) network.ACLRule {
+	return network.ACLRule{Traffic: traffic, Number: 100, CIDR: prefix(cidr), Allow: true}
 }
 
 func deny(number int, traffic network.Traffic, cidr string) network.ACLRule {
@@ -106,7 +106,7 @@ func TestCheck(t *testing.T) {
 		return network.GroupRule{Traffic: network.AllTraffic, Group: group}
 	}
 	denyFirst := func(traffic network.Traffic, cidr string) []network.ACLRule {
-		return []network.ACLRule{deny(50, traffic, cidr), allow(100, network.AllTraffic, anywhere)}
+		return []network.ACLRule{deny(50, traffic, cidr), allow(network.AllTraffic, anywhere)}
 	}
 	for _, test := range []struct {
 		name   string
@@ -178,13 +178,13 @@ func TestCheck(t *testing.T) {
 		{"unread groups", func(w *world) { w.vpc.Groups, w.vpc.GroupsErr = nil, errors.New("denied") }, Unknown, ""},
 
 		{"an ACL for the VPC only", func(w *world) {
-			w.vpc.ACLs[1].Inbound = []network.ACLRule{allow(100, network.AllTraffic, "10.0.0.0/16")}
+			w.vpc.ACLs[1].Inbound = []network.ACLRule{allow(network.AllTraffic, "10.0.0.0/16")}
 		}, Denied, "acl-b"},
 		{"an earlier deny", func(w *world) { w.vpc.ACLs[0].Outbound = denyFirst(tcp(80, 80), pods) }, Denied, "denied by rule 50"},
 		{"a later deny", func(w *world) { w.vpc.ACLs[0].Outbound = append(w.vpc.ACLs[0].Outbound, deny(200, tcp(80, 80), pods)) }, Allowed, ""},
 		{"a deny of one address", func(w *world) { w.vpc.ACLs[1].Inbound = denyFirst(network.AllTraffic, "100.96.0.77/32") }, Denied, "100.96.0.77/32"},
-		{"an ACL that forgets replies", func(w *world) { w.vpc.ACLs[0].Inbound = []network.ACLRule{allow(100, tcp(80, 80), pods)} }, Denied, "TCP 32768-60999"},
-		{"an ACL with Windows' client ports", func(w *world) { w.vpc.ACLs[0].Inbound = []network.ACLRule{allow(100, tcp(49152, 65535), pods)} }, Denied, "TCP 32768-49151"},
+		{"an ACL that forgets replies", func(w *world) { w.vpc.ACLs[0].Inbound = []network.ACLRule{allow(tcp(80, 80), pods)} }, Denied, "TCP 32768-60999"},
+		{"an ACL with Windows' client ports", func(w *world) { w.vpc.ACLs[0].Inbound = []network.ACLRule{allow(tcp(49152, 65535), pods)} }, Denied, "TCP 32768-49151"},
 		{"an ACL that denies one client port", func(w *world) { w.vpc.ACLs[0].Inbound = denyFirst(tcp(33060, 33060), anywhere) }, Allowed, "TCP 33060 denied"},
 		{"an ACL within one subnet", func(w *world) { w.To.Interface.Subnet, w.vpc.ACLs[0].Outbound = "subnet-a", nil }, Allowed, ""},
 		{"unread ACLs", func(w *world) { w.vpc.ACLs = nil }, Unknown, "cannot be read"},
