@@ -21,8 +21,6 @@ var protocolNames = map[string]string{ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMP
 type Group struct {
 	ID, VPC, Name   string
 	Ingress, Egress []Rule
-	// Admits, if set, replaces Ingress with all traffic from these CIDRs.
-	Admits []string
 }
 
 // Rule is a rule of a security group.
@@ -56,9 +54,6 @@ func (s *Sim) describeSecurityGroups(call Call, out *document) *apiError {
 	}.run(s, call, s.visible().Groups, out)
 	set(out, "securityGroupInfo", groups, func(g Group) {
 		out.text("groupId", g.ID, "groupName", g.Name, "vpcId", g.VPC, "ownerId", Account)
-		if g.Admits != nil {
-			g.Ingress = AllTraffic(g.Admits...)
-		}
 		writeRules(out, "ipPermissions", g.Ingress)
 		writeRules(out, "ipPermissionsEgress", g.Egress)
 	})
