@@ -174,9 +174,8 @@ func (n *Node) write(name, content string) string {
 
 // UseRange makes new pods take their addresses from an IPv4 CIDR.
 func (n *Node) UseRange(cidr string) {
-	// containerd reads the directory at every change, so it must never see half a file.
-	file := n.write("pods.conflist", fmt.Sprintf(cniConfig, `[{"subnet": "`+cidr+`"}]`, `{"dst": "0.0.0.0/0"}`))
-	require.NoError(n.cluster.T, os.Rename(file, filepath.Join(n.dir, "net.d", "pods.conflist")))
+	// containerd notices a file that is written in place, but not one that is moved in.
+	n.write("net.d/pods.conflist", fmt.Sprintf(cniConfig, `[{"subnet": "`+cidr+`"}]`, `{"dst": "0.0.0.0/0"}`))
 }
 
 // Await waits until the Node exists and passes a check, and returns it.

@@ -34,7 +34,7 @@ func TestThreeZones(t *testing.T) {
 		require.Len(t, c.TryAll(pods, pods), 6*4, "six pairs, with TCP and UDP over IPv4 and IPv6")
 		require.NoError(t, c.AllReach(hosts[:1], pods[1:]))
 		require.NoError(t, c.AllReach(hosts[1:], pods[:1]))
-		require.Contains(t, c.Must(harness.Plugin, "doctor"), "0 errors")
+		require.Contains(t, c.Must(harness.Plugin, "doctor", "--strict"), "0 errors")
 
 		t.Log("Each zone leaves through its own NAT gateway, and needs no other")
 		leavesThrough := func(pod *Endpoint, nat string) {
