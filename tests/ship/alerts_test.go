@@ -86,5 +86,6 @@ func TestAlertsAreDescribedAndLinked(t *testing.T) {
 		require.NotEmpty(t, rule.Annotations["description"], rule.Alert)
 		_, section, _ := strings.Cut(rule.Annotations["runbook_url"], "/docs/troubleshooting.md#")
 		require.Contains(t, sections, section, "the link of %s is dead", rule.Alert)
+		require.True(t, strings.Contains(scenario.Read(t, "docs/signals.md"), "`"+rule.Alert+"`"), "docs/signals.md lacks %s", rule.Alert)
 	}
 }

@@ -37,7 +37,7 @@ func TestScenariosAgainstThePullRequest(t *testing.T) {
 
 	table := "\n| Scenario | Result | First failure |\n|---|---|---|\n"
 	results := map[string]string{}
-	for _, s := range scenario.All() {
+	for _, s := range scenario.OfRoutes() {
 		test := "TestMultirouteScenarios/" + strings.ReplaceAll(s.Name, " ", "_")
 		require.Contains(t, verdicts, test, failure)
 		results[s.Name] = verdicts[test]
