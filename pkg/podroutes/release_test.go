@@ -12,7 +12,7 @@ import (
 
 func TestRelease(t *testing.T) {
 	r := newRig(t, 4)
-	r.run("release").expect(0, "Nothing to release")
+	require.Empty(t, r.run("release").expect(0, "Nothing to release").stderr)
 	r.changeNode("node-0", hold)
 	r.changeNode("node-1", hold)
 	r.changeNode("node-2", func(node *v1.Node) {

@@ -140,7 +140,7 @@ func TestPluginReadsPodsAndTheControllersWord(t *testing.T) {
 	p.Event(plan.RouteWriteDenied)
 	p.Reported(harness.Unavailable, late)
 	ccm.Kill()
-	p.expect(p.run("doctor"), 1, "the controller reported on", "UnauthorizedOperation", "late (held; has the startup taint")
+	p.expect(p.run("doctor"), 1, "the controller reported on", "UnauthorizedOperation", "late (held; has the startup taint; the controller says")
 
 	p.expect(p.Exec("y\n", nil, harness.Plugin, "release"), 0, "Released 1 of 1")
 	node, err = p.Kube.CoreV1().Nodes().Get(t.Context(), "late", metav1.GetOptions{})

@@ -93,21 +93,23 @@ func (d *Diagnosis) quoteEvents(s *snapshot.Snapshot) {
 		d.skip("the controller's events", s.EventsErr.Error())
 		return
 	}
-	behind := WritesDue(s.Plan.Changes)
+	routesDue := WritesDue(s.Plan.Changes)
+	nodesWait := slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return len(waitingStates(s.Details[node.Name])) > 0 })
 	for _, kind := range []struct {
 		reason plan.Reason
-		// The severities for when writes are due, and for when none is.
-		behind, otherwise plan.Severity
+		// The finding is an error while the controller is behind, and otherwise has the severity beside it.
+		behind    bool
+		otherwise plan.Severity
 	}{
-		{plan.RouteWriteDenied, plan.Error, plan.Warning},
-		{plan.RouteWriteFailed, plan.Error, plan.Info},
-		{plan.RouteTableFull, plan.Error, plan.Warning},
-		{plan.ReadFailed, plan.Error, plan.Warning},
+		{plan.RouteWriteDenied, routesDue, plan.Warning},
+		{plan.RouteWriteFailed, routesDue, plan.Info},
+		{plan.RouteTableFull, routesDue, plan.Warning},
+		{plan.ReadFailed, routesDue, plan.Warning},
 		// Any large first install is throttled for a while.
-		{plan.Throttled, plan.Error, plan.Info},
-		{plan.RouteRepaired, plan.Warning, plan.Warning},
-		{plan.NodeUpdateFailed, plan.Warning, plan.Warning},
-		{plan.ConditionContested, plan.Warning, plan.Warning},
+		{plan.Throttled, routesDue, plan.Info},
+		{plan.RouteRepaired, false, plan.Warning},
+		{plan.NodeUpdateFailed, nodesWait, plan.Warning},
+		{plan.ConditionContested, nodesWait, plan.Warning},
 	} {
 		events := slices.DeleteFunc(slices.Clone(s.Events), func(e snapshot.Event) bool {
 			return e.Reason != kind.reason || s.Now.Sub(e.Last) > eventLifetime
@@ -117,13 +119,13 @@ func (d *Diagnosis) quoteEvents(s *snapshot.Snapshot) {
 		}
 		latest := slices.MaxFunc(events, func(a, b snapshot.Event) int { return a.Last.Compare(b.Last) })
 		finding := plan.Finding{
-			Reason: kind.reason, Severity: kind.behind, Subject: latest.Name,
+			Reason: kind.reason, Severity: plan.Error, Subject: latest.Name,
 			Message: fmt.Sprintf("%s ago the controller reported on %s %s: %q", s.Now.Sub(latest.Last).Round(time.Second), latest.Kind, latest.Name, latest.Message),
 			Remedy:  "Follow the controller's advice. This lists all such events: `kubectl get events -A --field-selector reason=" + string(kind.reason) + "`",
 		}
-		if !behind && kind.otherwise != kind.behind {
+		if !kind.behind {
 			finding.Severity = kind.otherwise
-			finding.Message += " No route is missing now, so it may be over."
+			finding.Message += " It holds nothing up now, so it may be over."
 		}
 		d.add(finding)
 	}
@@ -134,22 +136,27 @@ func WritesDue(changes []plan.Change) bool {
 	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Op != plan.Delete })
 }
 
+// waitingStates returns the signs that a Node waits for its routes.
+func waitingStates(details snapshot.NodeDetails) []string {
+	var states []string
+	if details.Held {
+		states = append(states, "held")
+	}
+	if details.Tainted {
+		states = append(states, "has the startup taint")
+	}
+	if details.NotReady != "" {
+		states = append(states, fmt.Sprintf("the controller says %q", details.NotReady))
+	}
+	return states
+}
+
 // quoteConditions reports the Nodes that the controller calls not ready, or that get no pods because of it.
 func (d *Diagnosis) quoteConditions(s *snapshot.Snapshot) {
 	finding := plan.Finding{Reason: NodeWaiting, Severity: plan.Warning, Subject: s.Cluster.ID}
 	var descriptions []string
 	for _, node := range s.Nodes {
-		details := s.Details[node.Name]
-		var states []string
-		if details.Held {
-			states = append(states, "held")
-		}
-		if details.Tainted {
-			states = append(states, "has the startup taint")
-		}
-		if details.NotReady != "" {
-			states = append(states, fmt.Sprintf("the controller says %q", details.NotReady))
-		}
+		states := waitingStates(s.Details[node.Name])
 		if len(states) > 0 {
 			finding.Nodes = append(finding.Nodes, node.Name)
 			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", node.Name, strings.Join(states, "; ")))

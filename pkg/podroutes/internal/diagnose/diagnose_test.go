@@ -150,6 +150,13 @@ func TestFilters(t *testing.T) {
 			c.Network.Groups["sg-own"] = network.Group{Inbound: admit(network.AllTraffic, anywhere)}
 			c.changeInstance("i-2", func(i *plan.Instance) { i.SecurityGroups = []string{"sg-own"} })
 		}, "error SecurityGroupClosed", []string{"In front of Node n-2,", "authorize-security-group-egress --group-id sg-own"}},
+		{"beside a group that others may share", func(c cluster) {
+			c.Network.Groups["sg-admin"] = network.Group{Inbound: admit(traffic(network.TCP, 22, 22), anywhere)}
+			c.inbound(members(traffic(network.TCP, 10250, 10250)))
+			for id := range c.Instances {
+				c.changeInstance(id, func(i *plan.Instance) { i.SecurityGroups = []string{"sg-admin", "sg-nodes"} })
+			}
+		}, "error SecurityGroupClosed", []string{"--group-id sg-nodes --protocol udp --port 1-65535 --source-group sg-nodes"}},
 		{"IPv6", func(c cluster) {
 			c.Cluster.CIDRs = append(c.Cluster.CIDRs, prefix("fd00::/56"))
 			for i := range c.Nodes {
@@ -273,6 +280,10 @@ func TestController(t *testing.T) {
 		{"it cannot read", func(c cluster) { c.event(plan.ReadFailed, 0) }, "warning ReadFailed", nil},
 		{"an old event", func(c cluster) { c.event(plan.ReadFailed, 50*time.Minute) }, "", nil},
 		{"an event that the plugin can check", func(c cluster) { c.event(plan.RouteConflict, 0) }, "", nil},
+		{"a taint that cannot be removed", func(c cluster) {
+			c.Details["n-1"] = snapshot.NodeDetails{Tainted: true}
+			c.event(plan.NodeUpdateFailed, 0)
+		}, "error NodeUpdateFailed, warning NodeWaiting", nil},
 		{"a held Node", func(c cluster) { c.Details["n-1"] = snapshot.NodeDetails{Held: true, NotReady: "why"} }, "warning NodeWaiting", []string{`says "why"`}},
 
 		{"none", func(c cluster) { run(c, nil) }, "warning NoController", []string{"no cloud-controller-manager was found"}},

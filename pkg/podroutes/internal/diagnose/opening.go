@@ -33,8 +33,19 @@ func (c *closure) toOpen(kind ruleKind) reach.Ports {
 	return reach.Ports{{From: closed[0].From, To: closed[len(closed)-1].To}}
 }
 
+// nodesGroup chooses, of a Node's groups, the one that machines outside the cluster are least
+// likely to share. Installers give the Nodes a group with a rule for its own members.
+func nodesGroup(s *snapshot.Snapshot, groups []string) string {
+	for _, id := range groups {
+		if slices.ContainsFunc(s.Network.Groups[id].Inbound, func(rule network.GroupRule) bool { return rule.Group == id }) {
+			return id
+		}
+	}
+	return slices.Min(groups)
+}
+
 func (c *closure) groupRemedy(s *snapshot.Snapshot) string {
-	group := c.groups[0]
+	group := nodesGroup(s, c.groups)
 	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
 		return s.Details[node.Name].ControlPlane && slices.Contains(node.Interface.SecurityGroups, group)
 	})
@@ -49,7 +60,7 @@ func (c *closure) groupRemedy(s *snapshot.Snapshot) string {
 			short := fmt.Sprintf("%s--protocol %s --port %s ", start, protocolNames[kind.protocol], span)
 			switch {
 			case !c.pods.IsValid():
-				for _, source := range c.hostGroups() {
+				for _, source := range c.hostGroups(s) {
 					commands = append(commands, short+"--source-group "+source)
 				}
 			case c.pods.Addr().Is4():
@@ -68,13 +79,13 @@ func (c *closure) groupRemedy(s *snapshot.Snapshot) string {
 	return advice + ": " + quoteCommands(commands)
 }
 
-// hostGroups returns groups between which every closed-out Node is a member of one.
-func (c *closure) hostGroups() []string {
+// hostGroups returns a few groups, such that every Node that is shut out is in one of them.
+func (c *closure) hostGroups(s *snapshot.Snapshot) []string {
 	var groups []string
 	for _, address := range slices.SortedFunc(maps.Keys(c.hosts), netip.Prefix.Compare) {
 		own := c.hosts[address].Interface.SecurityGroups
 		if len(own) > 0 && !slices.ContainsFunc(own, func(id string) bool { return slices.Contains(groups, id) }) {
-			groups = append(groups, slices.Min(own))
+			groups = append(groups, nodesGroup(s, own))
 		}
 	}
 	return groups
