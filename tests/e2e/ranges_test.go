@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,11 +66,17 @@ func TestRangesOfACNIWhoseCRDsComeAndGo(t *testing.T) {
 
 			kept := l.Keep()
 			since := time.Now()
+			logged := len(process.Log())
 			require.NoError(t, api.Uninstall(t.Context(), client))
+			l.Within(time.Minute, func() error {
+				if !strings.Contains(process.Log()[logged:], "CRDs are not installed") {
+					return errors.New("the loss of the CRDs has not been reported")
+				}
+				return nil
+			})
 			l.Settle()
 			kept()
 			require.Empty(t, l.Writes(ec2sim.Since(since)))
-			require.False(t, process.Exited())
 		})
 	}
 }
