@@ -38,6 +38,7 @@ func TestFaultOfTheWholeClientIsOneFinding(t *testing.T) {
 			lines := strings.Count(process.Log(), words)
 			t.Logf("%d writes in %s, and %d log lines with the error", len(writes), window, lines)
 			require.LessOrEqual(t, len(writes), 30)
+			require.LessOrEqual(t, lines, 5)
 			l.Reported(harness.Unavailable, nodes...)
 			findings := openFinding.FindAllString(m.reach(`multiroute_nodes{state="waiting"} 24`), -1)
 			require.Len(t, findings, 1)
