@@ -19,10 +19,16 @@ type metrics struct {
 	port string
 }
 
-func withMetrics(l *scenario.Live, args ...string) (*harness.Process, metrics) {
+// newMetrics also returns the flags that make a manager serve them.
+func newMetrics(l *scenario.Live) (metrics, []string) {
 	port, err := harness.FreePort(l.Context())
 	require.NoError(l, err)
-	return l.Spawn(harness.CCM, l.Args(append(args, "--secure-port="+port, "--authorization-always-allow-paths=/metrics")...)), metrics{l, port}
+	return metrics{l, port}, []string{"--secure-port=" + port, "--authorization-always-allow-paths=/metrics"}
+}
+
+func withMetrics(l *scenario.Live, args ...string) (*harness.Process, metrics) {
+	m, flags := newMetrics(l)
+	return l.Spawn(harness.CCM, l.Args(append(args, flags...)...)), m
 }
 
 // reach waits until /metrics has all of the lines, and returns it.

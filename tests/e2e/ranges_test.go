@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"errors"
-	"strings"
 	"testing"
 	"time"
 
@@ -43,7 +41,8 @@ func TestRangesOfACNIWhoseCRDsComeAndGo(t *testing.T) {
 				allow(l, "list watch", resource)
 			}
 			nodes := l.Populate(3)
-			process := spawnRestricted(l, l.CloudConfig("[Routes]\nRemovalDelay = 0s\nPodCIDRSource = "+source+"\n"))
+			m, flags := newMetrics(l)
+			spawnRestricted(l, append(flags, l.CloudConfig("[Routes]\nRemovalDelay = 0s\nPodCIDRSource = "+source+"\n"))...)
 			l.Event(plan.ReadFailed, source, "could not find")
 			l.Reported("", nodes...)
 
@@ -66,14 +65,9 @@ func TestRangesOfACNIWhoseCRDsComeAndGo(t *testing.T) {
 
 			kept := l.Keep()
 			since := time.Now()
-			logged := len(process.Log())
+			m.reach(`multiroute_findings{reason="ReadFailed"} 0`)
 			require.NoError(t, api.Uninstall(t.Context(), client))
-			l.Within(time.Minute, func() error {
-				if !strings.Contains(process.Log()[logged:], "CRDs are not installed") {
-					return errors.New("the loss of the CRDs has not been reported")
-				}
-				return nil
-			})
+			m.reach(`multiroute_findings{reason="ReadFailed"} 1`)
 			l.Settle()
 			kept()
 			require.Empty(t, l.Writes(ec2sim.Since(since)))
