@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -228,7 +229,7 @@ func dryRun(ctx context.Context, f *fixture) (string, error) {
 		return "", err
 	}
 	if made, err := f.route(ctx, route); err != nil || made.Destination.IsValid() {
-		return "", errors.Join(errors.New("no read confirms that the route is absent"), err)
+		return "", cmp.Or(err, errors.New("it created the route"))
 	}
 	route.Interface = f.second
 	if err := f.write(ctx, vpc.CreateRoute, route); err != nil {
