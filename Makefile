@@ -19,7 +19,7 @@ help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build both binaries into bin/.
-	@echo "Building bin/ (about 1,200 packages and a few minutes, the first time)"
+	@echo "Building bin/ (the first time, about 1,500 packages and 7 to 9 minutes on 2 cores)"
 	@go build -v -ldflags '$(LDFLAGS)' -o bin/ ./cmd/... $(progress)
 
 upstream: # Upstream's own command, from the module that we depend on.
