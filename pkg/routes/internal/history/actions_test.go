@@ -17,7 +17,8 @@ var actions = []struct {
 	do   func(*history)
 }{
 	{"join", (*history).join}, {"join", (*history).join}, {"join", (*history).join},
-	{"leave", (*history).leave}, {"come back", (*history).comeBack}, {"hand over", (*history).handOver}, {"lose all Nodes", (*history).loseNodes},
+	{"leave", (*history).leave}, {"come back", (*history).comeBack}, {"come back unseen", (*history).comeBackUnseen},
+	{"hand over", (*history).handOver}, {"lose all Nodes", (*history).loseNodes},
 	{"instance state", (*history).changeState}, {"attach", (*history).attach}, {"liar", (*history).liar},
 	{"ranges", (*history).changeRanges}, {"ranges", (*history).changeRanges}, {"CNI restarts", (*history).restartCNI},
 	{"foreign route", (*history).addForeign}, {"wipe", (*history).wipe}, {"retag", (*history).retag},
@@ -98,6 +99,19 @@ func (h *history) comeBack() {
 	if m := h.pick(func(m *machine) bool { return m.state == "running" && nameIsFree(m) }); m != nil {
 		h.api.register(m)
 	}
+}
+
+// comeBackUnseen has a Node register again while the watch is stuck, for longer than the RemovalDelay.
+func (h *history) comeBackUnseen() {
+	m := h.pick(func(m *machine) bool { return registered(m) && m.state == "running" })
+	if m == nil {
+		return
+	}
+	h.api.deregister(m)
+	h.pass(time.Second)
+	h.leader.nodesArrive = later(h.leader.nodesArrive, h.now.Add(2*removalDelay))
+	h.api.register(m)
+	h.pass(oneOf(h, time.Second, 2*removalDelay))
 }
 
 // handOver is a rolling update: the ranges, and perhaps the name, are reused while the old routes are being removed.
