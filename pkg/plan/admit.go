@@ -63,7 +63,7 @@ func (p *planner) judgeInstance(id string) Claim {
 	case p.inOtherVPC(instance):
 		c.decide(Refused, otherVPC, "instance %s is in %s, not %s", id, instance.VPC, p.Cluster.VPC)
 	case p.ofOtherCluster(instance):
-		c.decide(Refused, otherCluster, "instance %s is tagged for cluster %s, not %s", id, instance.Clusters[0], p.Cluster.ID)
+		c.decide(Refused, otherCluster, "instance %s is tagged for cluster %s, not %s", id, asText(instance.Clusters[0]), asText(p.Cluster.ID))
 	case instance.ended():
 		c.decide(Refused, instanceEnded, "instance %s is %s", id, instance.State)
 	case instance.State == NotFound:

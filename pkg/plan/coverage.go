@@ -2,9 +2,7 @@ package plan
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 )
 
 // checkCoverage reports each subnet whose Nodes send their traffic by a table
@@ -51,16 +49,6 @@ func (p *planner) coverageRemedy(table string) string {
 		return "Associate the subnet with a managed table, set FollowNodeSubnets = true under [Routes], or tag the table: " + tag
 	}
 	return fmt.Sprintf("Add TableID = %s or FollowNodeSubnets = true under [Routes], or associate the subnet with a managed table.", table)
-}
-
-var plainWord = regexp.MustCompile(`^[\w=,./:@+-]+$`)
-
-// shellWord quotes text for a suggested command. A cluster ID comes from a tag, which may hold anything.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func (p *planner) hasEveryPodRoute(table *Table) bool {

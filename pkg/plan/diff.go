@@ -32,8 +32,8 @@ func (p *planner) compare(i int) (unclaimed []*Route) {
 		case !p.spared[route.Destination] || !p.carriesTraffic(route):
 			p.orphans[p.orphan(route)] = true
 			// One that cannot be read counts too, or an impaired zone could end a pause.
-			if id := p.instanceBehind(route); p.carriesTraffic(route) && !p.nodeInstances[id] {
-				p.withoutNode[id] = true
+			if p.carriesTraffic(route) {
+				p.runningUnclaimed[p.instanceBehind(route)] = true
 			}
 			if owner == ours && !p.Instances[p.instanceBehind(route)].Outdated {
 				unclaimed = append(unclaimed, route)

@@ -78,8 +78,8 @@ type planner struct {
 	// spared are the pod CIDRs that get no routes, but keep a working one.
 	spared map[netip.Prefix]bool
 
-	// withoutNode are the running instances that have pod routes, and are not in nodeInstances.
-	withoutNode map[string]bool
+	// runningUnclaimed are the running instances that have a route which no Node claims.
+	runningUnclaimed map[string]bool
 
 	conflicts          map[conflict][]obstacle
 	consulted, doubted map[string]bool
@@ -88,18 +88,18 @@ type planner struct {
 
 func newPlanner(in Input) *planner {
 	p := &planner{
-		Input:         in,
-		out:           &Result{nodes: make(map[string]*NodeStatus, len(in.Nodes))},
-		vpcCIDRs:      VPCCIDRs(in.Tables),
-		byInterface:   make(map[string]string, len(in.Instances)),
-		nodeInstances: make(map[string]bool, len(in.Nodes)),
-		candidates:    make(map[netip.Prefix][]*Claim, len(in.Nodes)),
-		spared:        map[netip.Prefix]bool{},
-		withoutNode:   map[string]bool{},
-		conflicts:     map[conflict][]obstacle{},
-		consulted:     make(map[string]bool, len(in.Nodes)),
-		doubted:       map[string]bool{},
-		orphans:       map[Orphan]bool{},
+		Input:            in,
+		out:              &Result{nodes: make(map[string]*NodeStatus, len(in.Nodes))},
+		vpcCIDRs:         VPCCIDRs(in.Tables),
+		byInterface:      make(map[string]string, len(in.Instances)),
+		nodeInstances:    make(map[string]bool, len(in.Nodes)),
+		candidates:       make(map[netip.Prefix][]*Claim, len(in.Nodes)),
+		spared:           map[netip.Prefix]bool{},
+		runningUnclaimed: map[string]bool{},
+		conflicts:        map[conflict][]obstacle{},
+		consulted:        make(map[string]bool, len(in.Nodes)),
+		doubted:          map[string]bool{},
+		orphans:          map[Orphan]bool{},
 	}
 	for id, instance := range in.Instances {
 		for _, eni := range instance.Interfaces {
@@ -115,14 +115,6 @@ func newPlanner(in Input) *planner {
 }
 
 func (p *planner) report(f Finding) { p.out.Findings = append(p.out.Findings, f) }
-
-// remedy chooses between a remedy that offers a key of [Routes], and one that does not.
-func (p *planner) remedy(withKeys, without string) string {
-	if p.Policy.NoConfigKeys {
-		return without
-	}
-	return withKeys
-}
 
 // VPCCIDRs returns a VPC's CIDRs, which every table lists as local routes.
 func VPCCIDRs(tables []Table) []netip.Prefix {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
+	"strconv"
 )
 
 // refusal is the kind of fault that keeps a claim from its routes.
@@ -128,7 +128,7 @@ func (p *planner) sharedRefusal(shared cause, claims []*Claim) Finding {
 		finding.Remedy = "Check that the controller has the right VPC and the right API server."
 	default:
 		finding.Subject = "cluster " + shared.detail
-		why = fmt.Sprintf("their instances are tagged for cluster %s, not %s", shared.detail, p.Cluster.ID)
+		why = fmt.Sprintf("their instances are tagged for cluster %s, not %s", asText(shared.detail), asText(p.Cluster.ID))
 		finding.Remedy = "Correct the instances' cluster tag, or the controller's cluster ID." + p.offerAlias(shared.detail)
 	}
 	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: %s.", len(finding.Nodes), firstFew(finding.Nodes), why)
@@ -139,7 +139,7 @@ func (p *planner) offerAlias(id string) string {
 	if p.Policy.NoConfigKeys {
 		return ""
 	}
-	return fmt.Sprintf(" If that ID is another name of this cluster, add ClusterAlias = %q under [Routes].", id)
+	return fmt.Sprintf(" If that ID is another name of this cluster, add ClusterAlias = %s under [Routes].", asText(strconv.Quote(id)))
 }
 
 // enclosing returns the narrowest range that holds the claims, which are of one family.
@@ -151,13 +151,4 @@ func enclosing(claims []*Claim) netip.Prefix {
 		}
 	}
 	return outer
-}
-
-// firstFew lists the first names, and counts the rest.
-func firstFew(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -21,19 +21,33 @@ func (p *planner) remove(unclaimed [][]*Route) {
 	}
 }
 
-// pauseIfSuspicious pauses removals if the Nodes look like the wrong ones, as they do
-// when the API server is empty, has been restored, or is another cluster's.
+// pauseIfSuspicious pauses removals if the Nodes look like the wrong ones, as they do when
+// the API server is empty, has been restored, or is another cluster's. A Node with no pod
+// CIDR does not vouch for its instance, because with the wrong PodCIDRSource no Node has one.
 func (p *planner) pauseIfSuspicious() {
-	running, admitted := len(p.withoutNode), len(p.nodeInstances)
-	p.out.Paused = running > 0 && admitted == 0 || running >= fewestSuspicious && running > admitted
+	anyAdmitted, withCIDR := false, map[string]bool{}
+	for _, node := range p.out.Nodes {
+		anyAdmitted = anyAdmitted || node.Admitted
+		if node.Admitted && len(node.Claims) > 0 {
+			withCIDR[node.Instance] = true
+		}
+	}
+	running := 0
+	for id := range p.runningUnclaimed {
+		if !withCIDR[id] {
+			running++
+		}
+	}
+	p.out.Paused = running > 0 && !anyAdmitted || running >= fewestSuspicious && running > len(withCIDR)
 	if !p.out.Paused {
 		return
 	}
 	p.report(Finding{
 		Reason: RemovalPaused, Severity: Warning, Subject: p.Cluster.VPC,
 		Message: fmt.Sprintf("No route to a running instance is removed, because it looks like a mistake: "+
-			"the running instances that have pod routes and no Node number %d, and the cluster's own Nodes %d.", running, admitted),
-		Remedy: "Check that the controller talks to the right API server. If those Nodes are gone for good, terminate their instances, or run: " +
+			"%d of the running instances with pod routes have no Node with a pod CIDR, while %d instances have one.", running, len(withCIDR)),
+		Remedy: p.remedy("Check that the controller has the right API server and PodCIDRSource.", "Check that the controller has the right API server.") +
+			" If those Nodes are gone for good, terminate their instances, or run: " +
 			"`kubectl podroutes cleanup --stale`",
 	})
 }

@@ -134,7 +134,7 @@ func (p *planner) reportAbsentTables() {
 		message += ", less " + strings.Join(p.Policy.ExcludeTableIDs, ", ")
 	}
 	p.report(Finding{
-		Reason: NoRouteTable, Severity: Error, Subject: p.Cluster.VPC, Message: message + ".",
+		Reason: NoRouteTable, Severity: Error, Subject: p.Cluster.VPC, Message: asText(message) + ".",
 		Remedy: p.remedy("Tag the tables, or set TableID, TableTag or FollowNodeSubnets = true under [Routes] in the cloud config.", "Tag the tables."),
 	})
 }

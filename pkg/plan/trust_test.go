@@ -45,6 +45,37 @@ func TestWhenRemovalsPause(t *testing.T) {
 	}
 }
 
+func TestWrongSourcePausesRemovals(t *testing.T) {
+	for nodes, paused := range map[int]bool{2: false, 3: true} {
+		w := newWorld("a")
+		w.Policy.RemovalDelay = 0
+		for n := range nodes {
+			w.node(fmt.Sprint(n), "a", fmt.Sprintf("100.96.%d.0/24", n))
+			w.route(0, fmt.Sprintf("100.96.%d.0/24", n), fmt.Sprint(n))
+			w.Nodes[n].PodCIDRs, w.Nodes[n].OnDemand = nil, true
+		}
+		result := plan.Compute(w.Input)
+		require.Equal(t, paused, result.Paused, nodes)
+		require.Equal(t, paused, len(result.Changes) == 0, nodes)
+	}
+}
+
+func TestTagTextIsNeverLaidOutAsACommand(t *testing.T) {
+	const id = "a`reboot`"
+	w := newWorld("a", "b")
+	w.Cluster.ID, w.Tables[0].Tags = "our"+id, map[string]string{"KubernetesCluster": "our" + id}
+	w.node("uncovered", "b", "100.96.0.0/24", tagged())
+	w.node("other", "a", "100.96.1.0/24", tagged(id))
+	findings := plan.Compute(w.Input).Findings
+	w.node("another", "a", "100.96.2.0/24", tagged(id))
+	w.Policy.TableTags = []plan.Tag{{Key: id, AnyValue: true}}
+	findings = append(findings, plan.Compute(w.Input).Findings...)
+	require.Len(t, findings, 5)
+	for _, f := range findings {
+		require.NotContains(t, f.Message+f.Remedy, "`reboot")
+	}
+}
+
 func TestDelayStartsOverAfterAPause(t *testing.T) {
 	for since, due := range map[time.Duration]int{time.Minute: 0, 5 * time.Minute: 1} {
 		w := newWorld("a")
