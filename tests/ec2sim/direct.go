@@ -45,4 +45,6 @@ func (q Quirks) ShownOnRoutes(i *Instance) bool {
 }
 
 // Forwards reports whether a route to the instance, which may be nil, is active.
-func (i *Instance) Forwards() bool { return forwards(i) }
+func (i *Instance) Forwards() bool {
+	return i != nil && (i.State == "running" || i.State == "stopping" || i.State == "shutting-down")
+}

@@ -102,7 +102,7 @@ func (s *Sim) checkRoom(table *Table, destination netip.Prefix) *apiError {
 			continue
 		}
 		if s.settings.BlackholesAreFree && strings.HasPrefix(route.Target, "eni-") {
-			if holder, _ := s.world.Attached(route.Target); !forwards(holder) {
+			if holder, _ := s.world.Attached(route.Target); !holder.Forwards() {
 				continue
 			}
 		}

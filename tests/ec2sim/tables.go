@@ -72,22 +72,13 @@ func (s *Sim) writeRoute(out *document, w *World, r Route, holder *Instance) {
 	out.text(cmp.Or(targetFields[kind], "ipAddress"), r.Target, "origin", cmp.Or(r.Origin, "CreateRoute"))
 
 	state := "active"
-	if kind == "eni" && !forwards(holder) || kind == "nat" && !w.NATGateway(r.Target).Available() {
+	if kind == "eni" && !holder.Forwards() || kind == "nat" && !w.NATGateway(r.Target).Available() {
 		state = "blackhole"
 	}
 	out.text("state", cmp.Or(r.State, state))
-	switch {
-	case holder == nil:
-	case holder.State == "terminated" && !s.settings.TerminatedKeepsID:
-	case holder.State == "stopped" && s.settings.StoppedLosesID:
-	default:
+	if s.settings.ShownOnRoutes(holder) {
 		out.text("instanceId", holder.ID, "instanceOwnerId", cmp.Or(holder.Account, Account))
 	}
-}
-
-// forwards reports whether a route to the instance is active.
-func forwards(i *Instance) bool {
-	return i != nil && (i.State == "running" || i.State == "stopping" || i.State == "shutting-down")
 }
 
 func writeAssociations(out *document, t *Table, subnets []string) {
