@@ -55,7 +55,8 @@ func (t *Tracker) RoomMade(quota plan.Quota, now time.Time) {
 }
 
 // Review takes in a new plan. The changes for which futile holds will not be made soon,
-// so no room is kept for them or expected of them.
+// so no room is kept for them or expected of them. Nor do they keep a quota scarce: a
+// create that fails whatever the room could never show that the quota has been raised.
 func (t *Tracker) Review(changes []plan.Change, futile func(*plan.Change) bool) {
 	if len(t.scarce) == 0 {
 		return
@@ -66,12 +67,12 @@ func (t *Tracker) Review(changes []plan.Change, futile func(*plan.Change) bool) 
 	for i := range changes {
 		change := &changes[i]
 		switch s := t.scarce[change.Quota()]; {
-		case s == nil:
+		case s == nil, futile(change):
 		case change.Op == plan.Create:
 			s.wanted = true
-			s.wantedInService = s.wantedInService || change.Priority != plan.Joining && !futile(change)
+			s.wantedInService = s.wantedInService || change.Priority != plan.Joining
 		case change.Op == plan.Delete:
-			s.removing = s.removing || !futile(change)
+			s.removing = true
 		}
 	}
 	maps.DeleteFunc(t.scarce, func(_ plan.Quota, s *state) bool { return !s.wanted })

@@ -23,22 +23,24 @@ func at(seconds int) time.Time { return time.Date(2026, 1, 1, 0, 0, seconds, 0, 
 func TestWhoGetsTheRoom(t *testing.T) {
 	for name, test := range map[string]struct {
 		changes                      []plan.Change
-		futile                       bool
+		futile                       plan.Change
 		competes, yields, roomComing bool
 	}{
 		"a joining Node alone":                 {changes: []plan.Change{joining, elsewhere}, competes: true},
 		"beside a Node in service":             {changes: []plan.Change{inService, joining}, competes: true, yields: true},
-		"beside one that EC2 refuses":          {changes: []plan.Change{inService, joining}, futile: true, competes: true},
+		"beside one that EC2 refuses":          {changes: []plan.Change{inService, joining}, futile: inService, competes: true},
 		"with a route to remove":               {changes: []plan.Change{removal, joining}, competes: true, roomComing: true},
-		"with a route that cannot be removed":  {changes: []plan.Change{removal, joining}, futile: true, competes: true},
+		"with a route that cannot be removed":  {changes: []plan.Change{removal, joining}, futile: removal, competes: true},
 		"once no route waits, it is forgotten": {changes: []plan.Change{removal, elsewhere}},
+		"or only one that EC2 refuses anyway":  {changes: []plan.Change{inService}, futile: inService},
 	} {
 		tracker := capacity.New()
 		tracker.Refused(quota, at(0), at(1))
-		tracker.Review(test.changes, func(*plan.Change) bool { return test.futile })
+		tracker.Review(test.changes, func(c *plan.Change) bool { return *c == test.futile })
 		got := []bool{tracker.Competes(&joining), tracker.Yields(&joining), tracker.RoomIsComing(quota)}
 		require.Equal(t, []bool{test.competes, test.yields, test.roomComing}, got, name)
 		require.False(t, tracker.Competes(&inService), name)
+		require.Equal(t, test.competes, tracker.Full()[quota], name)
 	}
 }
 
