@@ -3,7 +3,11 @@
 // A Node is ready when its source/destination check is off, each of its ranges is in its
 // own table and in the tables of all Nodes in service, and its own table leads to all
 // Nodes in service. So any two ready Nodes reach each other. A Node that is still
-// joining is not waited for, because it is itself held until it is in this Node's table.
+// joining is not waited for, because it is itself held until the two reach each other.
+//
+// The exception is a route of a Node in service that cannot be made at all, because another's
+// is in its place or EC2 refuses its target. Waiting for it would hold a whole zone for the
+// fault of one Node. So a Node with such a route in a joining Node's table is not found ready.
 package readiness
 
 import (
@@ -70,21 +74,25 @@ type Judge struct {
 	facts Facts
 	// byInstance holds the changes that lead traffic to each instance.
 	byInstance map[string][]*plan.Change
-	// required holds the tables that Nodes in service use.
-	required map[string]bool
+	// used holds the tables that any Node uses, and required those that Nodes in service use.
+	used, required map[string]bool
 	// gaps holds, by table, why it does not lead to all Nodes in service.
 	gaps map[string]Verdict
 }
 
 // NewJudge returns a Judge for a plan in which Node.Routed marks the Nodes in service.
 func NewJudge(result *plan.Result, facts Facts) *Judge {
-	j := &Judge{plan: result, facts: facts, byInstance: map[string][]*plan.Change{}, required: map[string]bool{}, gaps: map[string]Verdict{}}
+	j := &Judge{
+		plan: result, facts: facts, byInstance: map[string][]*plan.Change{},
+		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]Verdict{},
+	}
 	for i := range result.Changes {
 		if change := &result.Changes[i]; change.Op != plan.Delete {
 			j.byInstance[change.Instance] = append(j.byInstance[change.Instance], change)
 		}
 	}
 	for _, node := range result.Nodes {
+		j.used[node.Table] = j.used[node.Table] || node.Admitted
 		if node.Routed {
 			j.PutInService(node)
 		}
@@ -160,12 +168,12 @@ func (j *Judge) ofClaim(node *plan.NodeStatus, claim *plan.Claim) Verdict {
 	var required, best Verdict
 	somewhere := false
 	for i, cell := range claim.Cells {
-		table := j.plan.Tables[i].ID
-		mustHave := j.required[table] || table == node.Table
+		slot := tables.Slot{Table: j.plan.Tables[i].ID, Destination: claim.CIDR}
+		mustHave := j.required[slot.Table] || slot.Table == node.Table || j.used[slot.Table] && j.cannotBeMade(node, slot, cell)
 		if somewhere && !mustHave {
 			continue
 		}
-		verdict := j.ofCell(node, tables.Slot{Table: table, Destination: claim.CIDR}, cell)
+		verdict := j.ofCell(node, slot, cell)
 		somewhere = somewhere || verdict.Ready()
 		if mustHave {
 			required = worse(required, verdict)
@@ -178,6 +186,12 @@ func (j *Judge) ofClaim(node *plan.NodeStatus, claim *plan.Claim) Verdict {
 		return required
 	}
 	return worse(required, best)
+}
+
+// cannotBeMade reports whether a route is one that other Nodes would not wait for, were its Node in service.
+func (j *Judge) cannotBeMade(node *plan.NodeStatus, slot tables.Slot, cell plan.Cell) bool {
+	rejected := func(c *plan.Change) bool { return tables.SlotOf(c) == slot && j.facts.TargetRejected(c) }
+	return cell.State == plan.Conflict || cell.State == plan.Unknown || slices.ContainsFunc(j.byInstance[node.Instance], rejected)
 }
 
 func (j *Judge) ofCell(node *plan.NodeStatus, slot tables.Slot, cell plan.Cell) Verdict {

@@ -62,6 +62,16 @@ func TestVerdictForNodeN(t *testing.T) {
 		"another's route is in its place": {arrange: func(w world) {
 			w.Put("a", plan.Route{Destination: w.Add("n", "a", "b").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
 		}, cause: "pcx-1", blocked: true},
+		"in a table that no Node uses": {arrange: func(w world) {
+			w.Put("b", plan.Route{Destination: w.Add("n", "a", "a").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
+		}},
+		"in a joining Node's table": {arrange: func(w world) {
+			w.Put("b", plan.Route{Destination: w.Add("n", "a", "a").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
+			w.Add("new", "b")
+		}, cause: "pcx-1", blocked: true},
+		"EC2 refuses it in a joining Node's table": {
+			arrange: func(w world) { w.Add("n", "a", "a"); w.Add("new", "b") }, facts: facts{failing: "b", rejected: "n"}, cause: "in b: refused", blocked: true,
+		},
 		"its own table is not managed, and it is in no other": {arrange: func(w world) { w.Add("n", "x") }, facts: facts{failing: "a"}, cause: "being written"},
 		"its instance has not been read":                      {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, cause: "has not been read"},
 		"and cannot be":                                       {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, facts: facts{unusable: true}, cause: "has not been read", blocked: true},
