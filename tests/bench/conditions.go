@@ -20,7 +20,8 @@ type conditions struct {
 }
 
 func watchConditions(ctx context.Context, kube kubernetes.Interface) (*conditions, error) {
-	watch, err := kube.CoreV1().Nodes().Watch(ctx, metav1.ListOptions{})
+	// With no version, the API server would wait for its cache to reach etcd's latest, and give up if no Node changes.
+	watch, err := kube.CoreV1().Nodes().Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return nil, err
 	}

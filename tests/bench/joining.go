@@ -17,8 +17,15 @@ type arrival struct {
 }
 
 // join starts the contender, waits for a while after its first pass, and has Nodes join a gap apart.
+// Each zone has a routed Node already. Without any, upstream with its watch gate would make no first pass.
 func join(ctx context.Context, t *trial, nodes int, wait, gap time.Duration) (a arrival, err error) {
-	machines := t.launch(nodes)
+	const zones = 3
+	all := t.launch(zones + nodes)
+	running, machines := all[:zones], all[zones:]
+	t.putRoutes(running)
+	if _, err := t.register(ctx, running, 0); err != nil {
+		return a, err
+	}
 	conditions, err := watchConditions(ctx, t.Kube)
 	if err != nil {
 		return a, err
