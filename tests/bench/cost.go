@@ -84,7 +84,7 @@ func idle(ctx context.Context, t *trial) ([]string, error) {
 	}
 	cells := []string{fmt.Sprintf("%.1f", c.callsAMinute), fmt.Sprintf("%.0f MiB", c.highestMiB), fmt.Sprintf("%.0f", c.linesAMinute)}
 	if c.callsAMinute < 1 {
-		return append(cells, "no read was seen"), nil
+		return append(cells, "makes no read"), nil
 	}
 
 	if err := t.nextRead(ctx); err != nil {
@@ -93,7 +93,10 @@ func idle(ctx context.Context, t *trial) ([]string, error) {
 	lost := time.Now()
 	t.Sim.Update(func(w *ec2sim.World) { w.Table(t.tables[0]).Remove(machines[0].CIDRs[0]) })
 	routed, err := t.routedAt(ctx, machines[:1])
-	return append(cells, fmt.Sprintf("%.1f s", routed[0].Sub(lost).Seconds())), err
+	if err != nil {
+		return nil, err
+	}
+	return append(cells, fmt.Sprintf("%.1f s", routed[0].Sub(lost).Seconds())), nil
 }
 
 // firstInstall measures a minute of the hour that 20,000 routes take, once EC2's bucket is empty.
@@ -101,7 +104,7 @@ func firstInstall(ctx context.Context, t *trial) ([]string, error) {
 	const nodes, warmUp, window = 1000, 30 * time.Second, time.Minute
 	machines := t.launch(nodes)
 	for n := range machines {
-		machines[n].CIDRs = append(machines[n].CIDRs, fmt.Sprintf("fd00:96:0:%x::/64", n))
+		machines[n].CIDRs = append(machines[n].CIDRs, fmt.Sprintf("fd00:96:1:%x::/64", n+1))
 	}
 	if _, err := t.register(ctx, machines, 0); err != nil {
 		return nil, err

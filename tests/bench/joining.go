@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -96,7 +97,11 @@ func joinUnthrottled(ctx context.Context, t *trial) ([]string, error) {
 func joinThrottled(ctx context.Context, t *trial) ([]string, error) {
 	const bucket, refill = 50, 5
 	a, routed, err := burst(ctx, t)
-	if err != nil {
+	throttled := fmt.Sprint(len(t.Sim.Calls(func(c ec2sim.Call) bool { return c.Code == "RequestLimitExceeded" })))
+	// With its watch gate, upstream tries a failed route again only when a Node changes.
+	if gaveUp, ok := errors.AsType[gaveUpError](err); ok {
+		return []string{gaveUp.Error(), throttled, "n/a", "n/a", "n/a"}, nil
+	} else if err != nil {
 		return nil, err
 	}
 	// A Node takes pods that cannot be reached until it is either held or routed.
@@ -109,7 +114,7 @@ func joinThrottled(ctx context.Context, t *trial) ([]string, error) {
 	total, floor := slices.Max(routed).Seconds(), float64(burstSize*len(t.tables)-bucket)/refill
 	return []string{
 		fmt.Sprintf("%.1f s (%.2fx the floor of %.0f s)", total, total/floor, floor),
-		fmt.Sprint(len(t.Sim.Calls(func(c ec2sim.Call) bool { return c.Code == "RequestLimitExceeded" }))),
+		throttled,
 		fmt.Sprintf("%.0f%% of the time", 100*routed[burstSize/2-1].Seconds()/total),
 		fmt.Sprintf("%.1f s", slices.Max(between(a.created, safe)).Seconds()),
 		fmt.Sprintf("%.2f s", median(between(a.routed, a.ready))),

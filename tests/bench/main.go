@@ -147,7 +147,9 @@ func (m measure) take(ctx context.Context, contenders []contender) ([][]string, 
 			ctx, cancel := context.WithCancel(ctx)
 			columns[i], err = m.run(ctx, t)
 			cancel()
-			errs[i] = errors.Join(err, t.Stop())
+			if err = errors.Join(err, t.Stop()); err != nil {
+				errs[i] = fmt.Errorf("%s: %w", c.name, err)
+			}
 		})
 		if !m.together {
 			running.Wait()

@@ -112,16 +112,30 @@ func (t *trial) putRoutes(machines []harness.Machine) {
 	})
 }
 
+// patience is how long a contender may go without a write while Nodes wait. It is three passes.
+const patience = 30 * time.Second
+
+// gaveUpError says how many Nodes a contender has left unrouted.
+type gaveUpError int
+
+func (e gaveUpError) Error() string { return fmt.Sprintf("stops with %d Nodes unrouted", int(e)) }
+
 // routedAt waits until the machines are routed in every table with their checks
 // off, and returns when EC2 answered the last write for each.
 func (t *trial) routedAt(ctx context.Context, machines []harness.Machine) ([]time.Time, error) {
-	err := harness.Poll(ctx, 500*time.Millisecond, 5*time.Minute, func() (err error) {
+	for start := time.Now(); ; sleep(ctx, 500*time.Millisecond) {
 		w := t.Sim.World()
-		for _, m := range machines {
-			err = errors.Join(err, m.RoutedIn(w, t.tables...))
+		waiting := slices.DeleteFunc(slices.Clone(machines), func(m harness.Machine) bool { return m.RoutedIn(w, t.tables...) == nil })
+		if len(waiting) == 0 {
+			break
 		}
-		return err
-	})
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if time.Since(start) > patience && len(t.Sim.Calls(ec2sim.Since(time.Now().Add(-patience)), ec2sim.Call.Write)) == 0 {
+			return nil, gaveUpError(len(waiting))
+		}
+	}
 	times := make([]time.Time, len(machines))
 	for _, call := range t.Sim.Calls(ec2sim.Call.Write, succeeded) {
 		i := slices.IndexFunc(machines, func(m harness.Machine) bool {
@@ -131,7 +145,7 @@ func (t *trial) routedAt(ctx context.Context, machines []harness.Machine) ([]tim
 			times[i] = call.Answered
 		}
 	}
-	return times, err
+	return times, nil
 }
 
 func sleep(ctx context.Context, d time.Duration) {
