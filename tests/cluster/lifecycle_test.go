@@ -104,21 +104,28 @@ func TestLifecycle(t *testing.T) {
 
 // watchHolds returns a function that lists those of the Nodes that have been marked NetworkUnavailable since.
 func watchHolds(c *Cluster, nodes []*Node) func() []string {
-	watcher, err := c.Kube.CoreV1().Nodes().Watch(c.T.Context(), metav1.ListOptions{})
+	// With no version, the API server would wait for its cache to reach etcd's latest, and give up if no Node changes.
+	watcher, err := c.Kube.CoreV1().Nodes().Watch(c.T.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	require.NoError(c.T, err)
-	result := make(chan []string)
+	var held []string
+	ended := make(chan struct{})
 	go func() {
-		var held []string
+		defer close(ended)
 		for event := range watcher.ResultChan() {
 			node, isNode := event.Object.(*v1.Node)
 			if isNode && harness.Network(node) == harness.Unavailable && slices.ContainsFunc(nodes, func(n *Node) bool { return n.Name == node.Name }) {
 				held = append(held, node.Name)
 			}
 		}
-		result <- held
 	}()
 	return func() []string {
+		select {
+		case <-ended:
+			require.Fail(c.T, "the watch of the Nodes ended early, so a hold may have been missed")
+		default:
+		}
 		watcher.Stop()
-		return <-result
+		<-ended
+		return held
 	}
 }
