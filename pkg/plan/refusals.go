@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
 
 // refusal is the kind of fault that keeps a claim from its routes.
@@ -131,7 +133,7 @@ func (p *planner) sharedRefusal(shared cause, claims []*Claim) Finding {
 		why = fmt.Sprintf("their instances are tagged for cluster %s, not %s", asText(shared.detail), asText(p.Cluster.ID))
 		finding.Remedy = "Correct the instances' cluster tag, or the controller's cluster ID." + p.offerAlias(shared.detail)
 	}
-	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: %s.", len(finding.Nodes), firstFew(finding.Nodes), why)
+	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: %s.", len(finding.Nodes), phrase.Some(finding.Nodes), why)
 	return finding
 }
 

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"regexp"
 	"strings"
 )
@@ -22,15 +21,6 @@ func shellWord(text string) string {
 		return text
 	}
 	return "'" + shellEscapes.Replace(text) + "'"
-}
-
-// firstFew lists the first names, and counts the rest.
-func firstFew(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // remedy chooses between a remedy that offers a key of [Routes], and one that does not.

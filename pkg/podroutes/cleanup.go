@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )

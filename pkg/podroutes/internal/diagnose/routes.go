@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )

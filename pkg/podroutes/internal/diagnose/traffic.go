@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )

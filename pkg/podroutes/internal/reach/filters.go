@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
 
 // Direction says which of a filter's two lists of rules applies.

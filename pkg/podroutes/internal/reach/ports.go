@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
 
 // FewPorts is the most ports that can be closed and still look closed on purpose.

@@ -3,9 +3,9 @@ package render
 import (
 	"fmt"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 

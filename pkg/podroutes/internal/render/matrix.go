@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/phrase"
 )
 
 const (

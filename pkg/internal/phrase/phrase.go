@@ -1,4 +1,4 @@
-// Package phrase words the lists and counts in the plugin's sentences.
+// Package phrase words the lists and counts in findings and in the plugin's output.
 package phrase
 
 import (
