@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -96,7 +97,9 @@ func TestWhatANewNodeCosts(t *testing.T) {
 	}
 }
 
-func TestRemovalRestsOnThreeReadsInARow(t *testing.T) {
+// removing returns a loop that has just sent the delete for the route of the Node "leaves".
+func removing(t *testing.T) *script {
+	t.Helper()
 	const slow = 3 * time.Second
 	s := newScript(plantest.New("a"), func(*loop.Config) {})
 	s.Add("stays", "a", "a").Routed = true
@@ -109,6 +112,31 @@ func TestRemovalRestsOnThreeReadsInARow(t *testing.T) {
 	require.Equal(t, "instances", s.after(slow, loop.NodesListed{Nodes: s.Nodes[:1]}))
 	require.Equal(t, "table a", s.after(slow, s.instances("leaves")))
 	require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
+	return s
+}
+
+func TestRemovalRestsOnThreeReadsInARow(t *testing.T) {
+	s := removing(t)
+	require.Equal(t, s.Nodes[1].PodCIDRs[0], s.out.Writes[0].Change.Destination)
+}
+
+// The last read still shows the Node's route, which the delete may take away at any moment.
+func TestNodeThatReturnsDuringItsRoutesRemovalIsNotReady(t *testing.T) {
+	for name, test := range map[string]struct {
+		answer error
+		then   string
+	}{
+		"the delete succeeds":    {nil, "CreateRoute a"},
+		"its outcome is unknown": {context.DeadlineExceeded, ""},
+	} {
+		s := removing(t)
+		removal := s.out.Writes[0]
+		require.Equal(t, "instances", s.after(time.Second, loop.NodeSeen{Object: nodestate.Object{Node: s.Nodes[1]}}), name)
+		require.Empty(t, s.after(0, s.instances("leaves")), name)
+		require.ErrorContains(t, s.out.Status.Nodes["leaves"].Verdict.Cause, "not settled", name)
+		require.Equal(t, test.then, s.after(0, loop.Written{Write: removal, Err: test.answer}), name)
+		require.False(t, s.out.Status.Nodes["leaves"].Ready, name)
+	}
 }
 
 func TestOwnAnswersDoNotEachCauseAPlan(t *testing.T) {
