@@ -1,0 +1,55 @@
+package nodepatch_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
+)
+
+func tainted(uid types.UID, keys ...string) *v1.Node {
+	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "n", UID: uid}}
+	for _, key := range keys {
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: key})
+	}
+	return node
+}
+
+func TestRemoveTaint(t *testing.T) {
+	for name, test := range map[string]struct {
+		cached, stored *v1.Node
+		left           []string
+		fails          bool
+	}{
+		"among others":                    {cached: tainted("1", "a", "ours", "b"), stored: tainted("1", "a", "ours", "b"), left: []string{"a", "b"}},
+		"once for each effect":            {cached: tainted("1", "ours", "a", "ours"), stored: tainted("1", "ours", "a", "ours"), left: []string{"a"}},
+		"another has been added behind":   {cached: tainted("1", "ours"), stored: tainted("1", "ours", "a"), left: []string{"a"}},
+		"another has taken its index":     {cached: tainted("1", "a", "ours", "b"), stored: tainted("1", "ours", "b"), left: []string{"ours", "b"}, fails: true},
+		"another Node has taken its name": {cached: tainted("1", "ours"), stored: tainted("2", "ours"), left: []string{"ours"}, fails: true},
+	} {
+		nodes := fake.NewClientset(test.stored).CoreV1().Nodes()
+		err := nodepatch.RemoveTaint(t.Context(), nodes, test.cached, "ours")
+		require.Equal(t, test.fails, err != nil, "%s: %v", name, err)
+		node, err := nodes.Get(t.Context(), "n", metav1.GetOptions{})
+		require.NoError(t, err)
+		require.Equal(t, tainted("", test.left...).Spec.Taints, node.Spec.Taints, name)
+	}
+}
+
+func TestReleaseDeletesOnlyTheHold(t *testing.T) {
+	held := tainted("1")
+	joining := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: nodepatch.Joining}
+	held.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: nodepatch.NoRouteCreated}, joining}
+	require.True(t, nodepatch.Held(held))
+
+	nodes := fake.NewClientset(held).CoreV1().Nodes()
+	require.NoError(t, nodepatch.Release(t.Context(), nodes, held))
+	node, err := nodes.Get(t.Context(), "n", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Equal(t, []v1.NodeCondition{joining}, node.Status.Conditions)
+}
