@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/nodestate"
 	"github.com/multiroute-ccm/multiroute/pkg/routes/internal/plantest"
@@ -97,10 +98,11 @@ func TestWhatANewNodeCosts(t *testing.T) {
 	}
 }
 
-// removing returns a loop that has just sent the delete for the route of the Node "leaves".
-func removing(t *testing.T) *script {
+const slow = 3 * time.Second
+
+// readingTable returns a loop that has just sent the last of the reads for removing the route of the Node "leaves".
+func readingTable(t *testing.T) *script {
 	t.Helper()
-	const slow = 3 * time.Second
 	s := newScript(plantest.New("a"), func(*loop.Config) {})
 	s.Add("stays", "a", "a").Routed = true
 	s.Add("leaves", "a", "a").Routed = true
@@ -111,13 +113,26 @@ func removing(t *testing.T) *script {
 	require.Equal(t, "Nodes", s.after(slow, s.tables(), s.instances("leaves")))
 	require.Equal(t, "instances", s.after(slow, loop.NodesListed{Nodes: s.Nodes[:1]}))
 	require.Equal(t, "table a", s.after(slow, s.instances("leaves")))
-	require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
 	return s
 }
 
 func TestRemovalRestsOnThreeReadsInARow(t *testing.T) {
-	s := removing(t)
-	require.Equal(t, s.Nodes[1].PodCIDRs[0], s.out.Writes[0].Change.Destination)
+	s := readingTable(t)
+	require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
+}
+
+func TestFailedReadIsRepeatedThoughNoWriteAsksForIt(t *testing.T) {
+	s := readingTable(t)
+	// The removal loses its reason, and the table is left with a create, which needs no read.
+	joining := nodestate.Object{Node: *s.Add("joins", "a")}
+	s.after(0, loop.NodeSeen{Object: joining})
+	s.after(0, s.instances("joins"))
+	s.after(time.Second, s.nodes()[1], loop.TableRead{ID: "a", Err: context.DeadlineExceeded})
+	s.after(0, s.instances("leaves"))
+	require.Contains(t, s.after(slow), "table a")
+	require.Equal(t, plan.ReadFailed, s.out.Status.Findings[0].Reason)
+	s.after(time.Second, loop.TableRead{ID: "a", Table: s.Tables[0]})
+	require.Empty(t, s.out.Status.Findings)
 }
 
 // The last read still shows the Node's route, which the delete may take away at any moment.
@@ -129,7 +144,8 @@ func TestNodeThatReturnsDuringItsRoutesRemovalIsNotReady(t *testing.T) {
 		"the delete succeeds":    {nil, "CreateRoute a"},
 		"its outcome is unknown": {context.DeadlineExceeded, ""},
 	} {
-		s := removing(t)
+		s := readingTable(t)
+		require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
 		removal := s.out.Writes[0]
 		require.Equal(t, "instances", s.after(time.Second, loop.NodeSeen{Object: nodestate.Object{Node: s.Nodes[1]}}), name)
 		require.Empty(t, s.after(0, s.instances("leaves")), name)

@@ -91,7 +91,8 @@ func (s *step) sweepInstances() {
 	s.instances.Sweep(keep)
 }
 
-// startReads is the one place where reads are started.
+// startReads is the one place where reads are started. A read that has failed is repeated
+// even while no write asks for it, because only its success can end its finding.
 func (s *step) startReads(wanted needs) {
 	r := &s.reading
 	for _, id := range wanted.instances {
@@ -100,7 +101,7 @@ func (s *step) startReads(wanted needs) {
 	if s.instances.Wanted() && s.wake.reached(r.nextLookup, s.now) {
 		s.out.ReadInstances, r.nextLookup = s.instances.Start(s.now), s.now.Add(lookupGap)
 	}
-	if wanted.liveNodes {
+	if wanted.liveNodes || r.liveNodes.Failure.Failing() {
 		s.out.ListNodes = s.start(&r.liveNodes, s.now)
 	}
 
@@ -108,21 +109,22 @@ func (s *step) startReads(wanted needs) {
 	from.set(r.tablesFrom.at)
 	from.set(r.allTables.Last.Sent.Add(s.config.Period))
 	quick := r.allTables.Last.Answered.Sub(r.allTables.Last.Sent) <= quickRead
-	slices.Sort(wanted.tables)
-	for _, id := range slices.Compact(wanted.tables) {
-		if quick {
-			from.set(s.now)
-			break
-		}
+	if quick && len(wanted.tables) > 0 || r.allTables.Failure.Failing() {
+		from.set(s.now)
+	}
+	if quick {
+		wanted.tables = nil
+	}
+	for _, id := range wanted.tables {
 		if r.oneTable[id] == nil {
 			r.oneTable[id] = &reads.Tracker{}
 		}
-		if s.start(r.oneTable[id], s.now) {
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.oneTable)) {
+		tracker := r.oneTable[id]
+		if (tracker.Failure.Failing() || slices.Contains(wanted.tables, id)) && s.start(tracker, s.now) {
 			s.out.ReadTable = append(s.out.ReadTable, id)
 		}
-	}
-	if r.allTables.Failure.Failing() {
-		from.set(s.now)
 	}
 	s.out.ReadTables = s.start(&r.allTables, from.at)
 }
