@@ -123,18 +123,21 @@ func (e gaveUpError) Error() string { return fmt.Sprintf("stops with %d Nodes un
 // routedAt waits until the machines are routed in every table with their checks
 // off, and returns when EC2 answered the last write for each.
 func (t *trial) routedAt(ctx context.Context, machines []harness.Machine) ([]time.Time, error) {
-	for start := time.Now(); ; sleep(ctx, 500*time.Millisecond) {
+	start := time.Now()
+	var waiting []harness.Machine
+	err := harness.Poll(ctx, 500*time.Millisecond, 5*time.Minute, func() error {
 		w := t.Sim.World()
-		waiting := slices.DeleteFunc(slices.Clone(machines), func(m harness.Machine) bool { return m.RoutedIn(w, t.tables...) == nil })
-		if len(waiting) == 0 {
-			break
+		waiting = slices.DeleteFunc(slices.Clone(machines), func(m harness.Machine) bool { return m.RoutedIn(w, t.tables...) == nil })
+		if len(waiting) == 0 || time.Since(start) > patience && len(t.Sim.Calls(ec2sim.Since(time.Now().Add(-patience)), ec2sim.Call.Write)) == 0 {
+			return nil
 		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		if time.Since(start) > patience && len(t.Sim.Calls(ec2sim.Since(time.Now().Add(-patience)), ec2sim.Call.Write)) == 0 {
-			return nil, gaveUpError(len(waiting))
-		}
+		return fmt.Errorf("%d Nodes are not routed", len(waiting))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(waiting) > 0 {
+		return nil, gaveUpError(len(waiting))
 	}
 	times := make([]time.Time, len(machines))
 	for _, call := range t.Sim.Calls(ec2sim.Call.Write, succeeded) {
