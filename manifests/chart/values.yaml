@@ -22,7 +22,7 @@ routes: {}
   # removalDelay: 5m
   # routeQuota: 500
   # dryRun: false
-  # podCIDRSource: node  # With cilium or calico, the chart grants the reads of their objects.
+  # podCIDRSource: auto  # The chart grants the reads of both CNIs, unless this names one source.
   # holdNodes: true
   # startupTaint: readiness.k8s.io/pod-routes  # The pods tolerate it.
   # clusterAlias: [c-m-abcd1234]
@@ -45,6 +45,12 @@ podDisruptionBudget:
 # change any label or taint. With --use-service-account-credentials it takes a token
 # of node-controller, which can also delete Nodes. The full form already has both.
 removeStartupTaint: false
+
+rbac:
+  # Let the controller list pods, so that it can tell whether an old route is still in use.
+  # This also shows it every pod's environment. Without it, such a route stays until its
+  # instance stops, another Node gets the range, or a full table needs the entry.
+  listPods: true
 
 # The port of /healthz and /metrics. 0 means 10258, or 10268 with routesOnly.
 securePort: 0

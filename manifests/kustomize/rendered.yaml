@@ -8,6 +8,17 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
 ---
+# Source: aws-cloud-controller-manager/templates/rbac-pods.yaml
+# Before the controller removes a working route, it asks whether a pod still uses it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: system:cloud-controller-manager:list-pods
+  labels:
+    k8s-app: aws-cloud-controller-manager
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+---
 # Source: aws-cloud-controller-manager/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -73,6 +84,22 @@ rules:
     - subjectaccessreviews
     verbs:
     - create
+  - {apiGroups: [cilium.io], resources: [ciliumnodes], verbs: [list, watch]}
+  - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [blockaffinities, ipamblocks], verbs: [list, watch]}
+---
+# Source: aws-cloud-controller-manager/templates/rbac-pods.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: system:cloud-controller-manager:list-pods
+  labels:
+    k8s-app: aws-cloud-controller-manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:cloud-controller-manager:list-pods"}
+subjects:
+  - kind: ServiceAccount
+    name: cloud-controller-manager
+    namespace: kube-system
+
 ---
 # Source: aws-cloud-controller-manager/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -203,7 +230,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
-            failureThreshold: 30
+            failureThreshold: 2147483647
           volumeMounts:
             - mountPath: /etc/multiroute
               name: config

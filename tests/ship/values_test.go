@@ -253,10 +253,10 @@ func TestExtraPermissionsAreOptIn(t *testing.T) {
 		values                       string
 		taint, token, cilium, calico bool
 	}{
-		{values: "routesOnly=true"},
-		{values: "routesOnly=true,extraArgs={" + ownTokens + "}"},
-		{values: "routesOnly=true,removeStartupTaint=true", taint: true},
-		{values: "routesOnly=true,removeStartupTaint=true,extraArgs={" + ownTokens + "}", taint: true, token: true},
+		{values: "routesOnly=true", cilium: true, calico: true},
+		{values: "routesOnly=true,routes.podCIDRSource=node,extraArgs={" + ownTokens + "}"},
+		{values: "routesOnly=true,routes.podCIDRSource=node,removeStartupTaint=true", taint: true},
+		{values: "routesOnly=true,routes.podCIDRSource=node,removeStartupTaint=true,extraArgs={" + ownTokens + "}", taint: true, token: true},
 		{values: "routesOnly=true,routes.podCIDRSource=cilium", cilium: true},
 		{values: "cloudConfig=[Routes]\nPodCIDRSource = Calico", taint: true, calico: true},
 	} {

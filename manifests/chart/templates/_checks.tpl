@@ -19,7 +19,7 @@ Other unknown values pass, since wrappers and upstream's chart have their own.
   "affinity" "alerts" "args" "cloudConfig" "clusterCIDR" "clusterRoleName" "clusterRoleRules" "dnsPolicy" "doctor" "env" "extraArgs"
   "extraTokenAccounts" "extraVolumeMounts" "extraVolumes" "hostNetworking" "image" "imagePullSecrets" "nameOverride" "namespace" "nodeSelector"
   "podAnnotations" "podDisruptionBudget" "podLabels" "podMonitor" "podSecurityContext" "priorityClassName" "removeStartupTaint"
-  "replicas" "resources" "roleBindingName" "roleName" "routes" "routesOnly" "securePort" "securityContext" "serviceAccount"
+  "rbac" "replicas" "resources" "roleBindingName" "roleName" "routes" "routesOnly" "securePort" "securityContext" "serviceAccount"
   "serviceAccountName" "tolerations"
 }}{{ $_ := set $rightNames (lower .) . }}{{ end }}
 
@@ -83,7 +83,7 @@ this release has. A parent chart is not checked: its DaemonSet may be another su
 {{- if and .Values.routesOnly (or $controllers $routesOff) }}
   {{- fail "routesOnly chooses the controllers: remove --controllers and --configure-cloud-routes from args" }}
 {{- end }}
-{{- if not (or .Values.clusterCIDR (include "multiroute.flag" (list . "cluster-cidr")) $routesOff $controllers) }}
+{{- if not (or .Values.clusterCIDR (include "multiroute.flag" (list . "cluster-cidr")) (include "multiroute.setting" (list . "clusterCIDR")) $routesOff $controllers) }}
   {{- fail "set clusterCIDR to the cluster's pod range, or add --configure-cloud-routes=false to args" }}
 {{- end }}
 {{- end }}

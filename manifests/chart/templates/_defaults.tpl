@@ -18,6 +18,7 @@ missing. A value needs an entry here unless missing and empty mean the same.
   "hostNetworking" true
   "podDisruptionBudget" (dict "enabled" true "maxUnavailable" 1)
   "podMonitor" (dict "interval" "30s")
+  "rbac" (dict "listPods" true)
   "replicas" 2
   "routes" (dict)
   "routesOnly" false

@@ -1,6 +1,6 @@
 {{- include "multiroute.defaults" . }}
 {{- $clusterRole := ternary "multiroute" .Values.clusterRoleName .Values.routesOnly }}
-{{- $source := include "multiroute.setting" (list . "podCIDRSource") | lower }}
+{{- $source := include "multiroute.setting" (list . "podCIDRSource") | lower | default "auto" }}
 {{- $role := ternary "extension-apiserver-authentication-reader" .Values.roleName .Values.routesOnly -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -30,9 +30,10 @@ rules:
   {{- end }}
   {{- with .Values.clusterRoleRules }}{{ toYaml . | nindent 2 }}{{ end }}
   {{- end }}
-  {{- if eq $source "cilium" }}
+  {{- if has $source (list "auto" "cilium") }}
   - {apiGroups: [cilium.io], resources: [ciliumnodes], verbs: [list, watch]}
-  {{- else if eq $source "calico" }}
+  {{- end }}
+  {{- if has $source (list "auto" "calico") }}
   - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [blockaffinities, ipamblocks], verbs: [list, watch]}
   {{- end }}
 ---

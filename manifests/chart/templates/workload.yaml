@@ -85,7 +85,8 @@ spec:
           {{- if and $port (or .Values.hostNetworking (not $loopback)) }}
           ports:
             - {name: https, containerPort: {{ $port }}}
-          {{- range $probe, $failures := dict "startupProbe" 30 "livenessProbe" 6 "readinessProbe" 3 }}
+          {{- /* The port stays closed until EC2 answers. A restart would not help, so the startup probe never gives up. */}}
+          {{- range $probe, $failures := dict "startupProbe" 2147483647 "livenessProbe" 6 "readinessProbe" 3 }}
           {{ $probe }}:
             httpGet: {path: /healthz, port: https, scheme: HTTPS{{ if $loopback }}, host: {{ quote $address }}{{ end }}}
             timeoutSeconds: 5
