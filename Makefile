@@ -35,7 +35,7 @@ test: test-unit test-e2e ## Run the unit and end-to-end tests.
 # The histories have no goroutines to race, and the race detector would make them ten times slower.
 test-unit: ## Run the tests that need no control plane.
 	CGO_ENABLED=1 go test -race $$(go list ./pkg/... | grep -v /history$$)
-	go test ./pkg/routes/internal/history ./tests/ec2sim ./tests/manual
+	go test ./pkg/controller/internal/history ./tests/ec2sim ./tests/manual
 
 test-e2e: ## Run the built binaries against a real kube-apiserver.
 	go test -count=1 -parallel 6 -timeout 40m ./tests/e2e
@@ -50,7 +50,7 @@ test-ship: ## Prove the image, chart, policies, alerts, archives and upstream pa
 	go test -count=1 -parallel 4 -timeout 60m ./tests/ship
 
 soak: ## Play CHECKS histories (100,000) against the loop, from a new SEED.
-	go test -count=1 -timeout 0 ./pkg/routes/internal/history -run TestHistories -histories $(or $(CHECKS),100000) -seed $(or $(SEED),$$RANDOM$$RANDOM$$RANDOM)
+	go test -count=1 -timeout 0 ./pkg/controller/internal/history -run TestHistories -histories $(or $(CHECKS),100000) -seed $(or $(SEED),$$RANDOM$$RANDOM$$RANDOM)
 
 fuzz: ## Fuzz the reading of the cloud config.
 	go test ./pkg/config -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)

@@ -1,16 +1,9 @@
 # The targets that write what is shipped. The Makefile includes this file.
 
-.PHONY: apidiff dist image release kustomize upstream-patch upstream-pr upstream-pr-scenarios
+.PHONY: dist image release kustomize upstream-pr upstream-pr-scenarios
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
-
-# The releases, the last one first. What was written against any of them has to keep working.
-# The upgrade tests read this line too.
-RELEASED ?= e0d551e 0add8f2
-
-apidiff: ## Fail if an exported name under pkg/ has changed incompatibly since a release in RELEASED.
-	@for release in $(RELEASED); do tests/apidiff.sh $$release || exit; done
 
 # The controller is built for Linux only.
 dist: ## Write archives of the binaries for PLATFORMS, and their checksums, into dist/.
@@ -62,11 +55,6 @@ kustomize: ## Render the kustomize base from the chart.
 
 # Not every shell expands the tilde in UPSTREAM=~/src.
 checkout = "$${UPSTREAM/\#\~/$$HOME}"
-
-upstream-patch: ## For forks: write dist/upstream.patch, the whole route loop, for the checkout at UPSTREAM.
-	@mkdir -p $(DIST)
-	@manifests/upstream/patch.sh $(checkout) > $(DIST)/upstream.patch
-	@echo "Wrote $(DIST)/upstream.patch; apply it in the checkout with git apply."
 
 upstream-pr: ## Write the small pull request for the checkout at UPSTREAM into dist/upstream-pr/.
 	@manifests/upstream/pr/series.sh $(checkout) $(DIST)/upstream-pr

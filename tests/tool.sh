@@ -87,7 +87,6 @@ kubelet | kube-controller-manager | kube-proxy | kube-scheduler | etcd)
 	fi
 	;;
 actionlint) program "$1" actionlint=1.7 ;;
-apidiff) go_tool "$1" golang.org/x/exp/cmd/apidiff@v0.0.0-20261014143641-f0251eb4aa3e ;;
 buildah | busybox | containerd | ctr | ip | iptables | nft | runc) on_path "$1" "install it from your system's packages" ;;
 cosign) program "$1" cosign=3 ;;
 dot) on_path "$1" Graphviz 2>/dev/null || program "$1" graphviz ;;

@@ -18,8 +18,8 @@ import (
 	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 const maxSize = 1 << 20

@@ -12,5 +12,5 @@ func TestConfigDoesNotImportRoutes(t *testing.T) {
 	deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()
 	require.NoError(t, err)
 	require.Contains(t, string(deps), "multiroute/pkg/plan")
-	require.NotContains(t, string(deps), "multiroute/pkg/routes")
+	require.NotContains(t, string(deps), "multiroute/pkg/controller")
 }

@@ -13,8 +13,8 @@ import (
 	"gopkg.in/gcfg.v1/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 // key is a key of [Routes].

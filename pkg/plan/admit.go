@@ -9,9 +9,14 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
 
-// widest is the shortest prefix that a Node may newly claim. One Node with a wider range
+// widest is the shortest prefix that gets a new route. One Node with a wider pod CIDR
 // could keep every later Node out of the cluster CIDR.
 var widest = map[Family]int{IPv4: 16, IPv6: 56}
+
+// MaxPodCIDRs is the most pod CIDRs that are routed for one Node. Any Node's agent can
+// rewrite a CNI's objects, and without a limit one of them could fill every table.
+// Calico gives a Node at most 20 blocks of each family by default.
+const MaxPodCIDRs = 64
 
 // admitNodes judges each Node and pod CIDR by what that Node alone shows. A kubelet
 // chooses its Node's providerID and may choose its pod CIDR, so neither is
@@ -20,7 +25,10 @@ func (p *planner) admitNodes() {
 	for _, node := range p.Nodes {
 		if node.Instance == "" {
 			for _, cidr := range node.PodCIDRs {
-				p.spared[cidr] = true
+				p.notRouted[Assignment{Destination: cidr}] = true
+			}
+			if !node.Ignored {
+				p.uninitialized = append(p.uninitialized, node.Name)
 			}
 			continue
 		}
@@ -36,34 +44,62 @@ func (p *planner) admitNodes() {
 	for _, node := range p.out.Nodes {
 		node.Interface = p.interfaceOf(node.Node)
 		ofInstance := p.judgeInstance(node.Instance)
-		for _, cidr := range node.PodCIDRs {
-			claim := &Claim{CIDR: cidr, node: node}
-			node.Claims = append(node.Claims, claim)
-			if p.admit(claim, ofInstance) {
-				p.candidates[cidr] = append(p.candidates[cidr], claim)
+		allowed, excess := p.applyLimit(node)
+		for _, cidr := range allowed {
+			podCIDR := &CIDRStatus{CIDR: cidr, node: node}
+			node.CIDRs = append(node.CIDRs, podCIDR)
+			if p.admit(podCIDR, ofInstance) {
+				p.candidates[cidr] = append(p.candidates[cidr], podCIDR)
+			} else {
+				p.notRouted[Assignment{cidr, node.Instance}] = true
 			}
 		}
+		p.refuseExcess(node, excess)
 		node.Why = ofInstance.Why
 		node.Admitted = ofInstance.Verdict == Granted && !node.allRefused()
 		p.onInstance[node.Instance] = append(p.onInstance[node.Instance], node)
 	}
 }
 
-// allRefused reports whether a Node has a refused claim, and none that gets routes or may yet.
+// applyLimit splits a Node's pod CIDRs at MaxPodCIDRs. Those that have a route come
+// first, so that it is always a new one that is refused.
+func (p *planner) applyLimit(node *NodeStatus) (allowed, excess []netip.Prefix) {
+	if len(node.PodCIDRs) <= MaxPodCIDRs {
+		return node.PodCIDRs, nil
+	}
+	routed := p.routedCIDRs(node)
+	sorted := slices.Clone(node.PodCIDRs)
+	slices.SortStableFunc(sorted, func(a, b netip.Prefix) int { return trueFirst(routed[a], routed[b]) })
+	return sorted[:MaxPodCIDRs], sorted[MaxPodCIDRs:]
+}
+
+// refuseExcess lists only the first pod CIDR past the limit, because there may be thousands.
+func (p *planner) refuseExcess(node *NodeStatus, excess []netip.Prefix) {
+	for i, cidr := range excess {
+		p.notRouted[Assignment{cidr, node.Instance}] = true
+		if i == 0 {
+			podCIDR := &CIDRStatus{CIDR: cidr, node: node}
+			podCIDR.decide(Refused, tooMany, "the Node has more than %d pod CIDRs", MaxPodCIDRs)
+			node.CIDRs = append(node.CIDRs, podCIDR)
+		}
+	}
+}
+
+// allRefused reports whether a Node has a refused pod CIDR, and none that gets routes or may yet.
 func (n *NodeStatus) allRefused() bool {
 	refused := false
-	for _, claim := range n.Claims {
-		if claim.Verdict == Granted || claim.Verdict == Undecided {
+	for _, podCIDR := range n.CIDRs {
+		if podCIDR.Verdict == Granted || podCIDR.Verdict == Undecided {
 			return false
 		}
-		refused = refused || claim.Verdict == Refused
+		refused = refused || podCIDR.Verdict == Refused
 	}
 	return refused
 }
 
-// judgeInstance returns the verdict that a faultless pod CIDR gets on an instance.
-func (p *planner) judgeInstance(id string) Claim {
-	var c Claim
+// judgeInstance returns the verdict that a valid pod CIDR gets on an instance.
+func (p *planner) judgeInstance(id string) CIDRStatus {
+	var c CIDRStatus
 	switch instance, read := p.Instances[id]; {
 	case !read:
 		c.decide(Undecided, notReported, "instance %s has not been read", id)
@@ -75,7 +111,7 @@ func (p *planner) judgeInstance(id string) Claim {
 		c.decide(Refused, instanceEnded, "instance %s is %s", id, instance.State)
 	case instance.State == NotFound:
 		c.decide(Undecided, instanceUnknown, "EC2 does not know instance %s", id)
-	case instance.Primary == "":
+	case instance.Primary().ID == "":
 		c.decide(Undecided, notReported, "instance %s has no primary interface yet", id)
 	default:
 		c.Verdict = Granted
@@ -83,10 +119,10 @@ func (p *planner) judgeInstance(id string) Claim {
 	return c
 }
 
-// admit gives a claim its verdict, and reports whether it stays in the running
-// for its CIDR. A Node whose instance is gone or unread stays in, with no new
+// admit gives a pod CIDR its verdict, and reports whether it is still a candidate
+// for routes. A Node whose instance is gone or unread stays one, with no new
 // routes, so that those it has are not taken for stale.
-func (p *planner) admit(c *Claim, ofInstance Claim) bool {
+func (p *planner) admit(c *CIDRStatus, ofInstance CIDRStatus) bool {
 	instance, read := p.Instances[c.node.Instance]
 	covers := func(delegated netip.Prefix) bool { return contains(delegated, c.CIDR) }
 	inVPC := slices.IndexFunc(p.vpcCIDRs, c.CIDR.Overlaps)
@@ -104,7 +140,7 @@ func (p *planner) admit(c *Claim, ofInstance Claim) bool {
 		c.decide(Refused, overlapsVPC, "it overlaps the VPC's %s", p.vpcCIDRs[inVPC])
 	case !p.Cluster.Contains(c.CIDR):
 		c.decide(Refused, outsideCluster, "it is outside the cluster CIDR %v", p.Cluster.CIDRs)
-	case c.CIDR.Bits() < widest[FamilyOf(c.CIDR)] && !p.hasRoute(c):
+	case c.CIDR.Bits() < widest[FamilyOf(c.CIDR)] && !p.routedCIDRs(c.node)[c.CIDR]:
 		c.decide(Refused, tooWide, "it is wider than /%d", widest[FamilyOf(c.CIDR)])
 	default:
 		c.Verdict, c.refusal, c.Why = ofInstance.Verdict, ofInstance.refusal, ofInstance.Why
@@ -113,20 +149,22 @@ func (p *planner) admit(c *Claim, ofInstance Claim) bool {
 	return false
 }
 
-// hasRoute reports whether a claim's CIDR leads to its Node's instance in some table, or has been granted before.
-func (p *planner) hasRoute(c *Claim) bool {
-	for route := range p.routesTo(c.node.Instance) {
-		if route.Destination == c.CIDR {
-			return true
-		}
+// routedCIDRs returns the destinations that lead to a Node's instance in some table, or did until recently.
+func (p *planner) routedCIDRs(node *NodeStatus) map[netip.Prefix]bool {
+	routed := map[netip.Prefix]bool{}
+	for route := range p.routesTo(node.Instance) {
+		routed[route.Destination] = true
 	}
-	return p.Memory.FormerClaims[Orphan{c.CIDR, c.node.Instance}]
+	for _, cidr := range node.PodCIDRs {
+		routed[cidr] = routed[cidr] || p.Memory.wasOurs(Assignment{cidr, node.Instance})
+	}
+	return routed
 }
 
 func (p *planner) hasFamilyOf(cidr netip.Prefix) bool {
 	return slices.ContainsFunc(p.Cluster.CIDRs, func(own netip.Prefix) bool { return FamilyOf(own) == FamilyOf(cidr) })
 }
 
-func (c *Claim) decide(verdict Verdict, kind refusal, format string, args ...any) {
+func (c *CIDRStatus) decide(verdict Verdict, kind refusal, format string, args ...any) {
 	c.Verdict, c.refusal, c.Why = verdict, kind, fmt.Sprintf(format, args...)
 }

@@ -6,17 +6,17 @@ import (
 	"strings"
 )
 
-// conflict is a foreign destination on or inside a claim. Its obstacles in all
+// conflict is somebody else's route on or inside a pod CIDR. Its obstacles in all
 // tables make one finding.
 type conflict struct {
-	claim       *Claim
+	podCIDR     *CIDRStatus
 	destination netip.Prefix
 }
 
 type obstacle struct{ table, target string }
 
-func (p *planner) obstruct(claim *Claim, table *ManagedTable, route *Route) {
-	key := conflict{claim, route.Destination}
+func (p *planner) obstruct(podCIDR *CIDRStatus, table *ManagedTable, route *Route) {
+	key := conflict{podCIDR, route.Destination}
 	p.conflicts[key] = append(p.conflicts[key], obstacle{table.ID, route.Target()})
 }
 
@@ -28,16 +28,16 @@ func (p *planner) reportConflicts() {
 			places = append(places, fmt.Sprintf("to %s in %s", o.target, o.table))
 		}
 		effect := "takes part of"
-		if c.destination == c.claim.CIDR {
+		if c.destination == c.podCIDR.CIDR {
 			effect = "occupies"
 		}
-		node := c.claim.node.Name
+		node := c.podCIDR.node.Name
 		p.report(Finding{
 			Reason: RouteConflict, Severity: Error, Subject: node + " " + c.destination.String(),
 			Tables: tables, Nodes: []string{node}, Destination: c.destination,
 			Message: fmt.Sprintf("Route %s (%s) is not this cluster's, and %s pod CIDR %s of Node %s.",
-				c.destination, strings.Join(places, ", "), effect, c.claim.CIDR, node),
-			Remedy: fmt.Sprintf("Replace the Node, or have the route's owner remove it from each table: `%s`",
+				c.destination, strings.Join(places, ", "), effect, c.podCIDR.CIDR, node),
+			Fix: fmt.Sprintf("Replace the Node, or have the route's owner remove it from each table: `%s`",
 				Change{Op: Delete, Table: tables[0], Destination: c.destination}.Command()),
 		})
 	}

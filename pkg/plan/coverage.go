@@ -24,7 +24,7 @@ func (p *planner) checkCoverage() {
 		table := TableOf(p.Tables, subnet)
 		finding := Finding{
 			Reason: SubnetNotCovered, Severity: Warning, Subject: subnet, Tables: []string{table.ID}, Nodes: nodes,
-			Remedy: p.coverageRemedy(table.ID),
+			Fix: p.coverageFix(table.ID),
 		}
 		name, effect := "route table "+table.ID, "It has every pod route now, but will not get new ones."
 		if !slices.Contains(table.Subnets, subnet) {
@@ -38,13 +38,9 @@ func (p *planner) checkCoverage() {
 	}
 }
 
-func (p *planner) coverageRemedy(table string) string {
+func (p *planner) coverageFix(table string) string {
 	tag := fmt.Sprintf("`aws ec2 create-tags --resources %s --tags %s`", table, strings.Join(p.clusterTags(), " "))
 	switch {
-	case p.Policy.NoConfigKeys && p.Policy.usesClusterTag():
-		return "Associate the subnet with a managed table, or tag the table: " + tag
-	case p.Policy.NoConfigKeys:
-		return "Associate the subnet with the managed table, or remove [Global] RouteTableID and tag the tables."
 	case slices.Contains(p.Policy.ExcludeTableIDs, table):
 		return fmt.Sprintf("Remove %s from [Routes] ExcludeTableID, or associate the subnet with a managed table.", table)
 	case p.Policy.usesClusterTag():
@@ -65,10 +61,12 @@ func (p *planner) clusterTags() []string {
 }
 
 func (p *planner) hasEveryPodRoute(table *Table) bool {
-	present := map[*Claim]bool{}
-	p.eachCandidateRoute(table, func(claim *Claim, route *Route) { present[claim] = present[claim] || p.leadsTo(route, claim.node) })
-	for _, claims := range p.candidates {
-		if slices.ContainsFunc(claims, granted) && !slices.ContainsFunc(claims, func(c *Claim) bool { return present[c] }) {
+	present := map[*CIDRStatus]bool{}
+	p.eachCandidateRoute(table, func(podCIDR *CIDRStatus, route *Route) {
+		present[podCIDR] = present[podCIDR] || p.leadsTo(route, podCIDR.node)
+	})
+	for _, podCIDRs := range p.candidates {
+		if slices.ContainsFunc(podCIDRs, granted) && !slices.ContainsFunc(podCIDRs, func(c *CIDRStatus) bool { return present[c] }) {
 			return false
 		}
 	}

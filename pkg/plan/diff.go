@@ -2,14 +2,15 @@ package plan
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 )
 
-// compare sorts the routes of the i-th managed table into the claims' cells, their
+// compare sorts the routes of the i-th managed table into the pod CIDRs' cells, their
 // conflicts, and the routes that no Node needs.
 func (p *planner) compare(i int) {
 	table := p.out.Tables[i]
-	table.Used = map[Family]int{IPv4: 0, IPv6: 0}
+	table.Used, table.working = map[Family]int{IPv4: 0, IPv6: 0}, map[netip.Prefix]*Route{}
 	p.checkLocalRoute(table)
 
 	for r := range table.Routes {
@@ -17,70 +18,71 @@ func (p *planner) compare(i int) {
 		if route.Origin != Propagated {
 			table.Used[FamilyOf(route.Destination)]++
 		}
-		owner := p.ownerOf(route)
-		p.noteIfNeverClaimed(table, route)
-		claims := p.winners.exact[route.Destination]
+		owner, podCIDRs := p.ownerOf(route), p.winners.exact[route.Destination]
+		for _, podCIDR := range podCIDRs {
+			p.fill(podCIDR, i, route, owner)
+		}
 		switch {
-		case len(claims) > 0:
-			for _, claim := range claims {
-				p.fill(claim, i, route, owner)
-			}
-			if owner == ours && !p.RangesUnknown && !p.carriesTraffic(route) && !slices.ContainsFunc(claims, p.instanceExists) {
-				table.unclaimed = append(table.unclaimed, unclaimedRoute{Route: route, lingering: claims[0].node})
-			}
-		case owner == theirs:
-			// The longest prefix wins, so a narrower route takes part of a Node's traffic.
-			if claim := p.winners.around(route.Destination, granted); claim != nil {
-				p.obstruct(claim, table, route)
-			}
-		case !p.RangesUnknown:
-			p.noteUnclaimed(i, route, owner)
+		case len(podCIDRs) == 0:
+			p.noteOtherRoute(i, route, owner)
+		case owner == ours && !p.RangesUnknown && !p.carriesTraffic(route) && !slices.ContainsFunc(podCIDRs, p.instanceExists):
+			table.unassigned = append(table.unassigned, unassignedRoute{Route: route, lingering: podCIDRs[0].node})
+		}
+		if !slices.ContainsFunc(podCIDRs, granted) && p.instanceBehind(route) != "" && p.carriesTraffic(route) && p.mayBePodRoute(route) {
+			table.working[route.Destination] = route
 		}
 	}
 	p.checkQuota(table)
 }
 
-// instanceExists reports whether a claim's Node may still run pods one day.
-func (p *planner) instanceExists(c *Claim) bool {
+// instanceExists reports whether a pod CIDR's Node may still run pods one day.
+func (p *planner) instanceExists(c *CIDRStatus) bool {
 	instance := p.Instances[c.node.Instance]
 	return !instance.ended() && (instance.State != NotFound || instance.Outdated)
 }
 
-// noteUnclaimed records a route in the i-th managed table that is, or may be, ours, and whose destination no Node has won.
-func (p *planner) noteUnclaimed(i int, route *Route, owner owner) {
-	unclaimed := unclaimedRoute{Route: route}
-	id, works := p.instanceBehind(route), p.carriesTraffic(route)
-	if claim := p.winners.around(route.Destination, granted); claim != nil && (id != claim.node.Instance || route.Blackhole && !p.leadsTo(route, claim.node)) {
-		unclaimed.inside, claim.Cells[i].Inside = claim, route
+// noteOtherRoute records a route in the i-th managed table whose destination no Node has won.
+func (p *planner) noteOtherRoute(i int, route *Route, owner owner) {
+	table, id := p.out.Tables[i], p.instanceBehind(route)
+	// The longest prefix wins, so a narrower route takes part of a Node's traffic.
+	inside := p.winners.around(route.Destination, granted)
+	if inside != nil && id == inside.node.Instance && (!route.Blackhole || p.leadsTo(route, inside.node)) {
+		inside = nil
 	}
-	if works && p.spared[route.Destination] {
+	if inside != nil {
+		inside.Cells[i].Inside = route
+	}
+	if owner == theirs {
+		if inside != nil {
+			p.obstruct(inside, table, route)
+		}
 		return
 	}
-	withoutRange := slices.IndexFunc(p.onInstance[id], func(n *NodeStatus) bool { return len(n.PodCIDRs) == 0 })
-	if works && withoutRange >= 0 && unclaimed.inside == nil {
-		// It is no orphan, so its RemovalDelay begins only once the Node has a range again.
-		// Where a CNI's objects come back one by one, the first must not cost the others' routes.
-		unclaimed.keptFor = p.onInstance[id][withoutRange]
-	} else {
-		p.orphans[p.orphan(route)] = true
+
+	assignment := Assignment{route.Destination, id}
+	p.out.notes.routes[assignment] = owner == ours && p.nodeInstances[id]
+	stillAssigned := p.notRouted[assignment] || p.notRouted[Assignment{Destination: route.Destination}]
+	if p.RangesUnknown || stillAssigned && p.carriesTraffic(route) {
+		return
 	}
-	// One that cannot be read counts too, or an impaired zone could end a pause.
-	if works {
-		p.runningUnclaimed[id] = true
+	if slices.ContainsFunc(p.onInstance[id], hasPodCIDRs) {
+		p.out.notes.timers[assignment] = true
 	}
 	if owner == ours && !p.Instances[id].Outdated {
-		p.out.Tables[i].unclaimed = append(p.out.Tables[i].unclaimed, unclaimed)
+		table.unassigned = append(table.unassigned, unassignedRoute{Route: route, inside: inside})
 	}
 }
 
-// fill records a route whose destination is exactly the claim's CIDR.
-func (p *planner) fill(claim *Claim, table int, route *Route, owner owner) {
-	if claim.Verdict != Granted {
+func hasPodCIDRs(n *NodeStatus) bool { return len(n.PodCIDRs) > 0 }
+
+// fill records a route whose destination is exactly the pod CIDR.
+func (p *planner) fill(podCIDR *CIDRStatus, table int, route *Route, owner owner) {
+	if podCIDR.Verdict != Granted {
 		return
 	}
-	cell := &claim.Cells[table]
+	cell := &podCIDR.Cells[table]
 	switch {
-	case p.leadsTo(route, claim.node) && (route.Origin == Static || cell.State == Missing):
+	case p.leadsTo(route, podCIDR.node) && (route.Origin == Static || cell.State == Missing):
 		cell.State, cell.Route = Correct, route
 	case route.Origin != Static:
 		// A static route can be created beside it, and wins.
@@ -90,22 +92,22 @@ func (p *planner) fill(claim *Claim, table int, route *Route, owner owner) {
 		cell.State, cell.Route = Unknown, route
 	default:
 		cell.State, cell.Route = Conflict, route
-		p.obstruct(claim, p.out.Tables[table], route)
+		p.obstruct(podCIDR, p.out.Tables[table], route)
 		if p.consulted[route.Instance] && !route.OtherAccount {
 			p.recheck[route.Instance] = true // The cluster's tag would make the route ours.
 		}
 	}
 }
 
-// isFirstGranted reports whether a claim is the one that its CIDR is routed for. Two
-// Nodes of one instance, as after a rename, may both be granted a CIDR.
-func (p *planner) isFirstGranted(claim *Claim) bool {
-	return first(p.winners.exact[claim.CIDR], granted) == claim
+// isFirstGranted reports whether this Node is the one that its pod CIDR is routed for. Two
+// Nodes of one instance, as after a rename, may both be granted it.
+func (p *planner) isFirstGranted(podCIDR *CIDRStatus) bool {
+	return first(p.winners.exact[podCIDR.CIDR], granted) == podCIDR
 }
 
 // needsRoutes reports whether pods with addresses from outside the VPC run on the Node, or will.
 func (n *NodeStatus) needsRoutes() bool {
-	return slices.ContainsFunc(n.Claims, granted) || n.OnDemand && n.Admitted && len(n.Claims) == 0
+	return slices.ContainsFunc(n.CIDRs, granted) || n.OnDemand && n.Admitted && len(n.CIDRs) == 0
 }
 
 // route plans the writes that take each Node's traffic to it. They are kept
@@ -118,12 +120,12 @@ func (p *planner) route() {
 	checked := map[string]bool{}
 	for _, node := range p.out.Nodes {
 		base := Change{Node: node.Name, Instance: node.Instance, Interface: node.Interface.ID, Priority: Joining}
-		if node.Routed {
+		if node.InService {
 			base.Priority, base.Repair = InUse, true
 		}
-		for _, claim := range node.Claims {
-			if p.isFirstGranted(claim) {
-				p.routeClaim(claim, base)
+		for _, podCIDR := range node.CIDRs {
+			if p.isFirstGranted(podCIDR) {
+				p.routeCIDR(podCIDR, base)
 			}
 		}
 		if node.Interface.SourceDestCheck && !checked[node.Interface.ID] && node.needsRoutes() {
@@ -142,8 +144,8 @@ func (p *planner) mostWrites() int {
 		if node.Interface.SourceDestCheck {
 			writes++
 		}
-		for _, claim := range node.Claims {
-			for _, cell := range claim.Cells {
+		for _, podCIDR := range node.CIDRs {
+			for _, cell := range podCIDR.Cells {
 				if cell.State != Correct {
 					writes++
 				}
@@ -153,43 +155,67 @@ func (p *planner) mostWrites() int {
 	return writes
 }
 
-func (p *planner) routeClaim(claim *Claim, base Change) {
-	for i, cell := range claim.Cells {
+func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
+	for i, cell := range podCIDR.Cells {
+		table := p.out.Tables[i]
+		delivers := cell.State == Correct && cell.Inside == nil && !podCIDR.node.Interface.SourceDestCheck
+		if !delivers && podCIDR.node.InService && table.servesNodeInService {
+			table.Broken++
+		}
 		if cell.State == Correct {
 			continue
 		}
-		table, change := p.out.Tables[i], base
+		change := base
 		table.Missing++
-		change.Table, change.Destination = table.ID, claim.CIDR
+		change.Table, change.Destination = table.ID, podCIDR.CIDR
 		change.Repair = base.Repair && table.servesNodeInService
-		if claim.node.Routed && !table.servesNode {
+		if podCIDR.node.InService && !table.servesNode {
 			change.Priority = Backfill
 		}
+		displaced := cell.Route
 		switch {
 		case cell.State == Missing:
 			change.Op, change.Reason = Create, "the table has no route to the Node"
-		case cell.State == Wrong && !p.RangesUnknown && !p.moveMustWait(cell.Route, claim.node):
-			change.Op, change.From, change.Live = Replace, p.formerTarget(cell.Route), p.carriesTraffic(cell.Route)
-			change.Reason = "the route does not lead to the Node's interface"
+			displaced = p.widerRouteElsewhere(table, podCIDR)
+		case cell.State == Wrong && !p.RangesUnknown && !p.moveMustWait(cell.Route, podCIDR.node):
+			change.Op, change.Reason = Replace, "the route does not lead to the Node's interface"
 			if cell.Route.Blackhole {
 				change.Reason = "the route is a blackhole"
 			}
 		default:
 			continue
 		}
-		if why := p.whyProtected(table, &change); why != "" {
-			change.Reason += ", but " + why
-			p.out.Held = append(p.out.Held, change)
-		} else {
-			p.out.Changes = append(p.out.Changes, change)
+		if displaced != nil {
+			change.From, change.Live = p.formerTarget(displaced), p.carriesTraffic(displaced)
+			p.protect(&change, table)
 		}
+		p.add(change)
+	}
+}
+
+// widerRouteElsewhere returns the working route to another instance that carries a pod CIDR's traffic now, or nil.
+func (p *planner) widerRouteElsewhere(table *ManagedTable, podCIDR *CIDRStatus) *Route {
+	for bits := podCIDR.CIDR.Bits() - 1; bits >= 0 && len(table.working) > 0; bits-- {
+		if route := table.working[widen(podCIDR.CIDR, bits)]; route != nil && p.instanceBehind(route) != podCIDR.node.Instance {
+			return route
+		}
+	}
+	return nil
+}
+
+func (p *planner) add(change Change) {
+	if change.Deferral != 0 {
+		p.out.Deferred = append(p.out.Deferred, change)
+	} else {
+		p.out.Changes = append(p.out.Changes, change)
 	}
 }
 
 // moveMustWait reports whether a route reaches the Node by another of its interfaces,
-// while the check of the right one is still on. Moving it now would cut the pods off.
+// while the right one still has its
+// source/destination check on. Moving it now would cut the pods off.
 func (p *planner) moveMustWait(route *Route, node *NodeStatus) bool {
 	return node.Interface.SourceDestCheck && !route.Blackhole && p.instanceBehind(route) == node.Instance
 }
 
-func (p *planner) formerTarget(r *Route) string { return cmp.Or(p.instanceBehind(r), r.Interface) }
+func (p *planner) formerTarget(r *Route) string { return cmp.Or(p.instanceBehind(r), r.Target()) }

@@ -61,9 +61,16 @@ type Finding struct {
 	Nodes       []string     `json:"nodes,omitempty"`
 	Destination netip.Prefix `json:"destination,omitzero"`
 	Message     string       `json:"message"`
-	// Remedy says how to mend it, with any command in backquotes.
-	Remedy string `json:"remedy"`
+	// Fix says what to do about it, with any command in backquotes.
+	Fix string `json:"remedy"`
 }
+
+// The controller sends a finding as a Warning event, and as a Normal event with the same
+// reason once it has ended. Both have these annotations.
+const (
+	SubjectAnnotation  = "multiroute/subject"
+	SeverityAnnotation = "multiroute/severity"
+)
 
 // SortFindings puts the worst first.
 func SortFindings(findings []Finding) {

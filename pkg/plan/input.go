@@ -18,11 +18,11 @@ type Input struct {
 	Instances map[string]Instance
 	Nodes     []Node
 	// RangesUnknown is set while the source of the Nodes' pod CIDRs cannot be read.
-	// Any route may then be claimed, so none is removed or replaced.
+	// Any route may then be some Node's, so none is deleted or replaced.
 	RangesUnknown bool
-	// RangesFromCNI is set if the Nodes' pod CIDRs come from a CNI's own objects. Those are
-	// trusted, whereas a Node may have spec.podCIDRs that its CNI does not use.
-	RangesFromCNI bool
+	// Pods holds the pods of the Nodes in Result.PodsNeeded, by the Node's name. A Node
+	// that is absent has not been asked about, and the routes to it stay until it has.
+	Pods map[string]NodePods
 	// Memory may be left empty by a caller that has no past.
 	Memory Memory
 }
@@ -52,18 +52,15 @@ type Policy struct {
 	// OthersLeftOut says that the tables which are not managed are left out on purpose, as
 	// [Global] RouteTableID leaves them out. No Node then waits for its own table to be managed.
 	OthersLeftOut bool
-	// RemovalDelay is how long an unclaimed route to a running instance stays.
+	// RemovalDelay is how long a working route stays once its Node has other pod CIDRs.
+	// After that, it still stays for as long as a pod uses it.
 	RemovalDelay time.Duration
-	// RouteQuota is the number of routes that a table takes per family. It is used
-	// for warnings, and to share out the last places, but never keeps a route from being
-	// tried. Zero means that it is not known.
+	// RouteQuota is the number of routes of each family that a table is said to take.
+	// It never keeps a route from being tried.
 	RouteQuota int
 	// ClusterAliases are further cluster IDs that the Nodes' instances may be tagged
 	// with. They select no table.
 	ClusterAliases []string
-	// NoConfigKeys is for a program that has no [Routes] section in its cloud config.
-	// Remedies then offer none of that section's keys.
-	NoConfigKeys bool
 }
 
 // DefaultPolicy returns the policy of an operator who has chosen nothing.
@@ -82,31 +79,6 @@ func (t Tag) String() string {
 		return t.Key
 	}
 	return t.Key + "=" + t.Value
-}
-
-// Memory is what a long-running caller has learnt that EC2 does not show.
-type Memory struct {
-	Now time.Time
-	// FormerNodes holds the IDs of instances that have been Nodes with a granted claim.
-	FormerNodes map[string]bool
-	// FormerClaims holds the pod CIDRs that have been granted, with their instances.
-	FormerClaims map[Orphan]bool
-	// LastPaused is when Result.Paused was last set. The RemovalDelay starts over then.
-	LastPaused time.Time
-	// UnclaimedSince is when each of Result.Orphans first appeared.
-	UnclaimedSince map[Orphan]time.Time
-	// KeptSince is when each Node, by name, first had NodeStatus.KeptRoutes.
-	KeptSince map[string]time.Time
-	// WrongSource is the previous plan's Result.WrongSource.
-	WrongSource bool
-	// Full holds the quotas that EC2 has said are used up.
-	Full map[Quota]bool
-}
-
-// Orphan identifies, across tables, a route that no Node claims.
-type Orphan struct {
-	Destination netip.Prefix
-	Instance    string
 }
 
 // Quota identifies one table's allowance of routes for one address family.
@@ -199,21 +171,13 @@ const (
 
 // Instance is an EC2 instance.
 type Instance struct {
-	ID, VPC, Subnet, Zone string
+	ID, VPC, Zone string
 	// Owner is the account that the instance belongs to.
 	Owner string
 	State State
 	// Clusters are the IDs in the instance's cluster tags.
-	Clusters []string
-	// Primary is the interface at device index 0 of network card 0, and one of Interfaces.
-	Primary    string
-	Interfaces []string
-	// SourceDestCheck and SecurityGroups are those of the primary interface.
-	SourceDestCheck bool
-	SecurityGroups  []string
-	// Attached describes each of Interfaces. It may be left empty, and routes then
-	// lead to the primary interface.
-	Attached []Interface
+	Clusters   []string
+	Interfaces []Interface
 	// Prefixes are delegated to its interfaces, and need no route.
 	Prefixes []netip.Prefix
 	// Outdated is set when State is no evidence for a removal: the latest read
@@ -235,6 +199,17 @@ type Interface struct {
 	Card, Device int
 }
 
+// Primary returns the interface at device 0 of network card 0. Its ID is empty if EC2
+// shows no such interface, as for an instance that is terminated or has just been launched.
+func (i Instance) Primary() Interface {
+	for _, eni := range i.Interfaces {
+		if eni.Card == 0 && eni.Device == 0 {
+			return eni
+		}
+	}
+	return Interface{}
+}
+
 func (i Instance) up() bool           { return i.State == Running || i.State == Pending }
 func (i Instance) inTransition() bool { return i.State == Pending || i.State == Stopping }
 func (i Instance) ended() bool        { return i.State == ShuttingDown || i.State == Terminated }
@@ -242,8 +217,14 @@ func (i Instance) ended() bool        { return i.State == ShuttingDown || i.Stat
 // Node is a Kubernetes Node.
 type Node struct {
 	Name string
+	// UID tells the Node from an earlier one with the same name.
+	UID string
 	// Instance is empty for a Node that is not, or not yet, an EC2 instance.
 	Instance string
+	// Ignored is set, with no Instance, for a Node that will never be routed: its providerID is no
+	// EC2 instance, or the CNI has no agent for it. It is not set while a Node has no providerID.
+	Ignored bool
+	Windows bool
 	// Zone is from the providerID or the Node's labels, and may be empty.
 	Zone     string
 	PodCIDRs []netip.Prefix
@@ -253,11 +234,23 @@ type Node struct {
 	// Address is the Node's first InternalIP. It chooses the interface that routes lead to.
 	Address netip.Addr
 	Created time.Time
-	// Routed is set for a Node that is in service: pods may be running on it.
-	Routed bool
-	// MarkedReady is set if a route controller had already marked the Node as having its
-	// routes when the caller first saw it.
-	MarkedReady bool
+	// InService is set once pods may be running on the Node. Until then, the Node is joining.
+	InService bool
+}
+
+// NodePods is the API server's answer about the pods of one Node.
+type NodePods struct {
+	// Pods are those that have not finished, and have addresses of their own. They are sorted by name.
+	Pods []Pod
+	// Forbidden is set if the caller's role may not list pods.
+	Forbidden bool
+}
+
+// Pod is a pod.
+type Pod struct {
+	// Name has the form namespace/name.
+	Name      string
+	Addresses []netip.Addr
 }
 
 const (

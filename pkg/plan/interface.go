@@ -11,22 +11,18 @@ func (p *planner) interfaceOf(node Node) Interface {
 	instance := p.Instances[node.Instance]
 	// A Node that registers again gets its address a moment later. Until then its working routes show the interface.
 	routedTo := ""
-	if !node.Address.IsValid() && len(instance.Attached) > 1 {
+	if !node.Address.IsValid() && len(instance.Interfaces) > 1 {
 		routedTo = p.interfaceInUse(node)
 	}
-	primary := Interface{ID: instance.Primary, Subnet: instance.Subnet, SourceDestCheck: instance.SourceDestCheck, SecurityGroups: instance.SecurityGroups}
-	for _, attached := range instance.Attached {
+	for _, attached := range instance.Interfaces {
 		// Every network card has a device 0, and the Node's addresses are sorted by device
 		// alone. So another card's may come first by chance, which is nobody's choice.
 		firstOfOtherCard := attached.Card > 0 && attached.Device == 0
-		switch {
-		case attached.ID == instance.Primary:
-			primary.Addresses = attached.Addresses
-		case attached.ID == routedTo && !attached.SourceDestCheck, slices.Contains(attached.Addresses, node.Address) && !firstOfOtherCard:
+		if attached.ID == routedTo && !attached.SourceDestCheck || slices.Contains(attached.Addresses, node.Address) && !firstOfOtherCard {
 			return attached
 		}
 	}
-	return primary
+	return instance.Primary()
 }
 
 // interfaceInUse returns the target of a working route for a Node's pods, or "" if it has none.
@@ -63,7 +59,7 @@ func (p *planner) leadsTo(r *Route, node *NodeStatus) bool {
 	if r.Interface == node.Interface.ID {
 		return true
 	}
-	return !r.Blackhole && r.Instance == node.Instance && slices.ContainsFunc(p.Instances[node.Instance].Attached, func(other Interface) bool {
+	return !r.Blackhole && r.Instance == node.Instance && slices.ContainsFunc(p.Instances[node.Instance].Interfaces, func(other Interface) bool {
 		return other.ID == r.Interface && !other.SourceDestCheck && (!node.Address.IsValid() || slices.Contains(other.Addresses, node.Address))
 	})
 }

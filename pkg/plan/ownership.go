@@ -14,19 +14,25 @@ const (
 	unread
 )
 
-// ownerOf is the ownership rule, the only judge of whether a route may be
-// changed. A route is ours when it is static, lies wholly inside the cluster
-// CIDR, and targets an admitted Node, an instance with our tag, or nothing.
-// Outside a range that is meant for pods alone it takes more: a Node's claim,
-// or an instance with our tag that has ended.
+// ownerOf is the ownership rule, the only judge of whether a route may be changed.
+//
+// A route is ours when it is static, lies wholly inside the cluster CIDR, and leads to an
+// admitted Node, to an instance with our tag, or to nothing. If the cluster CIDR contains the VPC,
+// it covers appliances' routes too, and a route must also have been some Node's pod CIDR.
+//
+// A blackhole exactly on a Node's pod CIDR is ours whoever made it, since it carries no
+// traffic, unless its instance is another cluster's.
 func (p *planner) ownerOf(r *Route) owner {
 	if !p.mayBePodRoute(r) {
 		return theirs
 	}
-
+	blackholesANode := r.Blackhole && slices.ContainsFunc(p.winners.exact[r.Destination], granted)
+	if r.Gateway != "" {
+		return oursIf(blackholesANode)
+	}
 	id := p.instanceBehind(r)
 	if id == "" {
-		return oursIf(r.Blackhole && r.Interface != "" && (p.inPodRange(r.Destination) || p.claimedByAny(r.Destination)))
+		return oursIf(r.Blackhole && r.Interface != "" && p.isForPods(r.Destination))
 	}
 	p.consulted[id] = true
 	instance, read := p.Instances[id]
@@ -40,18 +46,21 @@ func (p *planner) ownerOf(r *Route) owner {
 	if instance.State == NotFound && instance.Outdated {
 		return unread
 	}
+	wasOurs := p.Memory.wasOurs(Assignment{r.Destination, id})
 	gone := instance.State == Terminated || instance.State == NotFound && !instance.Omitted && !r.OtherAccount
 	switch {
 	case r.Blackhole && gone:
-		return oursIf(p.inPodRange(r.Destination) || p.claimedByAny(r.Destination) || p.taggedAsOurs(instance))
+		return oursIf(p.isForPods(r.Destination) || p.taggedAsOurs(instance))
 	case p.distrusted(instance):
 		return theirs
-	case !p.inPodRange(r.Destination) && !p.claimed(r.Destination, id):
+	case blackholesANode && !instance.up() && !instance.Outdated:
+		return ours
+	case !p.inPodRange(r.Destination) && !wasOurs && len(p.winners.exact[r.Destination]) == 0:
 		return oursIf(instance.ended() && p.taggedAsOurs(instance))
 	case instance.State == NotFound && instance.VPC == "":
-		// Never seen, so a Node's word for it is all there is.
+		// A providerID alone does not prove that the instance is ours.
 		return theirs
-	case p.nodeInstances[id] || p.Memory.FormerNodes[id] || p.taggedAsOurs(instance):
+	case p.nodeInstances[id] || wasOurs || p.taggedAsOurs(instance):
 		return ours
 	case instance.State == Terminated:
 		// The read of the table lags. A later one will show a blackhole, which is ours.
@@ -63,7 +72,7 @@ func (p *planner) ownerOf(r *Route) owner {
 // mayBePodRoute judges a route by itself alone. One inside the VPC's own range sends a subnet
 // through an appliance. It is never a pod route, even if the cluster CIDR overlaps the VPC.
 func (p *planner) mayBePodRoute(r *Route) bool {
-	return r.Origin == Static && r.Gateway == "" && p.Cluster.Contains(r.Destination) && !slices.ContainsFunc(p.vpcCIDRs, r.Destination.Overlaps)
+	return r.Origin == Static && p.Cluster.Contains(r.Destination) && !slices.ContainsFunc(p.vpcCIDRs, r.Destination.Overlaps)
 }
 
 func oursIf(condition bool) owner {
@@ -82,21 +91,11 @@ func (p *planner) inPodRange(destination netip.Prefix) bool {
 	})
 }
 
-// claimed reports whether a Node has the destination now, or had it on the instance.
-func (p *planner) claimed(destination netip.Prefix, instanceID string) bool {
-	return len(p.winners.exact[destination]) > 0 || p.Memory.FormerClaims[Orphan{destination, instanceID}]
-}
-
-// claimedByAny is claimed for a blackhole, which need not say whose it was. It reports
-// whether the destination lies in a Node's range now, or has been any Node's.
-func (p *planner) claimedByAny(destination netip.Prefix) bool {
-	if p.formerCIDRs == nil {
-		p.formerCIDRs = make(map[netip.Prefix]bool, len(p.Memory.FormerClaims))
-		for claim := range p.Memory.FormerClaims {
-			p.formerCIDRs[claim.Destination] = true
-		}
-	}
-	return p.formerCIDRs[destination] || len(p.winners.exact[destination]) > 0 || p.winners.around(destination, granted) != nil
+// isForPods is for a blackhole, which does not say whose it was. It reports whether the
+// destination lies in a range for pods alone, lies in a Node's pod CIDR, or has been any Node's.
+func (p *planner) isForPods(destination netip.Prefix) bool {
+	return p.inPodRange(destination) || p.Memory.wasPodCIDR(destination) ||
+		len(p.winners.exact[destination]) > 0 || p.winners.around(destination, granted) != nil
 }
 
 func (p *planner) taggedAsOurs(instance Instance) bool {
@@ -126,8 +125,8 @@ func (p *planner) instanceBehind(r *Route) string {
 }
 
 // carriesTraffic reports whether pods may still be running behind a route. The
-// route and the instance are read at different times, so either one's word for
-// it is enough, unless the instance is past the point of no return.
+// route and the instance are read at different times, so it is enough that either
+// one says so, unless the instance is being terminated.
 func (p *planner) carriesTraffic(r *Route) bool {
 	instance := p.Instances[p.instanceBehind(r)]
 	return !instance.ended() && (!r.Blackhole || instance.up())

@@ -6,7 +6,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -22,13 +21,11 @@ func Compute(in Input) *Result {
 	for i := range p.out.Tables {
 		p.compare(i)
 	}
-	p.pauseIfSourceLooksWrong()
-	p.pauseIfNodesLookWrong()
 	for i := range p.out.Tables {
 		p.removeFrom(i)
 	}
-	p.reportKeptRoutes()
 	p.route()
+	p.reportKeptRoutes()
 	p.reportConflicts()
 
 	out := p.out
@@ -37,29 +34,31 @@ func Compute(in Input) *Result {
 	}
 	SortFindings(out.Findings)
 	out.Instances = slices.Sorted(maps.Keys(p.consulted))
-	out.Doubted = slices.Sorted(maps.Keys(p.recheck))
-	out.Orphans = slices.SortedFunc(maps.Keys(p.orphans), func(a, b Orphan) int {
-		return cmp.Or(a.Destination.Compare(b.Destination), cmp.Compare(a.Instance, b.Instance))
-	})
+	out.Recheck = slices.Sorted(maps.Keys(p.recheck))
+	for _, names := range out.asked {
+		out.PodsNeeded = append(out.PodsNeeded, names...)
+	}
+	slices.Sort(out.PodsNeeded)
+	out.PodsNeeded = slices.Compact(out.PodsNeeded)
 	return out
 }
 
-// judgeNodes gives each claim its verdict, and settles the managed tables.
+// judgeNodes gives each pod CIDR its verdict, and settles the managed tables.
 func (p *planner) judgeNodes() {
 	p.admitNodes()
 	// Arbitration looks at the managed tables, and the tables follow the Nodes. A Node
-	// that loses all of its claims must not bring in a table, so they are chosen again.
+	// that loses all of its pod CIDRs must not bring in a table, so they are chosen again.
 	p.selectTables()
 	if p.arbitrate() {
 		p.selectTables()
 	}
 	for _, node := range p.out.Nodes {
-		if node.Admitted && (len(node.Claims) > 0 || node.OnDemand) {
+		if node.Admitted && (len(node.CIDRs) > 0 || node.OnDemand) {
 			p.nodeInstances[node.Instance] = true
 		}
-		for _, claim := range node.Claims {
-			if claim.Verdict == Granted {
-				claim.Cells = make([]Cell, len(p.out.Tables))
+		for _, podCIDR := range node.CIDRs {
+			if podCIDR.Verdict == Granted {
+				podCIDR.Cells = make([]Cell, len(p.out.Tables))
 			}
 		}
 	}
@@ -76,50 +75,45 @@ type planner struct {
 	nodeInstances map[string]bool
 	// onInstance holds the Nodes of each instance. There are two for a while after a rename.
 	onInstance map[string][]*NodeStatus
-	// formerCIDRs are the destinations in Memory.FormerClaims. It is nil until it is needed.
-	formerCIDRs map[netip.Prefix]bool
+	// uninitialized are the names of the Nodes that have no providerID yet.
+	uninitialized []string
 
-	// candidates are the claims that passed the checks of their own Node.
-	candidates map[netip.Prefix][]*Claim
-	// winners are the candidates that no overlapping claim beat.
+	// candidates are the pod CIDRs that passed the checks of their own Node.
+	candidates map[netip.Prefix][]*CIDRStatus
+	// winners are the candidates that no overlapping pod CIDR beat.
 	winners prefixIndex
-	// spared are the pod CIDRs that get no routes, but keep a working one.
-	spared map[netip.Prefix]bool
-
-	// runningUnclaimed are the running instances that have a route which no Node claims.
-	runningUnclaimed map[string]bool
-	// neverClaimed are the instances of Nodes that were marked ready, and have a working route that they never claimed.
-	neverClaimed map[string]bool
+	// notRouted are the pod CIDRs that are not granted. They get no new route, but keep a working
+	// one. The instance is empty for a Node that has none.
+	notRouted map[Assignment]bool
+	// inUse holds, by Node, a pod that keeps a route from being changed.
+	inUse map[string]podInRange
 
 	conflicts          map[conflict][]obstacle
 	consulted, recheck map[string]bool
-	orphans            map[Orphan]bool
 }
 
 func newPlanner(in Input) *planner {
 	p := &planner{
-		Input:            in,
-		out:              &Result{nodes: make(map[string]*NodeStatus, len(in.Nodes))},
-		vpcCIDRs:         VPCCIDRs(in.Tables),
-		byInterface:      make(map[string]string, len(in.Instances)),
-		nodeInstances:    make(map[string]bool, len(in.Nodes)),
-		candidates:       make(map[netip.Prefix][]*Claim, len(in.Nodes)),
-		spared:           map[netip.Prefix]bool{},
-		runningUnclaimed: map[string]bool{},
-		neverClaimed:     map[string]bool{},
-		onInstance:       make(map[string][]*NodeStatus, len(in.Nodes)),
-		conflicts:        map[conflict][]obstacle{},
-		consulted:        make(map[string]bool, len(in.Nodes)),
-		recheck:          map[string]bool{},
-		orphans:          map[Orphan]bool{},
+		Input:         in,
+		out:           &Result{nodes: make(map[string]*NodeStatus, len(in.Nodes)), asked: map[string][]string{}, notes: newNotes()},
+		vpcCIDRs:      VPCCIDRs(in.Tables),
+		byInterface:   make(map[string]string, len(in.Instances)),
+		nodeInstances: make(map[string]bool, len(in.Nodes)),
+		candidates:    make(map[netip.Prefix][]*CIDRStatus, len(in.Nodes)),
+		notRouted:     map[Assignment]bool{},
+		inUse:         map[string]podInRange{},
+		onInstance:    make(map[string][]*NodeStatus, len(in.Nodes)),
+		conflicts:     map[conflict][]obstacle{},
+		consulted:     make(map[string]bool, len(in.Nodes)),
+		recheck:       map[string]bool{},
 	}
 	for id, instance := range in.Instances {
 		for _, eni := range instance.Interfaces {
 			// An interface that has moved may be listed by its old instance too.
-			if _, seen := p.byInterface[eni]; seen {
-				p.byInterface[eni] = ""
+			if _, seen := p.byInterface[eni.ID]; seen {
+				p.byInterface[eni.ID] = ""
 			} else {
-				p.byInterface[eni] = id
+				p.byInterface[eni.ID] = id
 			}
 		}
 	}

@@ -137,7 +137,7 @@ func TestRouteToATerminatedInstanceIsNotAnothers(t *testing.T) {
 		w.route(0, destination, "x")
 
 		result := plan.Compute(w.Input)
-		cell := result.Node("heir").Claims[0].Cells[0]
+		cell := result.Node("heir").CIDRs[0].Cells[0]
 		require.Equal(t, want, cell.State, destination)
 		require.Equal(t, nested, cell.Inside != nil, destination)
 		require.Empty(t, result.Changes, destination)
@@ -221,7 +221,7 @@ func TestRoomIsMadeFromTheDeadThenTheOldest(t *testing.T) {
 	}
 	w.instance("dead", "a", state(plan.ShuttingDown))
 	w.route(0, "fd00::/64", "old")
-	w.Memory.UnclaimedSince = map[plan.Orphan]time.Time{{Destination: cidr("100.97.1.0/24"), Instance: "i-old"}: now.Add(-time.Minute)}
+	w.Memory.UnclaimedSince = map[plan.Assignment]time.Time{{Destination: cidr("100.97.1.0/24"), Instance: "i-old"}: now.Add(-time.Minute)}
 	w.Memory.Full = map[plan.Quota]bool{{Table: "rtb-a", Family: plan.IPv4}: true}
 
 	result := plan.Compute(w.Input)
@@ -229,7 +229,7 @@ func TestRoomIsMadeFromTheDeadThenTheOldest(t *testing.T) {
 		"delete rtb-a 100.97.2.0/24 i-dead", "delete rtb-a 100.97.1.0/24 i-old",
 		"create rtb-a 100.96.1.0/24 i-n1", "create rtb-a 100.96.2.0/24 i-n2",
 	}, brief(result.Changes))
-	require.Len(t, result.Held, 2)
+	require.Len(t, result.Deferred, 2)
 }
 
 func TestTagValuesAreText(t *testing.T) {
@@ -246,7 +246,7 @@ func TestTagValuesAreText(t *testing.T) {
 func TestAwaited(t *testing.T) {
 	w := newWorld("a", "b", "c", "idle")
 	w.node("routed", "a", "100.96.0.0/24")
-	w.Nodes[0].Routed = true
+	w.Nodes[0].InService = true
 	w.route(0, "100.96.0.0/24", "routed")
 	w.node("beside", "a", "100.96.1.0/24")
 	w.node("pioneer", "b", "100.96.2.0/24")

@@ -6,10 +6,10 @@ import "fmt"
 const nearlyFullPercent = 90
 
 func (p *planner) checkQuota(table *ManagedTable) {
-	raise := p.remedy("Remove routes, or raise the quota and set [Routes] RouteQuota to match: ", "Remove routes, or raise the quota: ") +
+	raise := "Remove routes, or raise the quota and set [Routes] RouteQuota to match: " +
 		"`aws service-quotas request-service-quota-increase --service-code vpc --quota-code L-93826ACB --desired-value 1000`"
 	for _, family := range []Family{IPv4, IPv6} {
-		finding := Finding{Subject: table.ID + " " + string(family), Tables: []string{table.ID}, Remedy: raise}
+		finding := Finding{Subject: table.ID + " " + string(family), Tables: []string{table.ID}, Fix: raise}
 		used, quota := table.Used[family], p.Policy.RouteQuota
 		switch {
 		case p.Memory.Full[Quota{table.ID, family}]:

@@ -9,62 +9,63 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
 
-// refusal is the kind of fault that keeps a claim from its routes.
+// refusal is the kind of problem that keeps a pod CIDR from its routes.
 type refusal uint8
 
 const (
-	// notReported is no fault, or one that passes by itself.
+	// notReported is no problem, or one that passes by itself.
 	notReported refusal = iota
 	outsideCluster
 	overlapsVPC
 	overlapsNode
 	tooWide
+	tooMany
 	otherVPC
 	otherCluster
 	instanceEnded
 	instanceUnknown
 )
 
-// cause is what refused claims must have in common to share a finding. One wrong
-// setting refuses every Node, and is still one thing to mend.
+// cause is what refused pod CIDRs must have in common to share a finding. One wrong
+// setting refuses every Node, and is still one thing to fix.
 type cause struct {
 	refusal refusal
 	detail  string
 }
 
 func (p *planner) reportRefusals() {
-	groups := map[cause][]*Claim{}
+	groups := map[cause][]*CIDRStatus{}
 	for _, node := range p.out.Nodes {
-		claims := node.Claims
-		if len(claims) == 0 && node.OnDemand {
+		podCIDRs := node.CIDRs
+		if len(podCIDRs) == 0 && node.OnDemand {
 			// It will get no pod, and so no pod CIDR, until its instance is admitted.
 			ofInstance := p.judgeInstance(node.Instance)
 			ofInstance.node = node
-			claims = []*Claim{&ofInstance}
+			podCIDRs = []*CIDRStatus{&ofInstance}
 		}
-		for _, claim := range claims {
-			if claim.refusal == notReported {
+		for _, podCIDR := range podCIDRs {
+			if podCIDR.refusal == notReported {
 				continue
 			}
-			groups[p.causeOf(claim)] = append(groups[p.causeOf(claim)], claim)
+			groups[p.causeOf(podCIDR)] = append(groups[p.causeOf(podCIDR)], podCIDR)
 			// The tag may be corrected, or the CIDR delegated to the instance.
-			if claim.refusal == otherCluster || claim.refusal == overlapsVPC {
+			if podCIDR.refusal == otherCluster || podCIDR.refusal == overlapsVPC {
 				p.recheck[node.Instance] = true
 			}
 		}
 	}
-	for shared, claims := range groups {
-		if claims[0].node != claims[len(claims)-1].node {
-			p.report(p.sharedRefusal(shared, claims))
+	for shared, podCIDRs := range groups {
+		if podCIDRs[0].node != podCIDRs[len(podCIDRs)-1].node {
+			p.report(p.sharedRefusal(shared, podCIDRs))
 			continue
 		}
-		for _, claim := range claims {
-			p.report(p.singleRefusal(claim))
+		for _, podCIDR := range podCIDRs {
+			p.report(p.singleRefusal(podCIDR))
 		}
 	}
 }
 
-func (p *planner) causeOf(c *Claim) cause {
+func (p *planner) causeOf(c *CIDRStatus) cause {
 	switch instance := p.Instances[c.node.Instance]; c.refusal {
 	case outsideCluster, overlapsVPC, tooWide:
 		return cause{c.refusal, string(FamilyOf(c.CIDR))}
@@ -77,7 +78,7 @@ func (p *planner) causeOf(c *Claim) cause {
 	}
 }
 
-func (p *planner) singleRefusal(c *Claim) Finding {
+func (p *planner) singleRefusal(c *CIDRStatus) Finding {
 	name := c.node.Name
 	finding := Finding{
 		Reason: NodeNotRoutable, Severity: Error, Subject: name, Nodes: []string{name}, Destination: c.CIDR,
@@ -95,67 +96,66 @@ func (p *planner) singleRefusal(c *Claim) Finding {
 	deleteNode := "`kubectl delete node " + name + "`"
 	switch c.refusal {
 	case outsideCluster, overlapsVPC:
-		finding.Remedy = "Pod CIDRs must lie inside --cluster-cidr and outside the VPC. Correct that flag, or correct the allocator and have the Node register again: " + deleteNode
+		finding.Fix = "Pod CIDRs must lie inside --cluster-cidr and outside the VPC. Correct that flag, or correct the allocator and have the Node register again: " + deleteNode
 	case overlapsNode:
-		finding.Remedy = "Check that only one allocator hands out pod CIDRs, and have the Node register again: " + deleteNode
+		finding.Fix = "Check that only one allocator hands out pod CIDRs, and have the Node register again: " + deleteNode
 	case tooWide:
-		finding.Remedy = "Have the allocator hand out narrower pod CIDRs, and have the Node register again: " + deleteNode
+		finding.Fix = "Have the allocator hand out narrower pod CIDRs, and have the Node register again: " + deleteNode
+	case tooMany:
+		finding.Fix = "If the Node really needs that many addresses, give the pool larger ranges. If not, find out what wrote them: any Node's agent can."
 	case otherVPC:
-		finding.Remedy = "Correct the Node's providerID."
+		finding.Fix = "Correct the Node's providerID."
 	case otherCluster:
-		finding.Remedy = "Correct the Node's providerID or the instance's cluster tag." + p.offerAlias(p.causeOf(c).detail)
+		finding.Fix = "Correct the Node's providerID or the instance's cluster tag." + offerAlias(p.causeOf(c).detail)
 	default:
-		finding.Remedy = "If the instance is gone for good: " + deleteNode
+		finding.Fix = "If the instance is gone for good: " + deleteNode
 	}
 	return finding
 }
 
-func (p *planner) sharedRefusal(shared cause, claims []*Claim) Finding {
+func (p *planner) sharedRefusal(shared cause, podCIDRs []*CIDRStatus) Finding {
 	finding := Finding{Reason: NodeNotRoutable, Severity: Error}
-	for _, claim := range claims {
-		finding.Nodes = append(finding.Nodes, claim.node.Name)
+	for _, podCIDR := range podCIDRs {
+		finding.Nodes = append(finding.Nodes, podCIDR.node.Name)
 	}
 	finding.Nodes = slices.Compact(finding.Nodes)
 
 	var why string
 	switch shared.refusal {
 	case outsideCluster:
-		finding.Subject, finding.Destination = shared.detail+" outside the cluster CIDR", enclosing(claims)
+		finding.Subject, finding.Destination = shared.detail+" outside the cluster CIDR", enclosing(podCIDRs)
 		why = fmt.Sprintf("their pod CIDRs lie in %s, outside the cluster CIDR %v", finding.Destination, p.Cluster.CIDRs)
-		finding.Remedy = "Set --cluster-cidr to the range that pod CIDRs are allocated from. It takes several ranges, separated by commas."
+		finding.Fix = "Set --cluster-cidr to the range that pod CIDRs are allocated from. It takes several ranges, separated by commas."
 	case overlapsVPC:
-		finding.Subject, finding.Destination = shared.detail+" inside the VPC", enclosing(claims)
+		finding.Subject, finding.Destination = shared.detail+" inside the VPC", enclosing(podCIDRs)
 		why = fmt.Sprintf("their pod CIDRs, in %s, overlap the VPC's own range", finding.Destination)
-		finding.Remedy = "Allocate pod CIDRs from a range outside the VPC, and replace those Nodes."
+		finding.Fix = "Allocate pod CIDRs from a range outside the VPC, and replace those Nodes."
 	case tooWide:
 		finding.Subject = shared.detail + " too wide"
 		why = fmt.Sprintf("their pod CIDRs are wider than /%d", widest[Family(shared.detail)])
-		finding.Remedy = "Have the allocator hand out narrower pod CIDRs, and replace those Nodes."
+		finding.Fix = "Have the allocator hand out narrower pod CIDRs, and replace those Nodes."
 	case otherVPC:
 		finding.Subject = shared.detail
 		why = fmt.Sprintf("their instances are in %s, not %s", shared.detail, p.Cluster.VPC)
-		finding.Remedy = "Check that the controller has the right VPC and the right API server."
+		finding.Fix = "Check that the controller has the right VPC and the right API server."
 	default:
 		finding.Subject = "cluster " + shared.detail
 		why = fmt.Sprintf("their instances are tagged for cluster %s, not %s", phrase.AsText(shared.detail), phrase.AsText(p.Cluster.ID))
-		finding.Remedy = "Correct the instances' cluster tag, or the controller's cluster ID." + p.offerAlias(shared.detail)
+		finding.Fix = "Correct the instances' cluster tag, or the controller's cluster ID." + offerAlias(shared.detail)
 	}
 	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: %s.", len(finding.Nodes), phrase.Some(finding.Nodes), why)
 	return finding
 }
 
-func (p *planner) offerAlias(id string) string {
-	if p.Policy.NoConfigKeys {
-		return ""
-	}
+func offerAlias(id string) string {
 	return fmt.Sprintf(" If that ID is another name of this cluster, add ClusterAlias = %s under [Routes].", phrase.AsText(strconv.Quote(id)))
 }
 
-// enclosing returns the narrowest range that holds the claims, which are of one family.
-func enclosing(claims []*Claim) netip.Prefix {
-	outer := claims[0].CIDR
-	for _, claim := range claims[1:] {
-		for outer.Bits() > 0 && !contains(outer, claim.CIDR) {
+// enclosing returns the narrowest range that holds the pod CIDRs, which are of one family.
+func enclosing(podCIDRs []*CIDRStatus) netip.Prefix {
+	outer := podCIDRs[0].CIDR
+	for _, podCIDR := range podCIDRs[1:] {
+		for outer.Bits() > 0 && !contains(outer, podCIDR.CIDR) {
 			outer = widen(outer, outer.Bits()-1)
 		}
 	}

@@ -7,92 +7,104 @@ import (
 	"time"
 )
 
-// unclaimedRoute is a route of ours that no Node needs. At most one of its other fields is set.
-type unclaimedRoute struct {
+// unassignedRoute is a route of ours that no Node needs. At most one of its other fields is set.
+type unassignedRoute struct {
 	*Route
-	// inside is the claim of another Node that the route takes a part of.
-	inside *Claim
-	// keptFor is the Node with no pod CIDR that the route works for.
-	keptFor *NodeStatus
-	// lingering is a Node that still claims the route, though its instance is gone.
+	// inside is the pod CIDR of another Node that the route takes a part of.
+	inside *CIDRStatus
+	// lingering is a Node that still has the destination as its pod CIDR, though its instance is gone.
 	lingering *NodeStatus
 }
 
-// removeFrom plans the removals from the i-th managed table. A route that may still carry
-// traffic waits for the delay, unless it is in another Node's way or the table needs the room.
+// removeFrom plans the deletes from the i-th managed table.
 func (p *planner) removeFrom(i int) {
 	table := p.out.Tables[i]
-	if len(table.unclaimed) == 0 {
+	if len(table.unassigned) == 0 {
 		return
 	}
-	age := func(r unclaimedRoute) time.Duration {
-		if t, ok := p.Memory.UnclaimedSince[p.orphan(r.Route)]; ok {
-			return p.Memory.Now.Sub(t)
-		}
-		return 0
-	}
-	// This is the order in which routes make room: the least loss first.
-	slices.SortFunc(table.unclaimed, func(a, b unclaimedRoute) int {
+	// A full table gives up its routes in this order, the least loss first.
+	slices.SortFunc(table.unassigned, func(a, b unassignedRoute) int {
 		return cmp.Or(
 			trueFirst(a.inside != nil, b.inside != nil),
 			trueFirst(!p.carriesTraffic(a.Route), !p.carriesTraffic(b.Route)),
-			trueFirst(a.keptFor == nil && a.lingering == nil, b.keptFor == nil && b.lingering == nil),
-			cmp.Compare(age(b), age(a)),
+			trueFirst(a.lingering == nil, b.lingering == nil),
+			trueFirst(p.delayApplies(a.Route), p.delayApplies(b.Route)),
+			cmp.Compare(p.ageOf(b.Route), p.ageOf(a.Route)),
 			a.Destination.Compare(b.Destination),
 		)
 	})
-	delay := p.Policy.RemovalDelay
-	delayName := p.remedy("RemovalDelay", "delay")
-	// Nodes come back one by one after a mistake, so the end of a pause must not take the last ones' routes.
-	justPaused := !p.Memory.LastPaused.IsZero() && p.Memory.Now.Sub(p.Memory.LastPaused) < delay
 
-	needed := p.missingByFamily(i)
-	for _, route := range table.unclaimed {
-		change := p.removal(table.ID, route.Route, "no Node claims it")
-		protected, quota := p.whyProtected(table, &change), change.Quota()
-		if protected == "" && p.Memory.Full[quota] && needed[quota.Family] > 0 {
-			needed[quota.Family]--
-			change.Priority = MakeRoom
+	missing := p.missingByFamily(i)
+	for _, route := range table.unassigned {
+		change := p.removal(table.ID, route.Route, "it is assigned to no Node")
+		quota, nodes := change.Quota(), p.onInstance[change.From]
+		needed := p.Memory.Full[quota] && missing[quota.Family] > 0
+		if route.lingering != nil && !needed {
+			continue
 		}
 		if route.inside != nil {
 			change.Obstructs = route.inside.node.Instance
-		}
-		if route.keptFor != nil {
-			route.keptFor.KeptRoutes = append(route.keptFor.KeptRoutes, route.Destination)
+		} else if change.Live && len(nodes) > 0 && !slices.ContainsFunc(nodes, hasPodCIDRs) {
+			nodes[0].KeptRoutes = append(nodes[0].KeptRoutes, route.Destination)
 		}
 
-		list := &p.out.Changes
-		switch {
-		case route.lingering != nil && change.Priority != MakeRoom:
-			continue
-		case route.lingering != nil:
-			change.Reason = fmt.Sprintf("the instance of Node %s is gone, and the table needs the room", route.lingering.Name)
-		case protected != "":
-			list, change.Reason = &p.out.Held, change.Reason+", but "+protected
-		case !change.Live:
-			change.Reason += ", and no instance runs behind it"
-		case route.inside != nil:
-			change.Reason += fmt.Sprintf(", and it takes part of pod CIDR %s of Node %s", route.inside.CIDR, route.inside.node.Name)
-		case route.keptFor == nil && age(route) >= delay && !p.out.Paused && !justPaused:
-			change.Reason += fmt.Sprintf(", and the %s of %s is over", delayName, delay)
-		case change.Priority == MakeRoom:
-			change.Reason += ", and the table needs the room"
-		case route.keptFor != nil:
-			list, change.Reason = &p.out.Held, change.Reason+fmt.Sprintf(", but its instance runs, and Node %s has no pod CIDR", route.keptFor.Name)
-		case p.out.Paused:
-			list, change.Reason = &p.out.Held, change.Reason+", but its instance runs, and removals are paused"
-		default:
-			list, change.Reason = &p.out.Held, change.Reason+fmt.Sprintf(", but its instance runs, so it stays for %s", delay)
+		if change.Live && len(nodes) == 0 && route.inside == nil && !needed {
+			// Nothing needs the route gone, so there is no call to ask about any pods.
+			change.postpone(MayBeInUse, "its instance runs")
+		} else {
+			p.protect(&change, table)
 		}
-		*list = append(*list, change)
+		if change.Deferral == 0 {
+			if needed {
+				missing[quota.Family]--
+				change.Priority = FreeEntry
+			}
+			p.decideRemoval(&change, route)
+		}
+		p.add(change)
 	}
 }
 
-// missingByFamily counts the routes that the i-th managed table needs room for.
+// decideRemoval says whether a route goes now that no pod is known to use.
+func (p *planner) decideRemoval(change *Change, route unassignedRoute) {
+	delay := p.Policy.RemovalDelay
+	switch {
+	case route.lingering != nil:
+		change.Reason = fmt.Sprintf("the instance of Node %s is gone, and the table is full", route.lingering.Name)
+	case !change.Live:
+		change.Reason += ", and no instance runs behind it"
+	case route.inside != nil:
+		change.Reason += fmt.Sprintf(", and it takes part of pod CIDR %s of Node %s", route.inside.CIDR, route.inside.node.Name)
+	case change.Priority == FreeEntry:
+		change.Reason += ", and the table is full"
+	case !p.delayApplies(route.Route):
+		change.postpone(MayBeInUse, "its instance runs, and pods may still use it")
+	case p.ageOf(route.Route) < delay:
+		change.postpone(DelayRunning, "its instance runs, so it stays until the RemovalDelay is over")
+	default:
+		change.Reason += fmt.Sprintf(", no pod uses it, and the RemovalDelay of %s is over", delay)
+	}
+}
+
+// delayApplies reports whether a working route goes by itself in the end. That takes evidence that it
+// is left over: its Node has other pod CIDRs, and we may list that Node's pods.
+func (p *planner) delayApplies(route *Route) bool {
+	nodes := p.onInstance[p.instanceBehind(route)]
+	forbidden := func(n *NodeStatus) bool { return p.Pods[n.Name].Forbidden }
+	return slices.ContainsFunc(nodes, hasPodCIDRs) && !slices.ContainsFunc(nodes, forbidden)
+}
+
+// ageOf returns how long a route's RemovalDelay has been running.
+func (p *planner) ageOf(route *Route) time.Duration {
+	age, _ := p.Memory.age(Assignment{route.Destination, p.instanceBehind(route)})
+	return age
+}
+
+// missingByFamily counts the routes that the i-th managed table needs a free entry for.
 func (p *planner) missingByFamily(i int) map[Family]int {
 	missing := map[Family]int{}
-	for cidr, claims := range p.winners.exact {
-		if claim := first(claims, granted); claim != nil && claim.Cells[i].State == Missing {
+	for cidr, podCIDRs := range p.winners.exact {
+		if podCIDR := first(podCIDRs, granted); podCIDR != nil && podCIDR.Cells[i].State == Missing {
 			missing[FamilyOf(cidr)]++
 		}
 	}
@@ -102,8 +114,6 @@ func (p *planner) missingByFamily(i int) map[Family]int {
 func (p *planner) removal(table string, route *Route, reason string) Change {
 	return Change{
 		Op: Delete, Table: table, Destination: route.Destination, From: p.formerTarget(route), Reason: reason,
-		Priority: Cleanup, Live: p.carriesTraffic(route),
+		Priority: Cleanup, Live: p.carriesTraffic(route), FormerNode: p.Memory.podCIDRs[route.Destination].node,
 	}
 }
-
-func (p *planner) orphan(r *Route) Orphan { return Orphan{r.Destination, p.instanceBehind(r)} }

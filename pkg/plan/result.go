@@ -14,27 +14,29 @@ type Result struct {
 	Nodes []*NodeStatus
 	// Changes are the writes that are due now, most urgent first.
 	Changes []Change
-	// Held are the changes that would take traffic from a route, and are put off; the word has
-	// nothing to do with a held Node. A Delete may wait for Policy.RemovalDelay, for a pause to
-	// end, or for its Node to have a pod CIDR. A Replace, or a Create inside a working route,
-	// waits only while WrongSource is set or its table is in doubt.
-	Held []Change
-	// Paused is set while removing the routes to running instances looks like a mistake.
-	Paused bool
-	// WrongSource is set, with Paused, if that is because the Nodes' pod CIDRs look like the wrong ones.
-	WrongSource bool
-	// Orphans are the unclaimed routes whose delay is running or has run out.
-	Orphans  []Orphan
+	// Deferred are the changes that would take traffic from a route, and must not be made
+	// yet. The Deferral of each says why.
+	Deferred []Change
 	Findings []Finding
 	// Instances are the sorted IDs that the plan depends on. Read those that
 	// Input.Instances lacks, and plan again.
 	Instances []string
-	// Doubted are those of Instances that are worth reading again: a route's state
+	// Recheck are those of Instances that are worth reading again: a route's state
 	// contradicts theirs, or what was read of them keeps a Node from its routes.
-	Doubted []string
+	Recheck []string
+	// PodsNeeded are the sorted names of the Nodes whose pods the plan depends on. List
+	// the pods of those that Input.Pods lacks, and plan again. It is empty in a healthy cluster.
+	PodsNeeded []string
 
 	nodes map[string]*NodeStatus
+	// asked holds PodsNeeded by the instance that each Node may be on.
+	asked map[string][]string
+	// notes are for Memory.Learn.
+	notes notes
 }
+
+// NodesAskedAbout returns the names of the Nodes whose pods decide about the routes to an instance.
+func (r *Result) NodesAskedAbout(instance string) []string { return r.asked[instance] }
 
 // Node returns the status of the named Node, or nil if it is not in Nodes.
 func (r *Result) Node(name string) *NodeStatus { return r.nodes[name] }
@@ -48,15 +50,17 @@ type ManagedTable struct {
 	Used map[Family]int
 	// Missing counts the granted pod CIDRs that do not lead to their Node here.
 	Missing int
+	// Broken counts the pod CIDRs of Nodes in service that Nodes in service cannot reach by this table.
+	Broken int
 
 	servesNode, servesNodeInService bool
 	// inDoubt is set if the table shows no route to the VPC itself, so that the read may have missed more.
 	inDoubt bool
-	// unclaimed are the routes of ours that no Node needs.
-	unclaimed []unclaimedRoute
-	// neverClaimed holds the destinations of the working routes that lead to a Node which
-	// was marked ready, and has never claimed them. Result.WrongSource protects those.
-	neverClaimed map[netip.Prefix]bool
+	// unassigned are the routes of ours that no Node needs.
+	unassigned []unassignedRoute
+	// working holds, by destination, the working routes to instances that are on no granted pod
+	// CIDR, whoever owns them. A new route inside one of these would take part of its traffic.
+	working map[netip.Prefix]*Route
 }
 
 // NodeStatus is where a Node stands.
@@ -67,26 +71,26 @@ type NodeStatus struct {
 	Interface Interface
 	// Table is the table that the interface's subnet uses, managed or not. It is
 	// empty while the subnet is unknown.
-	Table  string
-	Claims []*Claim
+	Table string
+	CIDRs []*CIDRStatus
 	// Admitted is set if the Node's instance has been read, is not terminated, and is
-	// in the cluster's VPC and not another cluster's, unless all of the Node's claims
+	// in the cluster's VPC and not another cluster's, unless all of the Node's pod CIDRs
 	// are refused. A Node that is not admitted makes no route ours and no table required.
 	Admitted bool
-	// Why explains why the instance is not admitted, if it is the instance's fault.
+	// Why explains why the instance is not admitted, if the instance itself is the cause.
 	Why string
 	// KeptRoutes are the sorted destinations of the working routes that the Node keeps,
 	// though it has no pod CIDR.
 	KeptRoutes []netip.Prefix
 }
 
-// Claim is one pod CIDR of one Node.
-type Claim struct {
+// CIDRStatus is where one pod CIDR of one Node stands.
+type CIDRStatus struct {
 	CIDR    netip.Prefix
 	Verdict Verdict
 	// Why explains any verdict but Granted.
 	Why string
-	// Cells has one entry for each of Result.Tables if the claim is granted.
+	// Cells has one entry for each of Result.Tables if the pod CIDR is granted.
 	Cells []Cell
 
 	node     *NodeStatus
@@ -94,7 +98,7 @@ type Claim struct {
 	standing standing
 }
 
-// Verdict says whether a claim gets routes. It says nothing of whether its Node is ready.
+// Verdict says whether a pod CIDR gets routes. It says nothing of whether its Node is ready.
 type Verdict string
 
 // The verdicts.
@@ -111,7 +115,7 @@ type Cell struct {
 	State CellState
 	// Route is nil if State is Missing.
 	Route *Route
-	// Inside is a narrower route of the cluster's that takes a part of the pod CIDR elsewhere, or nil.
+	// Inside is a narrower route, ours or another's, that takes a part of the pod CIDR elsewhere, or nil.
 	Inside *Route
 }
 
@@ -148,15 +152,15 @@ type Priority uint8
 
 // The priorities.
 const (
-	// MakeRoom is a removal from a full table.
-	MakeRoom Priority = iota
+	// FreeEntry is a delete that frees an entry of a full table.
+	FreeEntry Priority = iota
 	// Joining is a write for a Node that is not in service yet.
 	Joining
 	// InUse is a write for a Node in service that some Node's traffic depends on.
 	InUse
 	// Backfill is a write to a table that no Node's subnet uses.
 	Backfill
-	// Cleanup is any other removal.
+	// Cleanup is any other delete.
 	Cleanup
 )
 
@@ -170,22 +174,43 @@ type Change struct {
 	Node      string `json:"node,omitempty"`
 	Instance  string `json:"instance,omitempty"`
 	Interface string `json:"interface,omitempty"`
-	// From is the target that Replace or Delete takes the route away from: an
-	// instance, or an interface with no instance behind it.
+	// From is the target that loses the traffic: an instance, or else whatever a blackhole names.
+	// A Create has one only if its destination lies inside a working route to another instance.
 	From     string   `json:"from,omitempty"`
 	Reason   string   `json:"reason"`
 	Priority Priority `json:"-"`
 	// Repair is set for an InUse write that the traffic between Nodes in service depends on.
 	Repair bool `json:"-"`
-	// Live is set if the route that is taken away may still carry traffic.
+	// Live is set if pods may still be running on From.
 	Live bool `json:"-"`
 	// Obstructs is the instance of the Node whose pod CIDR a Delete's route lies inside, if there is one.
 	Obstructs string `json:"-"`
+	// FormerNode is the Node that a Delete's route was last assigned to, if that is known.
+	FormerNode string `json:"-"`
+	// Deferral is set for the changes in Result.Deferred.
+	Deferral Deferral `json:"-"`
 }
+
+// Deferral says why a change must not be made yet. The zero value means that it may.
+type Deferral uint8
+
+// The deferrals.
+const (
+	// TableInDoubt means that the read of the table may be incomplete.
+	TableInDoubt Deferral = iota + 1
+	// PodsUnread means that the pods behind the route have yet to be listed.
+	PodsUnread
+	// PodInRange means that the change would cut off a pod.
+	PodInRange
+	// DelayRunning means that no pod uses the route, and Policy.RemovalDelay is not over.
+	DelayRunning
+	// MayBeInUse means that nothing shows whether pods use the route, and nothing needs it gone.
+	MayBeInUse
+)
 
 func moreUrgent(a, b Change) int {
 	return cmp.Or(
-		trueFirst(a.Priority == MakeRoom, b.Priority == MakeRoom),
+		trueFirst(a.Priority == FreeEntry, b.Priority == FreeEntry),
 		trueFirst(a.Repair, b.Repair),
 		cmp.Compare(a.Priority, b.Priority),
 	)

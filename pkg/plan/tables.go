@@ -43,7 +43,7 @@ func (p *planner) selectTables() {
 		node.Table = bySubnet[subnet]
 		if node.Admitted {
 			inUse[node.Table] = true
-			inUseByNodeInService[node.Table] = inUseByNodeInService[node.Table] || node.Routed
+			inUseByNodeInService[node.Table] = inUseByNodeInService[node.Table] || node.InService
 		}
 	}
 
@@ -76,8 +76,8 @@ func (p *planner) whySelected(table *Table, inUse bool) string {
 		return "a Node's subnet"
 	}
 	why := ""
-	p.eachCandidateRoute(table, func(claim *Claim, _ *Route) {
-		if claim.Verdict == Granted {
+	p.eachCandidateRoute(table, func(podCIDR *CIDRStatus, _ *Route) {
+		if podCIDR.Verdict == Granted {
 			why = "holds pod routes"
 		}
 	})
@@ -99,6 +99,20 @@ func (p *planner) managed(id string) bool {
 	return slices.ContainsFunc(p.out.Tables, func(t *ManagedTable) bool { return t.ID == id })
 }
 
+// checkLocalRoute puts a table in doubt that has no route to any of the VPC's own ranges, which
+// the other tables show. The route's origin does not matter, as it may have been given another target.
+func (p *planner) checkLocalRoute(table *ManagedTable) {
+	local := func(r Route) bool { return slices.Contains(p.vpcCIDRs, r.Destination) }
+	table.inDoubt = len(p.vpcCIDRs) > 0 && !slices.ContainsFunc(table.Routes, local)
+	if table.inDoubt {
+		p.report(Finding{
+			Reason: ReadFailed, Severity: Error, Subject: table.ID, Tables: []string{table.ID},
+			Message: fmt.Sprintf("EC2 shows route table %s without its local route, so the answer may be incomplete. No route in it is deleted or replaced meanwhile.", table.ID),
+			Fix:     "Compare what you see with what reaches the controller: `aws ec2 describe-route-tables --route-table-ids " + table.ID + "`",
+		})
+	}
+}
+
 func (p *planner) reportAbsentTables() {
 	for _, id := range p.Policy.TableIDs {
 		if p.managed(id) || slices.Contains(p.Policy.ExcludeTableIDs, id) {
@@ -111,7 +125,7 @@ func (p *planner) reportAbsentTables() {
 		p.report(Finding{
 			Reason: NoRouteTable, Severity: Warning, Subject: id, Tables: []string{id},
 			Message: fmt.Sprintf("Route table %s is named in the cloud config, but %s.", id, problem),
-			Remedy:  p.remedy("Correct or remove it in [Routes] TableID or [Global] RouteTableID.", "Correct or remove [Global] RouteTableID."),
+			Fix:     "Correct or remove it in [Routes] TableID or [Global] RouteTableID.",
 		})
 	}
 	if len(p.out.Tables) > 0 {
@@ -137,7 +151,7 @@ func (p *planner) reportAbsentTables() {
 	}
 	p.report(Finding{
 		Reason: NoRouteTable, Severity: Error, Subject: p.Cluster.VPC, Message: phrase.AsText(message) + ".",
-		Remedy: p.remedy("Tag the tables, or set TableID, TableTag or FollowNodeSubnets = true under [Routes] in the cloud config.", "Tag the tables.") +
+		Fix: "Tag the tables, or set TableID, TableTag or FollowNodeSubnets = true under [Routes] in the cloud config." +
 			" Under kops, the tags must include " + legacyClusterTag + ".",
 	})
 }

@@ -41,7 +41,7 @@ func TestWhenRemovalsPause(t *testing.T) {
 		if test.paused {
 			held = test.unclaimed
 		}
-		require.Len(t, result.Held, held, test)
+		require.Len(t, result.Deferred, held, test)
 		require.Len(t, result.Changes, 1+test.unclaimed-held, "the dead route goes in any case: %v", test)
 	}
 }
@@ -90,9 +90,9 @@ func TestWrongSourcePausesRemovals(t *testing.T) {
 		result := plan.Compute(w.Input)
 		require.Equal(t, test.paused, result.WrongSource, name)
 		if test.paused {
-			require.Len(t, result.Held, test.suspects, name)
+			require.Len(t, result.Deferred, test.suspects, name)
 		} else {
-			require.Empty(t, result.Held, name)
+			require.Empty(t, result.Deferred, name)
 		}
 	}
 }
@@ -108,8 +108,8 @@ func TestWrongSourcePausesRemovalsInARangeThatContainsTheVPC(t *testing.T) {
 	}
 	result := plan.Compute(w.Input)
 	require.True(t, result.WrongSource)
-	require.Len(t, result.Held, 1)
-	require.Equal(t, plan.Replace, result.Held[0].Op)
+	require.Len(t, result.Deferred, 1)
+	require.Equal(t, plan.Replace, result.Deferred[0].Op)
 }
 
 func TestTagTextIsNeverLaidOutAsACommand(t *testing.T) {
@@ -124,7 +124,7 @@ func TestTagTextIsNeverLaidOutAsACommand(t *testing.T) {
 	findings = append(findings, plan.Compute(w.Input).Findings...)
 	require.Len(t, findings, 5)
 	for _, f := range findings {
-		require.NotContains(t, f.Message+f.Remedy, "`reboot")
+		require.NotContains(t, f.Message+f.Fix, "`reboot")
 	}
 }
 
@@ -135,7 +135,7 @@ func TestDelayStartsOverAfterAPause(t *testing.T) {
 		w.route(0, "100.96.0.0/24", "n")
 		w.instance("left", "a")
 		w.route(0, "100.97.0.0/24", "left")
-		w.Memory.UnclaimedSince = map[plan.Orphan]time.Time{{Destination: cidr("100.97.0.0/24"), Instance: "i-left"}: now.Add(-time.Hour)}
+		w.Memory.UnclaimedSince = map[plan.Assignment]time.Time{{Destination: cidr("100.97.0.0/24"), Instance: "i-left"}: now.Add(-time.Hour)}
 		w.Memory.LastPaused = now.Add(-since)
 		require.Len(t, plan.Compute(w.Input).Changes, due)
 	}
@@ -153,7 +153,7 @@ func TestClusterCIDRThatContainsTheVPC(t *testing.T) {
 		"a Node's other one": {func(w *world) { w.node("x", "a", "10.30.0.0/24") }, false},
 		"claimed now":        {func(w *world) { w.node("heir", "a", destination) }, true},
 		"claimed before": {func(w *world) {
-			w.Memory.FormerClaims = map[plan.Orphan]bool{{Destination: cidr(destination), Instance: "i-x"}: true}
+			w.Memory.FormerClaims = map[plan.Assignment]bool{{Destination: cidr(destination), Instance: "i-x"}: true}
 		}, true},
 		"inside a further, true pod range": {func(w *world) { w.Cluster.CIDRs = append(w.Cluster.CIDRs, cidr("10.16.0.0/12")) }, true},
 	} {
@@ -184,8 +184,8 @@ func TestOneSettingIsOneFinding(t *testing.T) {
 		result := plan.Compute(w.Input)
 		require.Len(t, result.Findings, 1, want)
 		require.Contains(t, result.Findings[0].Message, "4 Nodes (n0, n1, n2 and 1 more)")
-		require.Contains(t, result.Findings[0].Message+result.Findings[0].Remedy, want)
-		require.NotContains(t, result.Findings[0].Remedy, "delete node")
+		require.Contains(t, result.Findings[0].Message+result.Findings[0].Fix, want)
+		require.NotContains(t, result.Findings[0].Fix, "delete node")
 		require.Empty(t, result.Changes)
 	}
 }
@@ -204,7 +204,7 @@ func TestRepairsGoBeforeJoiningNodes(t *testing.T) {
 	w := newWorld("a", "b", "idle")
 	w.node("joining", "b", "100.96.0.0/24")
 	w.node("routed", "a", "100.96.1.0/24")
-	w.Nodes[1].Routed = true
+	w.Nodes[1].InService = true
 	require.Equal(t, []string{
 		"create rtb-a 100.96.1.0/24 i-routed",
 		"create rtb-a 100.96.0.0/24 i-joining", "create rtb-b 100.96.0.0/24 i-joining", "create rtb-idle 100.96.0.0/24 i-joining",

@@ -27,7 +27,7 @@ func planCommand(o *options) *cobra.Command {
 				return err
 			}
 			findings := diagnose.BeyondPlan(s.Snapshot)
-			broken := diagnose.WritesDue(slices.Concat(s.Plan.Changes, s.Plan.Held)) || diagnose.Count(findings, plan.Error) > 0
+			broken := diagnose.WritesDue(slices.Concat(s.Plan.Changes, s.Plan.Deferred)) || diagnose.Count(findings, plan.Error) > 0
 			return cmp.Or(o.print(render.Plan(s.Snapshot, findings, o.suggested(s), all)), brokenIf(broken))
 		},
 	}

@@ -14,10 +14,10 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
 )
 
 func releaseCommand(o *options) *cobra.Command {
@@ -121,7 +121,7 @@ func releaseNode(ctx context.Context, kube *discover.Kube, listed *v1.Node, tain
 		return err
 	}
 	// A Node that is no instance gets no condition, because no controller would ever update it.
-	if node.Spec.ProviderID != "" && routes.PlanNode(node).Instance == "" && !nodepatch.Held(node) {
+	if node.Spec.ProviderID != "" && podcidr.PlanNode(node).Instance == "" && !nodepatch.Held(node) {
 		return nil
 	}
 	return nodepatch.Release(ctx, nodes, node)

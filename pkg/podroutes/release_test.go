@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
 
@@ -52,7 +52,7 @@ func TestReleasedNodesAreInService(t *testing.T) {
 
 	r.run("release", "--yes").expect(0, "node-2 ~ condition PodRoutesReady=False, from Joining to InService", "Released 4 of 4")
 	for name, inService := range map[string]bool{"node-0": true, "node-1": true, "node-2": true, "node-3": false} {
-		require.Equal(t, inService, routes.PlanNode(r.node(name)).Routed, name)
+		require.Equal(t, inService, podcidr.PlanNode(r.node(name)).InService, name)
 	}
 	require.Empty(t, r.node("edge").Status.Conditions)
 	r.run("release").expect(0, "Nothing to release")

@@ -18,8 +18,6 @@ import (
 func (c *cleanup) staleRoutes(ctx context.Context) (routes []plan.Change, read time.Time, err error) {
 	s := c.session
 	s.Policy.TableIDs, s.Policy.TableTags, s.Policy.ExcludeTableIDs, s.Policy.FollowNodeSubnets = c.tables, nil, nil, false
-	// A controller's pause for the wrong source lasts until the last such route is gone, which one look cannot show.
-	s.Memory.WrongSource = true
 	if c.needsPods {
 		s.ReadPods(ctx)
 	}
@@ -64,7 +62,7 @@ func staleIn(s *snapshot.Snapshot) []plan.Change {
 			routes[i].Reason += ", but its instance runs"
 		}
 	}
-	for _, change := range s.Plan.Held {
+	for _, change := range s.Plan.Deferred {
 		if change.Op == plan.Replace && change.Live && change.From != change.Instance {
 			routes = append(routes, plan.Change{
 				Op: plan.Delete, Table: change.Table, Destination: change.Destination, From: change.From, Live: true,

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/awsclient"
+	"github.com/multiroute-ccm/multiroute/pkg/config/awsclient"
+	"github.com/multiroute-ccm/multiroute/pkg/controller"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
@@ -42,7 +42,7 @@ func (c *cloud) connect(ctx context.Context, cidrs []netip.Prefix) error {
 		cluster.VPC = self.VPC
 		cluster.ID = cmp.Or(cluster.ID, cmp.Or(self.Clusters...))
 	}
-	c.options = routes.Options{EC2: ec2, Cluster: cluster, Policy: c.config.Policy, DryRun: c.config.DryRun}
+	c.options = controller.Options{EC2: ec2, Settings: controller.Settings{Cluster: cluster, Policy: c.config.Policy, DryRun: c.config.DryRun}}
 	return nil
 }
 

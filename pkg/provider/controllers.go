@@ -26,7 +26,7 @@ func (s *startup) controllers(tagger *tagging.ControllerWrapper) map[string]app.
 					klog.FromContext(ctx).Info("Routes are off: --configure-cloud-routes=false")
 					return nil, false, nil
 				}
-				return nil, true, s.startRoutes(ctx, provider.(*cloud), init.ClientName, cfg, managerContext)
+				return nil, true, s.startRoutes(ctx, provider.(*cloud), init.ClientName, cfg)
 			}
 		},
 	}

@@ -11,7 +11,7 @@ import (
 	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
+	"github.com/multiroute-ccm/multiroute/pkg/controller"
 )
 
 // registryName is the provider's name in the registry, and a second value for
@@ -33,8 +33,7 @@ type cloud struct {
 	config     *config.Config
 	routesOnly bool
 	// options is filled in by connect, and routes by the route controller's start.
-	options routes.Options
-	routes  *routes.Controller
+	options controller.Options
 }
 
 func newCloud(cfg *config.Config, routesOnly bool) (*cloud, error) {
@@ -52,13 +51,4 @@ func (c *cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <
 	if !c.routesOnly {
 		c.Cloud.Initialize(clients, stop)
 	}
-}
-
-// Routes has routes to offer once the route controller has started, which is
-// where the cluster CIDR comes from.
-func (c *cloud) Routes() (cloudprovider.Routes, bool) {
-	if c.routes == nil {
-		return nil, false
-	}
-	return c.routes, true
 }

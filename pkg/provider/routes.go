@@ -3,19 +3,14 @@ package provider
 import (
 	"context"
 	"fmt"
-	"time"
 
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes/scheme"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/record"
 	appconfig "k8s.io/cloud-provider/app/config"
-	manager "k8s.io/controller-manager/app"
 	"k8s.io/klog/v2"
 
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
+	"github.com/multiroute-ccm/multiroute/pkg/controller"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 // A Node that joins costs up to two patches of its conditions and one of its taints.
@@ -26,55 +21,51 @@ const (
 	nodePatchBurst = 200
 )
 
-// shortestPeriod is package routes' floor for the time between reads of the tables.
-const shortestPeriod = time.Second
-
 // startRoutes runs on the leader only. clientName is the identity of the route controller.
-func (s *startup) startRoutes(ctx context.Context, c *cloud, clientName string, cfg *appconfig.CompletedConfig, managerContext manager.ControllerContext) error {
+func (s *startup) startRoutes(ctx context.Context, c *cloud, clientName string, cfg *appconfig.CompletedConfig) error {
 	options, err := s.routeOptions(c, clientName, cfg)
 	if err != nil {
 		return fmt.Errorf("building the clients for routes: %w", err)
 	}
-	// Events get a client of their own, so that they never use up the request rate
-	// of the one that sets conditions.
-	eventClient := cfg.ClientBuilder.ClientOrDie(clientName)
-	events := record.NewBroadcaster(record.WithContext(ctx))
-	events.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: eventClient.CoreV1().Events("")})
-	options.Recorder = events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiroute"})
-
-	if c.routes, err = routes.New(options); err != nil {
+	routes, err := controller.New(options)
+	if err != nil {
 		return fmt.Errorf("setting up routes: %w", err)
 	}
 	stopped := make(chan struct{})
 	s.routesStopped.Store(&stopped)
 	go func() {
 		defer close(stopped)
-		c.routes.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithName("multiroute")))
+		if err := routes.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithName("multiroute"))); err != nil {
+			s.stepDown(err)
+		}
 	}()
-	return c.routes.StartStockController(ctx, eventClient, cfg.ComponentConfig.KubeCloudShared.ClusterName, managerContext.ControllerManagerMetrics)
+	return nil
 }
 
 // routeOptions adds what comes from Kubernetes to the options that connect found.
-func (s *startup) routeOptions(c *cloud, clientName string, cfg *appconfig.CompletedConfig) (routes.Options, error) {
+func (s *startup) routeOptions(c *cloud, clientName string, cfg *appconfig.CompletedConfig) (controller.Options, error) {
 	options := c.options
 	options.Period = cfg.ComponentConfig.KubeCloudShared.RouteReconciliationPeriod.Duration
-	if options.Period < shortestPeriod {
-		klog.Warningf("--route-reconciliation-period is %s, but the tables are read at most every %s", options.Period, shortestPeriod)
+	if options.Period < controller.ShortestPeriod {
+		klog.Warningf("--route-reconciliation-period is %s, but the tables are read at most every %s", options.Period, controller.ShortestPeriod)
 	}
 	if cfg.ComponentConfig.Generic.LeaderElection.LeaderElect {
 		options.LeaseValidUntil = s.leases.validUntil
 	}
-	options.StepDown = s.stepDown
 
 	// Reads are made as the manager's own account, like those of every informer.
 	// Kubernetes' built-in role for the route controller knows nothing of a CNI's objects.
 	options.Nodes, options.LiveNodes = cfg.SharedInformers.Core().V1().Nodes(), cfg.Client.CoreV1().Nodes()
-	options.PodCIDRSource = c.config.PodCIDRSource
-	ranges, err := dynamic.NewForConfig(rest.AddUserAgent(rest.CopyConfig(cfg.Kubeconfig), "pod-cidr-source"))
+	ranges, err := podcidr.NewClient(rest.AddUserAgent(rest.CopyConfig(cfg.Kubeconfig), "pod-cidr-source"))
 	if err != nil {
 		return options, err
 	}
-	options.Dynamic = ranges
+	options.PodCIDRs = podcidr.Reader{
+		Source: podcidr.Source(c.config.PodCIDRSource), Cluster: options.Cluster, Client: ranges, ListPods: podcidr.NewPodLister(cfg.Client.CoreV1()),
+	}
+	// Events get a client of their own, so that they never use up the request rate
+	// of the one that sets conditions.
+	options.Events = cfg.ClientBuilder.ClientOrDie(clientName).CoreV1().Events("")
 
 	asRouteController, err := cfg.ClientBuilder.Config(clientName)
 	if err != nil {
@@ -85,7 +76,7 @@ func (s *startup) routeOptions(c *cloud, clientName string, cfg *appconfig.Compl
 		return options, err
 	}
 	taints, err := s.taintClient(cfg)
-	options.Readiness = &routes.Readiness{Conditions: conditions, HoldNodes: c.config.HoldNodes, StartupTaint: c.config.StartupTaint, Taints: taints}
+	options.Conditions, options.Taints, options.HoldNodes, options.StartupTaint = conditions, taints, c.config.HoldNodes, c.config.StartupTaint
 	return options, err
 }
 

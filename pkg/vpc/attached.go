@@ -12,7 +12,7 @@ import (
 
 func convertInstance(in *types.Instance) plan.Instance {
 	instance := plan.Instance{
-		ID: aws.ToString(in.InstanceId), VPC: aws.ToString(in.VpcId), Subnet: aws.ToString(in.SubnetId),
+		ID: aws.ToString(in.InstanceId), VPC: aws.ToString(in.VpcId),
 		Clusters: plan.ClusterIDs(tagMap(in.Tags)),
 	}
 	if in.State != nil {
@@ -27,17 +27,12 @@ func convertInstance(in *types.Instance) plan.Instance {
 		if len(in.NetworkInterfaces) == 1 && in.SourceDestCheck != nil {
 			attached.SourceDestCheck = *in.SourceDestCheck
 		}
-		instance.Attached = append(instance.Attached, attached)
-		instance.Interfaces = append(instance.Interfaces, attached.ID)
+		instance.Interfaces = append(instance.Interfaces, attached)
 		for _, prefix := range eni.Ipv4Prefixes {
 			instance.Prefixes = append(instance.Prefixes, parsePrefix(prefix.Ipv4Prefix))
 		}
 		for _, prefix := range eni.Ipv6Prefixes {
 			instance.Prefixes = append(instance.Prefixes, parsePrefix(prefix.Ipv6Prefix))
-		}
-		// Each network card numbers its devices from 0.
-		if eni.Attachment != nil && attached.Card == 0 && attached.Device == 0 {
-			instance.Primary, instance.SourceDestCheck, instance.SecurityGroups = attached.ID, attached.SourceDestCheck, attached.SecurityGroups
 		}
 	}
 	return instance
@@ -47,6 +42,7 @@ func convertInterface(in types.InstanceNetworkInterface) plan.Interface {
 	eni := plan.Interface{
 		ID: aws.ToString(in.NetworkInterfaceId), Subnet: aws.ToString(in.SubnetId), SourceDestCheck: in.SourceDestCheck == nil || *in.SourceDestCheck,
 	}
+	eni.Device = -1 // An interface that EC2 shows with no attachment must not pass for the primary one.
 	if in.Attachment != nil {
 		eni.Card, eni.Device = int(aws.ToInt32(in.Attachment.NetworkCardIndex)), int(aws.ToInt32(in.Attachment.DeviceIndex))
 	}

@@ -30,16 +30,16 @@ const (
 	InstanceNotFound
 	// Rejected is any other refusal, usually of the target.
 	Rejected
-	// ClientFault says nothing about the request: any other would fail too. The
+	// ClientFailure says nothing about the request: any other would fail too. The
 	// credentials, the signature, the clock or the account are at fault, or a proxy
 	// does not let requests through.
-	ClientFault
+	ClientFailure
 )
 
 // Classify returns the class of a non-nil error from this package.
 func Classify(err error) Class {
 	if neverSent(err) {
-		return ClientFault
+		return ClientFailure
 	}
 	status := statusOf(err)
 	apiErr, fromEC2 := ec2Error(err)
@@ -54,11 +54,11 @@ func Classify(err error) Class {
 		"signaturedoesnotmatch", "incompletesignature", "invalidsignatureexception",
 		"missingauthenticationtoken", "invalidclienttokenid", "unrecognizedclientexception", "expiredtoken", "expiredtokenexception",
 		"optinrequired", "pendingverification", "blocked":
-		return ClientFault
+		return ClientFailure
 	case "authfailure":
 		// EC2 also has this code for a resource that is another account's.
 		if status == http.StatusUnauthorized || strings.Contains(apiErr.ErrorMessage(), "credentials") {
-			return ClientFault
+			return ClientFailure
 		}
 		return Denied
 	case "unauthorizedoperation", "accessdenied", "accessdeniedexception":
@@ -94,7 +94,7 @@ func classifyPage(status int) Class {
 	case status < http.StatusMultipleChoices, status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
 		return Uncertain
 	}
-	return ClientFault
+	return ClientFailure
 }
 
 // neverSent reports whether the request was stopped on our side, or by a proxy

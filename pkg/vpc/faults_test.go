@@ -69,7 +69,7 @@ func TestFaultsOfTheWholeClient(t *testing.T) {
 		_, instancesErr := client.AllInstances(t.Context(), launch(sim, 30))
 		for _, err := range []error{tablesErr, instancesErr, client.Write(t.Context(), vpc.DeleteRoute, someChange(sim))} {
 			require.ErrorContains(t, err, words)
-			require.Equal(t, vpc.ClientFault, vpc.Classify(err), words)
+			require.Equal(t, vpc.ClientFailure, vpc.Classify(err), words)
 		}
 		require.Len(t, sim.Calls(), 3, "nothing is repeated, and the lookup is not split")
 	}
@@ -84,14 +84,14 @@ func TestAnswersAreClassified(t *testing.T) {
 		body   string
 		want   vpc.Class
 	}{
-		{403, refusal("SignatureDoesNotMatch", ""), vpc.ClientFault},
-		{401, refusal("OptInRequired", ""), vpc.ClientFault},
+		{403, refusal("SignatureDoesNotMatch", ""), vpc.ClientFailure},
+		{401, refusal("OptInRequired", ""), vpc.ClientFailure},
 		{400, refusal("AuthFailure", "Not authorized for the resource"), vpc.Denied},
 		{400, refusal("SomethingNew", ""), vpc.Rejected},
-		{403, "", vpc.ClientFault},
-		{403, "<html><body>Denied</body></html>", vpc.ClientFault},
-		{404, "404 page not found", vpc.ClientFault},
-		{302, "", vpc.ClientFault},
+		{403, "", vpc.ClientFailure},
+		{403, "<html><body>Denied</body></html>", vpc.ClientFailure},
+		{404, "404 page not found", vpc.ClientFailure},
+		{302, "", vpc.ClientFailure},
 		{408, "", vpc.Uncertain},
 		{429, "Slow down", vpc.Throttled},
 		{502, "<html><body>Bad gateway</body></html>", vpc.Uncertain},
@@ -141,7 +141,7 @@ func TestMissingCredentials(t *testing.T) {
 		})
 		err := client.Write(t.Context(), vpc.CreateRoute, someChange(sim))
 		require.EqualError(t, err, "ec2:CreateRoute: "+words)
-		require.Equal(t, vpc.ClientFault, vpc.Classify(err))
+		require.Equal(t, vpc.ClientFailure, vpc.Classify(err))
 		require.Empty(t, sim.Calls())
 	}
 }
@@ -158,7 +158,7 @@ func TestProxyRefusesTheConnection(t *testing.T) {
 		})}
 		_, err = client.Tables(t.Context())
 		require.ErrorContains(t, err, "the proxy refused to connect")
-		require.Equal(t, vpc.ClientFault, vpc.Classify(err))
+		require.Equal(t, vpc.ClientFailure, vpc.Classify(err))
 	}
 }
 
@@ -169,7 +169,7 @@ func TestUntrustedCertificate(t *testing.T) {
 	defer server.Close()
 	_, err := (&vpc.Client{API: ec2sim.ClientAt(server.URL)}).Tables(t.Context())
 	require.ErrorContains(t, err, "certificate")
-	require.Equal(t, vpc.ClientFault, vpc.Classify(err))
+	require.Equal(t, vpc.ClientFailure, vpc.Classify(err))
 }
 
 func TestWrongClockIsCorrected(t *testing.T) {
@@ -189,7 +189,7 @@ func TestWrongClockIsCorrected(t *testing.T) {
 
 	// The clock jumps. A write is never sent twice, but the next one has the right time.
 	inject(sim, ec2sim.ClockFast)
-	require.Equal(t, vpc.ClientFault, vpc.Classify(client.Write(t.Context(), vpc.DeleteRoute, someChange(sim))))
+	require.Equal(t, vpc.ClientFailure, vpc.Classify(client.Write(t.Context(), vpc.DeleteRoute, someChange(sim))))
 	require.NoError(t, client.Write(t.Context(), vpc.DeleteRoute, someChange(sim)))
 	require.Equal(t, []string{"RequestExpired", "OK"}, codes(3))
 

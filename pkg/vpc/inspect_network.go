@@ -158,8 +158,7 @@ func (c *Client) prefixList(ctx context.Context, api ec2.GetManagedPrefixListEnt
 func groupsInUse(instances map[string]plan.Instance) []string {
 	var used []string
 	for _, instance := range instances {
-		used = append(used, instance.SecurityGroups...)
-		for _, eni := range instance.Attached {
+		for _, eni := range instance.Interfaces {
 			used = append(used, eni.SecurityGroups...)
 		}
 	}

@@ -105,7 +105,7 @@ func (l *lookup) read(ctx context.Context, parts [][]string, oneZone bool) {
 
 // splitMayHelp reports whether an error may be due to only some of the instances.
 func splitMayHelp(err error) bool {
-	return !slices.Contains([]Class{Throttled, Denied, ClientFault}, Classify(err)) && !errors.Is(err, errImplausible)
+	return !slices.Contains([]Class{Throttled, Denied, ClientFailure}, Classify(err)) && !errors.Is(err, errImplausible)
 }
 
 // try delivers what it can read, and returns the rest.

@@ -65,7 +65,7 @@ func (s *signing) configure(o *ec2.Options) time.Duration {
 func (s *signing) learn(err error, signedWith time.Duration) (corrected bool) {
 	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	// A proxy's page has the proxy's time, and STS's refusal has been through the SDK's own correction.
-	if _, fromEC2 := ec2Error(err); !fromEC2 || !answered || Classify(err) != ClientFault {
+	if _, fromEC2 := ec2Error(err); !fromEC2 || !answered || Classify(err) != ClientFailure {
 		return false
 	}
 	s.mu.Lock()

@@ -45,6 +45,19 @@ func (c *Client) Table(ctx context.Context, id string) (plan.Table, error) {
 	return tables[index], nil
 }
 
+// TableReader reads, again and again, the tables that one cluster's plan needs.
+type TableReader struct {
+	Client  *Client
+	Cluster plan.Cluster
+	Policy  plan.Policy
+}
+
+// Read returns, sorted by ID, at least the tables that the policy selects, as they are now, and those
+// that the given subnets use. Calls must not overlap.
+func (r *TableReader) Read(ctx context.Context, _ []string) ([]plan.Table, error) {
+	return r.Client.Tables(ctx)
+}
+
 // readTables returns an error if any table of the answer cannot be one of the VPC's.
 func (c *Client) readTables(ctx context.Context, query ec2.DescribeRouteTablesInput) ([]plan.Table, error) {
 	found, err := c.describeTables(ctx, query)

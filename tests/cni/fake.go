@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic/fake"
 	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 // The errors of an API server that lacks the CRDs, and of one that refuses the caller.
@@ -88,3 +90,6 @@ func (f *Fake) watch(action clienttesting.Action) (bool, watch.Interface, error)
 	}
 	return true, open, err
 }
+
+// Client returns the client that package podcidr reads the objects with.
+func (f *Fake) Client() podcidr.Client { return f }

@@ -17,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) { scenario.Main(m, "build", "upstream") }
 
-// wiring names the scenarios that run in real time too. pkg/routes runs all of them in virtual
+// wiring names the scenarios that run in real time too. pkg/controller runs all of them in virtual
 // time, so each of these is here for a part of the binary that only a real run goes through.
 var wiring = []string{
 	// The Node informer, the period and the conditions.

@@ -1,4 +1,4 @@
-// Package scenario holds the stories that the controller must get right. pkg/routes runs
+// Package scenario holds the stories that the controller must get right. pkg/controller runs
 // them all in virtual time, where their deadlines are exact. tests/e2e runs the few that
 // prove the wiring again, with the built binary and a real kube-apiserver.
 package scenario

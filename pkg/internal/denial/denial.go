@@ -16,9 +16,9 @@ var policies = []struct{ words, remedy string }{
 	{"explicit deny", "a policy denies it explicitly, which outranks every grant. Remove or narrow that Deny statement."},
 }
 
-// Remedy returns what to do about a refusal that no grant can mend. It returns "" if
+// Fix returns what to do about a refusal that no grant can mend. It returns "" if
 // a grant may mend it, which includes a refusal that does not give its cause.
-func Remedy(refusal string) string {
+func Fix(refusal string) string {
 	refusal = strings.ToLower(refusal)
 	for _, policy := range policies {
 		if strings.Contains(refusal, policy.words) {

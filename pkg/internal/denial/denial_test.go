@@ -20,9 +20,9 @@ func TestRemedy(t *testing.T) {
 		"because no VPC endpoint policy allows the ec2:CreateRoute action":    "endpoint's policy",
 		"with an explicit deny in an identity-based policy":                   "Deny statement",
 	} {
-		require.Contains(t, Remedy(refusal+cause), "No grant", cause)
-		require.Contains(t, Remedy(refusal+cause), want, cause)
+		require.Contains(t, Fix(refusal+cause), "No grant", cause)
+		require.Contains(t, Fix(refusal+cause), want, cause)
 	}
-	require.Empty(t, Remedy(refusal+"because no identity-based policy allows the ec2:CreateRoute action"))
-	require.Empty(t, Remedy("UnauthorizedOperation: You are not authorized to perform this operation"))
+	require.Empty(t, Fix(refusal+"because no identity-based policy allows the ec2:CreateRoute action"))
+	require.Empty(t, Fix("UnauthorizedOperation: You are not authorized to perform this operation"))
 }

@@ -73,6 +73,12 @@ func SetConditions(ctx context.Context, nodes corev1.NodeInterface, name string,
 	return err
 }
 
+// MarkedInService reports whether a route controller, or a user, has marked the Node as one that pods may run on.
+func MarkedInService(node *v1.Node) bool {
+	routes, network := Condition(node, PodRoutesReady), Condition(node, v1.NodeNetworkUnavailable)
+	return routes.Status == v1.ConditionTrue || routes.Reason == InService || network.Status == v1.ConditionFalse && network.Reason == RouteCreated
+}
+
 // MarkedJoining reports whether a controller has said that no pod runs on the Node yet.
 func MarkedJoining(node *v1.Node) bool {
 	condition := Condition(node, PodRoutesReady)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -28,7 +28,7 @@ func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
 				Reason: DirectNodeRoutes, Severity: plan.Error, Subject: "FelixConfiguration " + name,
 				Message: fmt.Sprintf("Calico's FelixConfiguration %s has programClusterRoutes: %s, and the Nodes are in several subnets. "+
 					"Felix then sends pod traffic straight to the other Node's address, which cannot be done across subnets.", name, value),
-				Remedy: "Remove that setting. With Calico's operator, remove clusterRoutingMode: Felix from the Installation, " +
+				Fix: "Remove that setting. With Calico's operator, remove clusterRoutingMode: Felix from the Installation, " +
 					"and set bgp: Enabled there, with nodeToNodeMeshEnabled: false in the BGPConfiguration.",
 			})
 		}
@@ -38,7 +38,7 @@ func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
 		d.add(plan.Finding{
 			Reason: StrictAffinityOff, Severity: plan.Warning, Subject: "Calico's IPAM configuration",
 			Message: "Calico hands out blocks, and strictAffinity is off. When no block is free, a Node borrows addresses from another's, and those get no route.",
-			Remedy:  "Turn it on: `calicoctl ipam configure --strictaffinity=true`",
+			Fix:     "Turn it on: `calicoctl ipam configure --strictaffinity=true`",
 		})
 	}
 }
@@ -64,7 +64,7 @@ func (d *Diagnosis) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
 			Reason: NATOutgoingOff, Severity: plan.Warning, Subject: subject, Destination: pool.CIDR,
 			Message: fmt.Sprintf("%s (%s) does not have natOutgoing. Its pods keep their own addresses when they leave the cluster, "+
 				"so they get answers only from subnets whose table has the pod routes, and none through an internet gateway.", subject, pool.CIDR),
-			Remedy: "Unless something else masquerades that traffic, turn it on, in the Installation if Calico's operator owns the pool: " + patch("natOutgoing"),
+			Fix: "Unless something else masquerades that traffic, turn it on, in the Installation if Calico's operator owns the pool: " + patch("natOutgoing"),
 		})
 	}
 }

@@ -48,7 +48,7 @@ func (d *Diagnosis) checkCilium(s *snapshot.Snapshot) {
 			Reason: DirectNodeRoutes, Severity: plan.Warning, Subject: subject,
 			Message: fmt.Sprintf("Cilium's %s has auto-direct-node-routes: true without direct-routing-skip-unreachable: true, and the Nodes are in several subnets. "+
 				"Each agent then fails to add a route for every Node of another subnet.", subject),
-			Remedy: "In Cilium's chart, set directRoutingSkipUnreachable=true or autoDirectNodeRoutes=false, and restart the agents.",
+			Fix: "In Cilium's chart, set directRoutingSkipUnreachable=true or autoDirectNodeRoutes=false, and restart the agents.",
 		})
 	}
 }
@@ -73,7 +73,7 @@ func ciliumMasquerading(s *snapshot.Snapshot, family plan.Family) []plan.Finding
 	return []plan.Finding{{
 		Reason: PodTrafficMasqueraded, Severity: plan.Error, Subject: "ConfigMap " + s.Cilium.Name + " " + key, Destination: uncovered[0],
 		Message: "Cilium's ConfigMap " + s.Cilium.Name + " " + problem,
-		Remedy: fmt.Sprintf("In Cilium's chart, set %sNativeRoutingCIDR to one range that contains %s, and restart the agents.",
+		Fix: fmt.Sprintf("In Cilium's chart, set %sNativeRoutingCIDR to one range that contains %s, and restart the agents.",
 			family, strings.Join(phrase.Strings(clusterCIDRsOf(s, family)), " and ")),
 	}}
 }

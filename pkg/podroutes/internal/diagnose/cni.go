@@ -40,7 +40,7 @@ func overlayOn(subject, setting string) plan.Finding {
 	return plan.Finding{
 		Reason: OverlayOn, Severity: plan.Info, Subject: subject,
 		Message: setting + ", so pod traffic between subnets goes through a tunnel, and does not use the routes.",
-		Remedy:  "Nothing needs doing. Before you turn the overlay off, this should exit with 0: `kubectl podroutes doctor --strict`",
+		Fix:     "Nothing needs doing. Before you turn the overlay off, this should exit with 0: `kubectl podroutes doctor --strict`",
 	}
 }
 
@@ -50,7 +50,7 @@ func poolOutsideClusterCIDR(s *snapshot.Snapshot, subject string, cidr netip.Pre
 		Reason: PoolOutsideClusterCIDR, Severity: plan.Error, Subject: subject, Destination: cidr,
 		Message: fmt.Sprintf("%s has the range %s, which is not inside the cluster CIDR %s. A pod CIDR outside that gets no route.",
 			subject, cidr, s.Settings.ClusterCIDR.Value),
-		Remedy: "Add the range to the controller's --cluster-cidr, or " + otherRemedy,
+		Fix: "Add the range to the controller's --cluster-cidr, or " + otherRemedy,
 	}
 	// A whole family may be left out on purpose, for something else to route.
 	if len(clusterCIDRsOf(s, plan.FamilyOf(cidr))) == 0 {
@@ -88,7 +88,7 @@ func (d *Diagnosis) checkServiceCIDRs(s *snapshot.Snapshot) {
 			Reason: ServiceCIDROverlap, Severity: plan.Warning, Subject: cidr.String(), Destination: cidr,
 			Message: fmt.Sprintf("The range %s of ServiceCIDR %s overlaps the cluster CIDR %s. A pod that gets a Service's address cannot be reached.",
 				cidr, name, s.Cluster.CIDRs[i]),
-			Remedy: "Keep the Services' range out of the pool that pod CIDRs are allocated from, and out of the controller's --cluster-cidr.",
+			Fix: "Keep the Services' range out of the pool that pod CIDRs are allocated from, and out of the controller's --cluster-cidr.",
 		}
 		for _, node := range s.Nodes {
 			if slices.ContainsFunc(node.PodCIDRs, cidr.Overlaps) {

@@ -79,7 +79,7 @@ func (d *Diagnosis) checkWriters(s *snapshot.Snapshot) {
 		d.add(plan.Finding{
 			Reason: SeveralControllers, Severity: plan.Warning, Subject: s.Cluster.ID,
 			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(writers), strings.Join(writers, "; ")),
-			Remedy:  "Leave one running. Give any other cloud-controller-manager --configure-cloud-routes=false, and keep leader election on.",
+			Fix:     "Leave one running. Give any other cloud-controller-manager --configure-cloud-routes=false, and keep leader election on.",
 		})
 	}
 }
@@ -90,7 +90,7 @@ func noController(s *snapshot.Snapshot, whyNone string) plan.Finding {
 	finding := plan.Finding{
 		Reason: NoController, Severity: plan.Warning, Subject: s.Cluster.ID,
 		Message: "No controller seems to be keeping the routes: " + whyNone + ".",
-		Remedy:  "Run Multiroute with --configure-cloud-routes=true and DryRun = false. If it is installed, read its pods' logs.",
+		Fix:     "Run Multiroute with --configure-cloud-routes=true and DryRun = false. If it is installed, read its pods' logs.",
 	}
 	for _, w := range s.Controllers.Workloads {
 		renewed, hasLed := s.Controllers.Lapsed[w.Lease]
@@ -107,7 +107,7 @@ func noController(s *snapshot.Snapshot, whyNone string) plan.Finding {
 		}
 		finding.Severity = plan.Error
 		finding.Message = fmt.Sprintf("%s is installed with routes on, but %s. No new Node gets its routes, and no lost route is restored.", w.Name, why)
-		finding.Remedy = "Look at its pods, their events and their logs."
+		finding.Fix = "Look at its pods, their events and their logs."
 	}
 	return finding
 }
@@ -150,7 +150,7 @@ func (d *Diagnosis) quoteEvents(s *snapshot.Snapshot, underWay joining) {
 		finding := plan.Finding{
 			Reason: kind.reason, Severity: plan.Error, Subject: latest.Name,
 			Message: fmt.Sprintf("%s ago the controller reported on %s %s: %q", s.Now.Sub(latest.Last).Round(time.Second), latest.Kind, latest.Name, latest.Message),
-			Remedy:  "Follow the controller's advice. This lists all such events: `kubectl get events -A --field-selector reason=" + string(kind.reason) + "`",
+			Fix:     "Follow the controller's advice. This lists all such events: `kubectl get events -A --field-selector reason=" + string(kind.reason) + "`",
 		}
 		if !kind.behind {
 			finding.Severity = kind.otherwise
@@ -193,7 +193,7 @@ func (d *Diagnosis) quoteConditions(s *snapshot.Snapshot) {
 	}
 	if len(descriptions) > 0 {
 		finding.Message = "Still waiting for pod routes: " + phrase.Named("Node", descriptions) + "."
-		finding.Remedy = "A running controller releases a Node once it is ready. If none runs, and pods do not need the routes: `kubectl podroutes release`"
+		finding.Fix = "A running controller releases a Node once it is ready. If none runs, and pods do not need the routes: `kubectl podroutes release`"
 		d.add(finding)
 	}
 }

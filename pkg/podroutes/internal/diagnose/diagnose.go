@@ -93,7 +93,6 @@ func Count(findings []plan.Finding, severity plan.Severity) int {
 func Routes(s *snapshot.Snapshot) []plan.Finding {
 	findings := slices.Concat(lasting(s), mendable(s))
 	findings = append(findings, divertedRoutes(s, findings)...)
-	deferToWrongSource(s, findings)
 	plan.SortFindings(findings)
 	return findings
 }
@@ -102,7 +101,6 @@ func Routes(s *snapshot.Snapshot) []plan.Finding {
 func BeyondPlan(s *snapshot.Snapshot) []plan.Finding {
 	findings := lasting(s)
 	findings = append(findings, divertedRoutes(s, slices.Concat(findings, mendable(s)))...)
-	deferToWrongSource(s, findings)
 	plan.SortFindings(findings)
 	return findings
 }

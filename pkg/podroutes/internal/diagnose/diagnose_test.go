@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -34,7 +34,7 @@ func runCases(t *testing.T, cases []testCase) {
 			d := c.doctor()
 			var got []string
 			for _, f := range d.Findings {
-				require.NotEmpty(t, f.Remedy)
+				require.NotEmpty(t, f.Fix)
 				got = append(got, string(f.Severity)+" "+string(f.Reason))
 			}
 			if len(d.Skipped) > 0 {

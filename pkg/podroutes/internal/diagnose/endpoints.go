@@ -16,11 +16,11 @@ func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, 
 
 // interfaceWith returns the instance's interface that EC2 has assigned an address to, or nil.
 func interfaceWith(instance plan.Instance, address netip.Addr) *plan.Interface {
-	i := slices.IndexFunc(instance.Attached, func(eni plan.Interface) bool { return slices.Contains(eni.Addresses, address) })
+	i := slices.IndexFunc(instance.Interfaces, func(eni plan.Interface) bool { return slices.Contains(eni.Addresses, address) })
 	if i < 0 {
 		return nil
 	}
-	return &instance.Attached[i]
+	return &instance.Interfaces[i]
 }
 
 // firstOfEachFamily returns the addresses that a host sends from.
@@ -38,7 +38,7 @@ func firstOfEachFamily(addresses []netip.Addr) []netip.Addr {
 // planner leaves a working route, as it does with one to a second network card.
 func otherTargets(node *plan.NodeStatus) []string {
 	var targets []string
-	for _, claim := range node.Claims {
+	for _, claim := range node.CIDRs {
 		for _, cell := range claim.Cells {
 			if cell.State == plan.Correct && cell.Route.Interface != "" && cell.Route.Interface != node.Interface.ID {
 				targets = append(targets, cell.Route.Interface)
@@ -60,7 +60,7 @@ func nodeEndpoints(s *snapshot.Snapshot) (pods, hosts []reach.Endpoint) {
 			e.Range = single(address)
 			hosts = append(hosts, e)
 		}
-		for _, claim := range node.Claims {
+		for _, claim := range node.CIDRs {
 			if claim.Verdict == plan.Granted || inAny(e.Instance.Prefixes, claim.CIDR.Addr()) {
 				e.Range, e.Pod = claim.CIDR, true
 				pods = append(pods, e)
@@ -150,10 +150,7 @@ func resolveInstance(s *snapshot.Snapshot, id string) ([]reach.Endpoint, error) 
 	case instance.VPC != s.Cluster.VPC:
 		return nil, fmt.Errorf("instance %s is in %s, not in %s; name its IP address instead", id, instance.VPC, s.Cluster.VPC)
 	}
-	e := reach.Endpoint{Instance: instance}
-	if i := slices.IndexFunc(instance.Attached, func(eni plan.Interface) bool { return eni.ID == instance.Primary }); i >= 0 {
-		e.Interface = instance.Attached[i]
-	}
+	e := reach.Endpoint{Instance: instance, Interface: instance.Primary()}
 	if i := slices.IndexFunc(s.Plan.Nodes, func(n *plan.NodeStatus) bool { return n.Instance == id }); i >= 0 {
 		e.Node, e.Interface = s.Plan.Nodes[i].Name, s.Plan.Nodes[i].Interface
 	}
@@ -169,7 +166,7 @@ func resolveAddress(s *snapshot.Snapshot, address netip.Addr) (reach.Endpoint, e
 	// Of several Nodes that claim an address, the one that is routed has it.
 	for _, node := range s.Plan.Nodes {
 		instance := s.Instances[node.Instance]
-		granted := slices.ContainsFunc(node.Claims, func(c *plan.Claim) bool { return c.Verdict == plan.Granted && c.CIDR.Contains(address) })
+		granted := slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Granted && c.CIDR.Contains(address) })
 		if granted || instance.VPC == s.Cluster.VPC && (inAny(instance.Prefixes, address) || interfaceWith(instance, address) != nil) {
 			return onNode(s, node.Node, single(address))
 		}

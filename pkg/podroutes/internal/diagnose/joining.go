@@ -51,7 +51,7 @@ func (j joining) lowerSeverities(s *snapshot.Snapshot, findings []plan.Finding) 
 	for i, f := range findings {
 		if j.explains(s, f) {
 			findings[i].Severity = plan.Info
-			findings[i].Remedy = "Nothing needs doing yet: this concerns only Nodes that are joining and get no pods, and a controller is at work. " +
+			findings[i].Fix = "Nothing needs doing yet: this concerns only Nodes that are joining and get no pods, and a controller is at work. " +
 				"It counts once they are " + phrase.Count(int(joinTime.Minutes()), "minute") + " old."
 		}
 	}
@@ -73,7 +73,7 @@ func (j joining) explains(s *snapshot.Snapshot, f plan.Finding) bool {
 
 // undecided reports whether a Node waits for EC2 to show its instance.
 func undecided(node *plan.NodeStatus) bool {
-	return node != nil && slices.ContainsFunc(node.Claims, func(c *plan.Claim) bool { return c.Verdict == plan.Undecided })
+	return node != nil && slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Undecided })
 }
 
 // all reports whether there are names, and all of them are in the set.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -49,7 +49,7 @@ func foreignProviderIDs(s *snapshot.Snapshot) []plan.Finding {
 	}
 	finding.Message = fmt.Sprintf("No route is made for %s: the address is in %s, but the providerID names no EC2 instance.",
 		phrase.Named("Node", descriptions), s.Cluster.VPC)
-	finding.Remedy = "Run the kubelet with --cloud-provider=external, and turn off any built-in cloud controller, as RKE2 and k3s have. " +
+	finding.Fix = "Run the kubelet with --cloud-provider=external, and turn off any built-in cloud controller, as RKE2 and k3s have. " +
 		"A providerID cannot be changed, so the Node then has to register again."
 	return []plan.Finding{finding}
 }
@@ -65,18 +65,18 @@ func undecidedNodes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 	var findings []plan.Finding
 	var unread []string
 	for _, node := range s.Plan.Nodes {
-		i := slices.IndexFunc(node.Claims, func(c *plan.Claim) bool { return c.Verdict == plan.Undecided })
+		i := slices.IndexFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Undecided })
 		_, read := s.Instances[node.Instance]
 		switch {
 		case i < 0 || named[node.Name]:
 		case !read:
 			unread = append(unread, node.Name)
 		default:
-			claim := node.Claims[i]
+			claim := node.CIDRs[i]
 			findings = append(findings, plan.Finding{
 				Reason: plan.NodeNotRoutable, Severity: plan.Error, Subject: node.Name + " " + claim.CIDR.String(), Nodes: []string{node.Name}, Destination: claim.CIDR,
 				Message: fmt.Sprintf("Pod CIDR %s of Node %s is not routed: %s.", claim.CIDR, node.Name, claim.Why),
-				Remedy:  "This passes once the instance has started. If it lasts, look at the instance in EC2.",
+				Fix:     "This passes once the instance has started. If it lasts, look at the instance in EC2.",
 			})
 		}
 	}
@@ -85,7 +85,7 @@ func undecidedNodes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 			Reason: plan.ReadFailed, Severity: plan.Error, Subject: s.Cluster.VPC, Nodes: unread,
 			Message: fmt.Sprintf("It is not known whether the pods of %s can be reached, because EC2 does not describe the instances: %v.",
 				phrase.Named("Node", unread), s.InstancesErr),
-			Remedy: "Try again. If one zone keeps failing, look at the AWS Health Dashboard.",
+			Fix: "Try again. If one zone keeps failing, look at the AWS Health Dashboard.",
 		})
 	}
 	return findings
@@ -103,7 +103,7 @@ func (d *Diagnosis) checkReusedNames(s *snapshot.Snapshot) {
 				Reason: NodeNameReused, Severity: plan.Error, Subject: node.Name, Nodes: []string{node.Name},
 				Message: fmt.Sprintf("Instance %s of Node %s is terminated, yet a kubelet still renews the Node's lease. "+
 					"A new instance has taken the Node's name, and no route leads to its pods.", node.Instance, node.Name),
-				Remedy: "Delete the Node, and then restart the kubelet of the new instance, so that it registers with its own providerID: `kubectl delete node " + node.Name + "`",
+				Fix: "Delete the Node, and then restart the kubelet of the new instance, so that it registers with its own providerID: `kubectl delete node " + node.Name + "`",
 			})
 		}
 	}
@@ -117,7 +117,7 @@ func overlapWithVPC(s *snapshot.Snapshot) []plan.Finding {
 			findings = append(findings, plan.Finding{
 				Reason: ClusterCIDROverlapsVPC, Severity: plan.Error, Subject: cidr.String(), Destination: cidr,
 				Message: fmt.Sprintf("The cluster CIDR %s overlaps %s of %s. A pod CIDR in the overlap is never routed.", cidr, vpcCIDRs[i], s.Cluster.VPC),
-				Remedy:  "Set --cluster-cidr, here and where pod CIDRs are allocated, to a range outside the VPC, such as 100.96.0.0/11.",
+				Fix:     "Set --cluster-cidr, here and where pod CIDRs are allocated, to a range outside the VPC, such as 100.96.0.0/11.",
 			})
 		}
 	}
@@ -129,7 +129,7 @@ func overlapWithVPC(s *snapshot.Snapshot) []plan.Finding {
 func onlyDelegated(s *snapshot.Snapshot, family plan.Family) bool {
 	found := false
 	for _, node := range s.Plan.Nodes {
-		for _, claim := range node.Claims {
+		for _, claim := range node.CIDRs {
 			if plan.FamilyOf(claim.CIDR) == family {
 				if claim.Verdict != plan.Unneeded {
 					return false
@@ -161,16 +161,16 @@ func missingRanges(s *snapshot.Snapshot) []plan.Finding {
 	finding := plan.Finding{
 		Reason: NoPodCIDR, Severity: plan.Warning, Subject: s.Cluster.ID, Nodes: waiting,
 		Message: fmt.Sprintf("There is no pod CIDR to route for %s (PodCIDRSource = %s).", phrase.Named("Node", waiting), s.Ranges.Source),
-		Remedy:  "Run kube-controller-manager with --allocate-node-cidrs=true and --cluster-cidr, or set PodCIDRSource under [Routes] if the CNI hands out ranges.",
+		Fix:     "Run kube-controller-manager with --allocate-node-cidrs=true and --cluster-cidr, or set PodCIDRSource under [Routes] if the CNI hands out ranges.",
 	}
 	if overdue || len(waiting) == len(s.Plan.Nodes) {
 		finding.Severity = plan.Error
 	}
 	if s.Ranges.Source != podcidr.Node {
-		finding.Remedy = "The CNI hands out the ranges, so read the logs of its operator."
+		finding.Fix = "The CNI hands out the ranges, so read the logs of its operator."
 	}
 	if source := fittingSource(s, func(ranges map[string][]netip.Prefix) bool { return len(ranges[waiting[0]]) > 0 }); source != "" {
-		finding.Remedy = useSource(source)
+		finding.Fix = useSource(source)
 	}
 	return append(findings, finding)
 }
@@ -202,7 +202,7 @@ func clusterCIDRUsage(s *snapshot.Snapshot, waiting []string) []plan.Finding {
 		finding := plan.Finding{
 			Reason: ClusterCIDRNearlyFull, Severity: plan.Warning, Subject: subject,
 			Message: fmt.Sprintf("The Nodes have %d%% of the cluster CIDR %s. When it is used up, a new Node gets no pod CIDR.", int(100*share), subject),
-			Remedy:  "Give the allocator a wider or a further range, and put that range into the controller's --cluster-cidr too.",
+			Fix:     "Give the allocator a wider or a further range, and put that range into the controller's --cluster-cidr too.",
 		}
 		if share == 1 && len(waiting) > 0 {
 			finding.Reason, finding.Severity, finding.Nodes = ClusterCIDRFull, plan.Error, waiting

@@ -29,14 +29,14 @@ func (d *Diagnosis) checkPermissions(s *snapshot.Snapshot) {
 		finding := plan.Finding{
 			Reason: plan.RouteWriteDenied, Severity: plan.Error, Subject: resource + " " + trial.Action,
 			Message: fmt.Sprintf("%s may not call ec2:%s on %s.", p.Identity, trial.Action, resource),
-			Remedy:  fmt.Sprintf("If that is the controller's identity, allow ec2:%s on %s in its IAM policy.", trial.Action, resource),
+			Fix:     fmt.Sprintf("If that is the controller's identity, allow ec2:%s on %s in its IAM policy.", trial.Action, resource),
 		}
 		if trial.Table != "" {
 			finding.Tables = []string{trial.Table}
-			finding.Remedy += offerTags(s, trial.Table)
+			finding.Fix += offerTags(s, trial.Table)
 		}
-		if remedy := denial.Remedy(trial.Denial); remedy != "" {
-			finding.Remedy = remedy
+		if remedy := denial.Fix(trial.Denial); remedy != "" {
+			finding.Fix = remedy
 		}
 		if trial.Optional {
 			finding.Severity = plan.Warning

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -57,13 +57,13 @@ func (d *Diagnosis) checkPods(s *snapshot.Snapshot) {
 	if len(outside) > 0 {
 		finding := podFinding(outside, plan.Error, "outside the pod CIDRs of its Node (PodCIDRSource = "+string(s.Ranges.Source)+")")
 		finding.Subject = s.Cluster.ID
-		finding.Remedy = remedyForStrayPod(s, outside[0])
+		finding.Fix = remedyForStrayPod(s, outside[0])
 		d.add(finding)
 	}
 	if len(otherFamily) > 0 {
 		finding := podFinding(otherFamily, plan.Warning, "of a family that the cluster CIDR has no range for")
 		finding.Subject = s.Settings.ClusterCIDR.Value
-		finding.Remedy = "Add that family's pod range to --cluster-cidr, unless something else routes it."
+		finding.Fix = "Add that family's pod range to --cluster-cidr, unless something else routes it."
 		d.add(finding)
 	}
 }

@@ -41,9 +41,9 @@ func StateOf(cell plan.Cell) State {
 }
 
 // eachCell visits the routes of every granted pod CIDR in the t-th managed table.
-func eachCell(s *snapshot.Snapshot, t int, visit func(*plan.NodeStatus, *plan.Claim, plan.Cell)) {
+func eachCell(s *snapshot.Snapshot, t int, visit func(*plan.NodeStatus, *plan.CIDRStatus, plan.Cell)) {
 	for _, node := range s.Plan.Nodes {
-		for _, claim := range node.Claims {
+		for _, claim := range node.CIDRs {
 			if claim.Verdict == plan.Granted {
 				visit(node, claim, claim.Cells[t])
 			}
@@ -67,12 +67,12 @@ func routeFaults(s *snapshot.Snapshot) []plan.Finding {
 		} {
 			finding := plan.Finding{Reason: kind.reason, Severity: plan.Error, Subject: table.ID, Tables: []string{table.ID}}
 			var cidrs []string
-			eachCell(s, t, func(node *plan.NodeStatus, claim *plan.Claim, cell plan.Cell) {
+			eachCell(s, t, func(node *plan.NodeStatus, claim *plan.CIDRStatus, cell plan.Cell) {
 				if cell.State == plan.Correct || StateOf(cell) != kind.state {
 					return
 				}
 				if len(cidrs) == 0 {
-					finding.Remedy = byHand(plan.Change{Op: kind.op, Table: table.ID, Destination: claim.CIDR, Interface: node.Interface.ID})
+					finding.Fix = byHand(plan.Change{Op: kind.op, Table: table.ID, Destination: claim.CIDR, Interface: node.Interface.ID})
 				}
 				cidrs, finding.Nodes = append(cidrs, describeCell(node, claim, cell)), append(finding.Nodes, node.Name)
 			})
@@ -86,7 +86,7 @@ func routeFaults(s *snapshot.Snapshot) []plan.Finding {
 	return findings
 }
 
-func describeCell(node *plan.NodeStatus, claim *plan.Claim, cell plan.Cell) string {
+func describeCell(node *plan.NodeStatus, claim *plan.CIDRStatus, cell plan.Cell) string {
 	if cell.Route == nil {
 		return fmt.Sprintf("%s (Node %s)", claim.CIDR, node.Name)
 	}
@@ -104,13 +104,13 @@ func stoppedInstances(s *snapshot.Snapshot) []plan.Finding {
 	var descriptions []string
 	listed := map[string]bool{}
 	for t, table := range s.Plan.Tables {
-		eachCell(s, t, func(node *plan.NodeStatus, _ *plan.Claim, cell plan.Cell) {
+		eachCell(s, t, func(node *plan.NodeStatus, _ *plan.CIDRStatus, cell plan.Cell) {
 			if cell.State != plan.Correct || !cell.Route.Blackhole {
 				return
 			}
 			finding.Tables = append(finding.Tables, table.ID)
 			if len(listed) == 0 {
-				finding.Remedy = "Delete the Node, or start its instance: `aws ec2 start-instances --instance-ids " + node.Instance + "`"
+				finding.Fix = "Delete the Node, or start its instance: `aws ec2 start-instances --instance-ids " + node.Instance + "`"
 			}
 			if !listed[node.Name] {
 				listed[node.Name], finding.Nodes = true, append(finding.Nodes, node.Name)
@@ -134,7 +134,7 @@ func checksOn(s *snapshot.Snapshot) []plan.Finding {
 			continue
 		}
 		if len(names) == 0 {
-			finding.Remedy = byHand(change)
+			finding.Fix = byHand(change)
 		}
 		finding.Nodes = append(finding.Nodes, change.Node)
 		names = append(names, fmt.Sprintf("%s (%s, %s)", change.Node, change.Instance, change.Interface))
@@ -149,13 +149,13 @@ func checksOn(s *snapshot.Snapshot) []plan.Finding {
 // staleRoutes leaves out the routes that keptRoutes reports.
 func staleRoutes(s *snapshot.Snapshot) []plan.Finding {
 	var findings []plan.Finding
-	kept := map[plan.Orphan]bool{}
+	kept := map[plan.Assignment]bool{}
 	for _, node := range s.Plan.Nodes {
 		for _, destination := range node.KeptRoutes {
-			kept[plan.Orphan{Destination: destination, Instance: node.Instance}] = true
+			kept[plan.Assignment{Destination: destination, Instance: node.Instance}] = true
 		}
 	}
-	unclaimed := slices.DeleteFunc(snapshot.Unclaimed(s.Plan), func(c plan.Change) bool { return kept[plan.Orphan{Destination: c.Destination, Instance: c.From}] })
+	unclaimed := slices.DeleteFunc(snapshot.Unclaimed(s.Plan), func(c plan.Change) bool { return kept[plan.Assignment{Destination: c.Destination, Instance: c.From}] })
 	for _, table := range s.Plan.Tables {
 		var names []string
 		for _, change := range unclaimed {
@@ -167,7 +167,7 @@ func staleRoutes(s *snapshot.Snapshot) []plan.Finding {
 			findings = append(findings, plan.Finding{
 				Reason: RouteStale, Severity: plan.Warning, Subject: table.ID, Tables: []string{table.ID},
 				Message: fmt.Sprintf("Route table %s has pod routes that no Node claims: %s.", table.ID, phrase.Some(names)),
-				Remedy:  "A running controller removes them, at the latest after RemovalDelay, unless it has paused removals. To remove them now: `kubectl podroutes cleanup --stale`",
+				Fix:     "A running controller removes them, at the latest after RemovalDelay, unless it has paused removals. To remove them now: `kubectl podroutes cleanup --stale`",
 			})
 		}
 	}
@@ -190,18 +190,8 @@ func keptRoutes(s *snapshot.Snapshot) []plan.Finding {
 	}
 	finding.Message = fmt.Sprintf("With PodCIDRSource = %s there is no pod CIDR for %s. The working routes stay, because pods may still use them.",
 		s.Ranges.Source, phrase.Named("Node", descriptions))
-	finding.Remedy = "Check PodCIDRSource, and that the CNI's objects for those Nodes exist. If no pod uses the routes: `kubectl podroutes cleanup --stale`"
+	finding.Fix = "Check PodCIDRSource, and that the CNI's objects for those Nodes exist. If no pod uses the routes: `kubectl podroutes cleanup --stale`"
 	return []plan.Finding{finding}
-}
-
-// deferToWrongSource takes back the advice to change routes while the pod CIDRs look like the wrong
-// ones. The routes that look wrong may then be those that the pods depend on.
-func deferToWrongSource(s *snapshot.Snapshot, findings []plan.Finding) {
-	for i, f := range findings {
-		if s.Plan.WrongSource && slices.Contains([]plan.Reason{RouteMissing, RouteWrongTarget, RouteDiverted, RouteStale}, f.Reason) {
-			findings[i].Remedy = "See " + string(plan.RemovalPaused) + " first: if PodCIDRSource is wrong, pods depend on the routes as they are."
-		}
-	}
 }
 
 // divertedRoutes follows every table that a Node uses to every Node and its
@@ -246,7 +236,7 @@ func divertedRoutes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 		}
 		if first != "" {
 			finding.Message = fmt.Sprintf("Route table %s does not deliver all traffic for %s. %s", user.Table, phrase.Named("Node", finding.Nodes), first)
-			finding.Remedy = fmt.Sprintf("Remove or correct that route. If it is the cluster's own, a running controller does. This shows the whole way: `kubectl podroutes trace %s %s`", user.Name, finding.Nodes[0])
+			finding.Fix = fmt.Sprintf("Remove or correct that route. If it is the cluster's own, a running controller does. This shows the whole way: `kubectl podroutes trace %s %s`", user.Name, finding.Nodes[0])
 			findings = append(findings, finding)
 		}
 	}

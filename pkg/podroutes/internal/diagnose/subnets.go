@@ -46,7 +46,7 @@ func (d *Diagnosis) checkOtherSubnets(s *snapshot.Snapshot) {
 			Reason: SubnetWithoutPodRoutes, Severity: plan.Info, Subject: table, Tables: []string{table},
 			Message: fmt.Sprintf("Route table %s gets no pod routes, and serves %s. Traffic from there reaches the Nodes, but not a pod's own address.",
 				table, phrase.Named("subnet", subnets)),
-			Remedy: "If it has to reach pods, " + howToManage(s, table) + offerTags(s, table),
+			Fix: "If it has to reach pods, " + howToManage(s, table) + offerTags(s, table),
 		})
 	}
 }
@@ -72,7 +72,7 @@ func (d *Diagnosis) checkNodesWithoutInstance(s *snapshot.Snapshot, vpc *reach.N
 				Reason: plan.SubnetNotCovered, Severity: plan.Error, Subject: subnet, Tables: []string{table.ID}, Nodes: nodes,
 				Message: fmt.Sprintf("Subnet %s has %s, with no EC2 instance, and uses route table %s, which is not managed. "+
 					"It lacks pod routes, so pods there cannot reach those of the other Nodes.", subnet, phrase.Named("Node", nodes), table.ID),
-				Remedy: "FollowNodeSubnets follows only instances. Associate the subnet with a managed table, or " + howToManage(s, table.ID) + offerTags(s, table.ID),
+				Fix: "FollowNodeSubnets follows only instances. Associate the subnet with a managed table, or " + howToManage(s, table.ID) + offerTags(s, table.ID),
 			})
 		}
 	}

@@ -57,10 +57,10 @@ func explainSharedVPC(s *snapshot.Snapshot, findings []plan.Finding) []plan.Find
 	}
 	shared.Message = fmt.Sprintf("Account %s owns %s, and the Nodes are in account %s. Only the owner of a shared VPC can change its routes, "+
 		"and Multiroute does not support that.", shared.Subject, phrase.Named("route table", shared.Tables), accounts[0])
-	shared.Remedy = "Run the cluster in a VPC that its own account owns, or keep an overlay network."
+	shared.Fix = "Run the cluster in a VPC that its own account owns, or keep an overlay network."
 	for i, f := range findings {
 		if f.Reason == plan.NoRouteTable || f.Reason == plan.SubnetNotCovered {
-			findings[i].Remedy = "See " + string(RouteTableNotOwned) + ": no tag or setting helps while the tables belong to account " + shared.Subject + "."
+			findings[i].Fix = "See " + string(RouteTableNotOwned) + ": no tag or setting helps while the tables belong to account " + shared.Subject + "."
 		}
 	}
 	return append(findings, shared)
@@ -85,7 +85,7 @@ func goneGateways(s *snapshot.Snapshot) []plan.Finding {
 			Reason: GatewayGone, Severity: plan.Warning, Subject: target, Tables: ids,
 			Message: fmt.Sprintf("%s is deleted, detached or stopped, so traffic for %s is dropped in %s.",
 				target, phrase.Some(distinct(destinations[target])), phrase.Named("route table", ids)),
-			Remedy: "Point the route at a target that works, or delete it. Multiroute changes only pod routes.",
+			Fix: "Point the route at a target that works, or delete it. Multiroute changes only pod routes.",
 		})
 	}
 	return findings
@@ -139,7 +139,7 @@ func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
 			Reason: RouteInClusterCIDR, Severity: plan.Warning, Subject: subject, Tables: ids,
 			Message: fmt.Sprintf("Somebody else routes a part of the cluster CIDR in %s: %s. A Node that gets a pod CIDR there takes that slice of the traffic.",
 				phrase.Named("route table", ids), phrase.Some(distinct(routes[subject]))),
-			Remedy: "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool.",
+			Fix: "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool.",
 		})
 	}
 	return findings
@@ -155,7 +155,7 @@ func (d *Diagnosis) checkUnusedTables(s *snapshot.Snapshot) {
 			d.add(plan.Finding{
 				Reason: RouteTableUnused, Severity: plan.Warning, Subject: table.ID, Tables: []string{table.ID},
 				Message: fmt.Sprintf("Route table %s is managed, but no subnet uses it.", table.ID),
-				Remedy:  fmt.Sprintf("Associate the subnet that it is meant for, or add ExcludeTableID = %s under [Routes].", table.ID),
+				Fix:     fmt.Sprintf("Associate the subnet that it is meant for, or add ExcludeTableID = %s under [Routes].", table.ID),
 			})
 		}
 	}

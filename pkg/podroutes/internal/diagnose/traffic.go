@@ -191,13 +191,13 @@ func (c *closedFilter) finding(s *snapshot.Snapshot) plan.Finding {
 	many := slices.ContainsFunc(slices.Collect(maps.Values(c.closed)), func(ports reach.Ports) bool { return ports.Len() > reach.FewPorts })
 	switch {
 	case c.denied && len(c.groups) > 0:
-		finding.Reason, finding.Severity, finding.Remedy = SecurityGroupClosed, plan.Error, c.groupRemedy(s)
+		finding.Reason, finding.Severity, finding.Fix = SecurityGroupClosed, plan.Error, c.groupRemedy(s)
 	case c.denied:
-		finding.Reason, finding.Severity, finding.Remedy = NetworkACLClosed, plan.Error, c.aclRemedy(s)
+		finding.Reason, finding.Severity, finding.Fix = NetworkACLClosed, plan.Error, c.aclRemedy(s)
 	case many:
-		finding.Reason, finding.Severity, finding.Remedy = PortsClosed, plan.Warning, "Open those of the ports that pods listen on."
+		finding.Reason, finding.Severity, finding.Fix = PortsClosed, plan.Warning, "Open those of the ports that pods listen on."
 	default:
-		finding.Reason, finding.Severity, finding.Remedy = PortsClosed, plan.Info, "Nothing needs doing, unless a pod listens on one of these ports."
+		finding.Reason, finding.Severity, finding.Fix = PortsClosed, plan.Info, "Nothing needs doing, unless a pod listens on one of these ports."
 	}
 	return finding
 }

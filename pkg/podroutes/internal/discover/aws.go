@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/awsclient"
+	"github.com/multiroute-ccm/multiroute/pkg/config/awsclient"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"

@@ -10,9 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
 )
 
 // Nodes returns the cluster's Nodes, sorted by name.
@@ -34,11 +33,11 @@ func (s *Session) listNodes(ctx context.Context) (err error) {
 // convertNodes puts the Nodes into the snapshot, with the ranges that PodCIDRSource gives them.
 func (s *Session) convertNodes(ctx context.Context) error {
 	source := podcidr.Source(s.Config.PodCIDRSource)
-	s.Ranges, s.RangesFromCNI = snapshot.Ranges{Source: source}, source != podcidr.Node
+	s.Ranges = snapshot.Ranges{Source: source}
 	if s.Kube == nil {
 		return nil
 	}
-	ranges, err := podcidr.Read(ctx, s.Kube.Dynamic, source)
+	ranges, err := podcidr.Reader{Client: s.Kube.Dynamic, Source: source}.Read(ctx, nil)
 	// Missing objects are a fault of the cluster, and a finding. Any other error is the plugin's own.
 	if err != nil && !ranges.NotInstalled && !s.options.RoutesOnly {
 		return fmt.Errorf("cannot read the Nodes' ranges, as PodCIDRSource = %s asks: %w", source, err)
@@ -48,12 +47,11 @@ func (s *Session) convertNodes(ctx context.Context) error {
 	s.Nodes, s.Details = nil, make(map[string]snapshot.NodeDetails, len(s.NodeObjects))
 	for i := range s.NodeObjects {
 		object := &s.NodeObjects[i]
-		node := routes.PlanNode(object)
-		ranges.Apply(&node, object.UID)
+		node := podcidr.PlanNode(object)
+		onEC2 := node.Instance != ""
+		ranges.Apply(&node)
 		details := s.detailsOf(object)
-		if details.Ignored {
-			node.Instance = ""
-		}
+		details.Ignored = onEC2 && node.Ignored
 		s.Nodes, s.Details[node.Name] = append(s.Nodes, node), details
 	}
 	return nil
@@ -61,8 +59,8 @@ func (s *Session) convertNodes(ctx context.Context) error {
 
 func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 	details := snapshot.NodeDetails{
-		ProviderID: node.Spec.ProviderID, Ignored: s.Ranges.Source.Ignores(node),
-		Held: nodepatch.Held(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
+		ProviderID: node.Spec.ProviderID,
+		Held:       nodepatch.Held(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
 	}
 	for _, role := range []string{"control-plane", "master", "etcd"} {
 		_, has := node.Labels["node-role.kubernetes.io/"+role]
@@ -87,14 +85,14 @@ func (s *Session) ReadOtherSources(ctx context.Context) {
 		if source == s.Ranges.Source {
 			continue
 		}
-		ranges, err := podcidr.Read(ctx, s.Kube.Dynamic, source)
+		ranges, err := podcidr.Reader{Client: s.Kube.Dynamic, Source: source}.Read(ctx, nil)
 		if err != nil {
 			continue
 		}
 		byNode := map[string][]netip.Prefix{}
 		for i := range s.NodeObjects {
-			node := routes.PlanNode(&s.NodeObjects[i])
-			ranges.Apply(&node, s.NodeObjects[i].UID)
+			node := podcidr.PlanNode(&s.NodeObjects[i])
+			ranges.Apply(&node)
 			byNode[node.Name] = node.PodCIDRs
 		}
 		s.Ranges.Elsewhere[source] = byNode

@@ -28,7 +28,7 @@ func (s *Session) TryPermissions(ctx context.Context) {
 	var sample plan.Change
 	var tried []vpc.Action
 	for _, node := range s.Plan.Nodes {
-		if !slices.ContainsFunc(node.Claims, func(c *plan.Claim) bool { return c.Verdict == plan.Granted }) {
+		if !slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Granted }) {
 			continue
 		}
 		sample = plan.Change{Op: plan.DisableCheck, Instance: node.Instance, Interface: node.Interface.ID}

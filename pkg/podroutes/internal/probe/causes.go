@@ -62,8 +62,8 @@ type Cause struct {
 	// Nodes are those that the failures have in common, if the cause is not in the VPC.
 	Nodes   []string `json:"nodes,omitempty"`
 	Message string   `json:"message"`
-	// Remedy has its commands in backquotes.
-	Remedy string `json:"remedy"`
+	// Fix has its commands in backquotes.
+	Fix string `json:"remedy"`
 }
 
 // Tracer follows a check's connection through the VPC.
@@ -230,17 +230,17 @@ func (r *Result) describe(group []*failure) Cause {
 	switch c.Reason {
 	case DeniedByVPC:
 		c.Message = fmt.Sprintf("The VPC stops connections, such as that from %s to %s on %s. %s", first.From, first.Destination, first.To, first.vpc)
-		c.Remedy = "For all that is wrong in the VPC, with remedies, run `kubectl podroutes doctor`"
+		c.Fix = "For all that is wrong in the VPC, with remedies, run `kubectl podroutes doctor`"
 	case Dropped:
 		c.Message = fmt.Sprintf("Connections fail %s (%s). %s", r.where(group), first.Failure, first.vpc)
-		c.Remedy = "Look on the Nodes: at the firewall (Docker sets the policy of the FORWARD chain to DROP), the CNI's routes, and network policies. " +
+		c.Fix = "Look on the Nodes: at the firewall (Docker sets the policy of the FORWARD chain to DROP), the CNI's routes, and network policies. " +
 			"For the CNI's settings, run `kubectl podroutes doctor`"
 	case Masqueraded:
 		c.Message = fmt.Sprintf("Traffic between pods is masqueraded %s. %s", r.where(group), example)
-		c.Remedy = "Make the CNI, or ip-masq-agent, leave traffic to the whole cluster CIDR alone. Network policies and logs need the sender's address."
+		c.Fix = "Make the CNI, or ip-masq-agent, leave traffic to the whole cluster CIDR alone. Network policies and logs need the sender's address."
 	case MTUTooSmall:
 		c.Message = fmt.Sprintf("An MTU fault loses large packets %s. %s", r.where(group), example)
-		c.Remedy = "Give the pods an MTU that every interface and tunnel on the way can carry, or remove the filter that drops large packets."
+		c.Fix = "Give the pods an MTU that every interface and tunnel on the way can carry, or remove the filter that drops large packets."
 	case NoWayOut:
 		var zones, nodes []string
 		for _, f := range group {
@@ -249,7 +249,7 @@ func (r *Result) describe(group []*failure) Cause {
 		slices.Sort(zones)
 		c.Message = fmt.Sprintf("%s cannot be reached from %s, by pods on %s: %s. %s",
 			first.To, phrase.Named("zone", slices.Compact(zones)), phrase.Named("Node", nodes), first.Failure, first.vpc)
-		c.Remedy = "Check that the target is up, and then the zone's default route and NAT gateway, the Nodes' masquerading, and the cluster's DNS."
+		c.Fix = "Check that the target is up, and then the zone's default route and NAT gateway, the Nodes' masquerading, and the cluster's DNS."
 	}
 	c.Message = strings.TrimSpace(c.Message)
 	return c

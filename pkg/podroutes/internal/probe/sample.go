@@ -10,7 +10,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/routes"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 const (
@@ -39,7 +39,7 @@ func Describe(objects []v1.Node, p *plan.Result) (nodes []Node, unfit []Omission
 			unfit = append(unfit, Omission{object.Name, why})
 			continue
 		}
-		node := Node{Name: object.Name, Zone: cmp.Or(routes.PlanNode(object).Zone, "unknown")}
+		node := Node{Name: object.Name, Zone: cmp.Or(podcidr.PlanNode(object).Zone, "unknown")}
 		_, controlPlane := object.Labels["node-role.kubernetes.io/control-plane"]
 		node.class = fmt.Sprint(node.Zone, controlPlane)
 		if p != nil && p.Node(node.Name) != nil && p.Node(node.Name).Interface.Subnet != "" {

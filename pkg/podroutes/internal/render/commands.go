@@ -38,7 +38,7 @@ func (f Flags) AddTo(text string) string {
 func (f Flags) addToRemedies(findings []plan.Finding) []plan.Finding {
 	findings = slices.Clone(findings)
 	for i := range findings {
-		findings[i].Remedy = f.AddTo(findings[i].Remedy)
+		findings[i].Fix = f.AddTo(findings[i].Fix)
 	}
 	return orEmpty(findings)
 }

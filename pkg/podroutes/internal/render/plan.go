@@ -27,7 +27,7 @@ type planReport struct {
 func Plan(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool) Report {
 	return &planReport{
 		header: headerOf(s), Tables: s.ManagedIDs(),
-		Changes: orEmpty(s.Plan.Changes), Waiting: orEmpty(s.Plan.Held), Findings: flags.addToRemedies(findings), all: all,
+		Changes: orEmpty(s.Plan.Changes), Waiting: orEmpty(s.Plan.Deferred), Findings: flags.addToRemedies(findings), all: all,
 	}
 }
 

@@ -104,7 +104,7 @@ func (h header) writeFindings(p *page, findings []plan.Finding, all bool) {
 		shown, folded := fold(run, all)
 		for _, f := range shown {
 			p.item(c, label, reason+": "+h.namer()(f.Message))
-			p.advice(plain, "    Fix: ", f.Remedy)
+			p.advice(plain, "    Fix: ", f.Fix)
 			p.end()
 		}
 		if folded > 0 {

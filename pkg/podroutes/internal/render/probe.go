@@ -18,7 +18,7 @@ func Probe(result probe.Result, flags Flags) Report {
 	r.Nodes, r.Checks, r.Causes = orEmpty(r.Nodes), orEmpty(r.Checks), orEmpty(slices.Clone(r.Causes))
 	r.NotProbed, r.Skipped, r.Notes = orEmpty(r.NotProbed), orEmpty(r.Skipped), orEmpty(r.Notes)
 	for i := range r.Causes {
-		r.Causes[i].Remedy = flags.AddTo(r.Causes[i].Remedy)
+		r.Causes[i].Fix = flags.AddTo(r.Causes[i].Fix)
 	}
 	return r
 }
@@ -34,7 +34,7 @@ func (r *probeReport) text(p *page) {
 	for _, cause := range r.Causes {
 		p.item(red, fmt.Sprintf("%-9s", causeLabel(cause.ID)), string(cause.Reason)+": "+cause.Message)
 		p.item(plain, "  Fails: ", fmt.Sprintf("%s: %s.", phrase.Count(len(byCause[cause.ID]), "check"), kindsOf(byCause[cause.ID])))
-		p.advice(plain, "    Fix: ", cause.Remedy)
+		p.advice(plain, "    Fix: ", cause.Fix)
 		p.end()
 	}
 	writeOmissions(p, red, "NOT RUN  ", r.NotProbed)

@@ -59,11 +59,11 @@ func Status(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool
 	}
 	for _, node := range s.Nodes {
 		status := s.Plan.Node(node.Name)
-		if status == nil || len(status.Claims) == 0 {
+		if status == nil || len(status.CIDRs) == 0 {
 			r.OtherNodes = append(r.OtherNodes, node.Name)
 			continue
 		}
-		for _, claim := range status.Claims {
+		for _, claim := range status.CIDRs {
 			r.Routes = append(r.Routes, r.statusOfRoute(node, claim))
 		}
 	}
@@ -84,7 +84,7 @@ func statusOfTable(s *snapshot.Snapshot, table *plan.ManagedTable) tableStatus {
 	return t
 }
 
-func (r *statusReport) statusOfRoute(node plan.Node, claim *plan.Claim) routeStatus {
+func (r *statusReport) statusOfRoute(node plan.Node, claim *plan.CIDRStatus) routeStatus {
 	row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: claim.CIDR, Verdict: claim.Verdict, Why: claim.Why, States: map[string]diagnose.State{}}
 	for t, cell := range claim.Cells {
 		row.States[r.Tables[t].ID] = diagnose.StateOf(cell)

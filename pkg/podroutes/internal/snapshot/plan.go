@@ -67,5 +67,5 @@ func (s *Snapshot) SubnetsOf(table *plan.Table) []network.Subnet {
 // Unclaimed returns a Delete for each route of the cluster that no Node claims,
 // whether or not the controller would remove it yet.
 func Unclaimed(result *plan.Result) []plan.Change {
-	return slices.DeleteFunc(slices.Concat(result.Changes, result.Held), func(c plan.Change) bool { return c.Op != plan.Delete })
+	return slices.DeleteFunc(slices.Concat(result.Changes, result.Deferred), func(c plan.Change) bool { return c.Op != plan.Delete })
 }

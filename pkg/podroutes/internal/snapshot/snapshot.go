@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 // Snapshot is everything that a command has read.

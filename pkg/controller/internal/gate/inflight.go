@@ -1,0 +1,76 @@
+package gate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+)
+
+// Write is a request to EC2.
+type Write struct {
+	Action vpc.Action
+	Change plan.Change
+	Sent   time.Time
+}
+
+// inFlight holds the writes that have been sent and not answered, by table and oldest first.
+type inFlight map[string][]Write
+
+func (f inFlight) add(w Write) { f[w.Change.Table] = append(f[w.Change.Table], w) }
+
+func (f inFlight) remove(w Write) {
+	table := w.Change.Table
+	f[table] = slices.DeleteFunc(f[table], func(other Write) bool { return other == w })
+	if len(f[table]) == 0 {
+		delete(f, table)
+	}
+}
+
+// all yields the writes in no particular order.
+func (f inFlight) all(yield func(*Write) bool) {
+	for _, writes := range f {
+		for i := range writes {
+			if !yield(&writes[i]) {
+				return
+			}
+		}
+	}
+}
+
+func (f inFlight) has(g group) bool {
+	return slices.ContainsFunc(f[g.Table], func(w Write) bool { return groupOf(&w.Change) == g })
+}
+
+// races reports whether a change could race a write in flight. Writes to overlapping
+// destinations run together only if they go to different tables and want the same target.
+func (f inFlight) races(change *plan.Change) bool {
+	// How much room is needed depends on the answers to the creates.
+	if change.Priority == plan.FreeEntry && f.has(group{change.Quota(), plan.Create}) {
+		return true
+	}
+	for write := range f.all {
+		other := &write.Change
+		if other.Destination.Overlaps(change.Destination) && (other.Table == change.Table || other.Interface != change.Interface) {
+			return true
+		}
+	}
+	return false
+}
+
+// count returns how many writes of an action to a table were sent after a time and how
+// many were not, and when the oldest of the former was sent.
+func (f inFlight) count(action vpc.Action, table string, after time.Time) (recent, slow int, oldestRecent time.Time) {
+	writes := f[table]
+	for i := len(writes) - 1; i >= 0; i-- {
+		switch w := &writes[i]; {
+		case w.Action != action:
+		case w.Sent.After(after):
+			recent, oldestRecent = recent+1, w.Sent
+		default:
+			slow++
+		}
+	}
+	return recent, slow, oldestRecent
+}

@@ -1,0 +1,187 @@
+package history
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first history; the others follow it")
+	histories = flag.Uint64("histories", 2000, "how many histories to play")
+)
+
+func TestHistories(t *testing.T) {
+	// The heap is tiny, so at the default setting a third of the time goes to collecting it.
+	defer debug.SetGCPercent(debug.SetGCPercent(2000))
+	var next, failed atomic.Uint64
+	var players sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		players.Go(func() {
+			for n := next.Add(1); n <= *histories && failed.Load() < 5; n = next.Add(1) {
+				seed := *firstSeed + n - 1
+				h := play(seed, staging{logging: *histories == 1})
+				h.show(t)
+				if h.violation != "" {
+					failed.Add(1)
+					t.Errorf("%s\nReplay it with -seed %d -histories 1", h.violation, seed)
+				}
+			}
+		})
+	}
+	players.Wait()
+}
+
+func TestOneSeedGivesOneLog(t *testing.T) {
+	for seed := range uint64(50) {
+		first := play(seed, staging{logging: true}).log
+		require.Greater(t, len(first), 20)
+		require.Equal(t, first, play(seed, staging{logging: true}).log, "seed %d", seed)
+	}
+}
+
+// staging is how a history is played. What happens in it depends on the seed.
+type staging struct {
+	// logging keeps the log. It is off otherwise, as writing it takes most of the time.
+	logging bool
+	// throughSDK sends each request to EC2 by package vpc and the real SDK.
+	throughSDK bool
+	// misconfigure and tamper, if set, make a faulty controller of the loop.
+	misconfigure func(*loop.Config)
+	tamper       func(*loop.Output)
+}
+
+// history is one run.
+type history struct {
+	staging
+	*rand.Rand
+	now    time.Time
+	agenda agenda
+	// planned counts the events, so that those of one instant happen in the order in which they were planned.
+	planned int
+
+	ec2      *ec2
+	api      *api
+	machines []*machine
+	// config is what the next controller starts with.
+	config config
+	// leader is the latest controller. An earlier one may still be running, without the lease.
+	leader *controller
+	// sleeper is an earlier leader that is paused, and whose watches will catch up.
+	sleeper *controller
+	oracle  oracle
+
+	log       []string
+	violation string
+}
+
+var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func play(seed uint64, how staging) *history {
+	h := &history{staging: how, Rand: rand.New(rand.NewPCG(seed, 0)), now: epoch, oracle: newOracle()}
+	h.begin()
+	for range 3 + h.IntN(22) {
+		action := oneOf(h, actions...)
+		h.say("# %s", action.name)
+		action.do(h)
+		h.pass(oneOf(h, pauses...))
+	}
+	h.end()
+	return h
+}
+
+// begin draws the cluster, and starts its first controller.
+func (h *history) begin() {
+	h.config = config{
+		period: oneOf(h, 10*time.Second, 10*time.Second, 10*time.Second, 10*time.Second, 4*time.Second, time.Minute, time.Minute),
+		fork:   h.chance(12), holdNodes: !h.chance(8), wide: h.chance(6),
+	}
+	h.ec2, h.api = newEC2(h), newAPI(h)
+	h.config.source = h.api.source
+	if !h.chance(3) {
+		for range h.IntN(4) {
+			h.join()
+		}
+		h.restart()
+		return
+	}
+	// The pauses protect three Nodes or more, and chance alone seldom brings as many into service.
+	for _, cidrs := range podCIDRs[:3+h.IntN(3)] {
+		h.joinWith(cidrs)
+	}
+	h.restart()
+	h.pass(20 * time.Second)
+}
+
+// end mends every fault, full tables last, and judges what the controller makes of the calm.
+func (h *history) end() {
+	h.say("# the world stands still")
+	h.mendAllButQuotas()
+	if h.config.source != h.api.source {
+		h.config.source = h.api.source
+		h.restart()
+	}
+	if h.leader.deaf() {
+		h.checkStepsDown()
+	}
+	// A watch may be stuck for a while yet. A pause, and then the delay, may end with it.
+	h.pass(max(0, h.leader.behindUntil.Sub(h.now)) + h.healing() + removalDelay)
+	if !h.config.fork && h.chance(15) {
+		h.crowd()
+	}
+	if len(h.ec2.quotas) > 0 {
+		h.checkRoomIsUsed()
+		h.say("# the quotas are raised")
+		h.mend()
+		h.pass(h.healing())
+	}
+	h.checkConverged()
+	h.oracle.still = true
+	h.pass(time.Minute)
+}
+
+// healing is how long the controller may take to notice one change in EC2, and to act on it.
+func (h *history) healing() time.Duration { return time.Minute + h.config.period + h.chainAge() }
+
+var pauses = []time.Duration{0, 0, 20 * time.Millisecond, 120 * time.Millisecond, 400 * time.Millisecond, 3 * time.Second, 11 * time.Second, 40 * time.Second}
+
+func oneOf[T any](h *history, choices ...T) T { return choices[h.IntN(len(choices))] }
+
+// chance is true one time in n.
+func (h *history) chance(n int) bool { return h.IntN(n) == 0 }
+
+func (h *history) upTo(limit time.Duration) time.Duration {
+	return time.Duration(h.Int64N(int64(limit) + 1))
+}
+
+func (h *history) say(format string, args ...any) {
+	if h.logging {
+		h.log = append(h.log, h.now.Format("04:05.000 ")+fmt.Sprintf(format, args...))
+	}
+}
+
+func (h *history) show(t *testing.T) {
+	if len(h.log) > 0 {
+		t.Log("\n" + strings.Join(h.log, "\n"))
+	}
+}
+
+// violated ends the history.
+func (h *history) violated(format string, args ...any) {
+	if h.violation == "" {
+		h.violation = h.now.Format("04:05.000 ") + fmt.Sprintf(format, args...)
+		h.say("VIOLATION: "+format, args...)
+		h.logging = false
+	}
+}

@@ -1,0 +1,59 @@
+package nodes
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+// ofUnmanagedTable is for a Node whose own table may be one that we do not write to. Something else
+// may keep pod routes there, or send the pods' traffic to a router that has them. So the Node waits
+// only if the table plainly leads the pods of a Node in service out of the VPC, or nowhere.
+//
+// A table that a Node in service uses passes, and so does one that the operator has left out on
+// purpose, since pods on an overlay need nothing of their table.
+func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) Readiness {
+	managed := slices.ContainsFunc(j.plan.Tables, func(t *plan.ManagedTable) bool { return t.ID == node.Table })
+	if managed || j.required[node.Table] || j.facts.Policy.OthersLeftOut || slices.Contains(j.facts.Policy.ExcludeTableIDs, node.Table) {
+		return Readiness{}
+	}
+	table := plan.TableOf(j.facts.Tables, node.Interface.Subnet)
+	if table == nil {
+		return Readiness{}
+	}
+	for _, other := range j.inService {
+		for _, claim := range other.CIDRs {
+			if claim.Verdict == plan.Granted && !mayDeliver(longestMatch(table, claim.CIDR), other.Instance) {
+				// The message names no range, so that it does not change whenever a Node leaves.
+				return blocked("the Node's own route table %s is not managed, and does not lead to the other Nodes' pods", table.ID)
+			}
+		}
+	}
+	return Readiness{}
+}
+
+// longestMatch returns the route that a table uses for a range, or nil.
+func longestMatch(table *plan.Table, cidr netip.Prefix) (best *plan.Route) {
+	for i := range table.Routes {
+		route := &table.Routes[i]
+		if route.Destination.Bits() > cidr.Bits() || !route.Destination.Contains(cidr.Addr()) {
+			continue
+		}
+		// Of two routes for one destination, the static one wins.
+		if best == nil || route.Destination.Bits() > best.Destination.Bits() || route.Destination == best.Destination && route.Origin == plan.Static {
+			best = route
+		}
+	}
+	return best
+}
+
+// mayDeliver reports whether a route, which may be nil, could take packets to the pods on an instance.
+func mayDeliver(route *plan.Route, instance string) bool {
+	if route == nil || route.Blackhole && route.Instance != instance {
+		return false
+	}
+	kind, _, _ := strings.Cut(route.Gateway, "-")
+	return kind != "nat" && kind != "igw" && kind != "eigw"
+}

@@ -1,0 +1,248 @@
+package observed
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+// InstancesConfig holds the settings of Instances.
+type InstancesConfig struct {
+	// LagBound is how far EC2's reads may trail its writes.
+	LagBound time.Duration
+	// Failed is the schedule for an instance whose read fails, Unusable for one that has
+	// nothing to route to, and Recheck for one that a plan wants read again.
+	Failed, Unusable, Recheck backoff.Schedule
+}
+
+// Instances holds the EC2 instances that plans depend on. One is read when a plan first needs it, when Refresh asks
+// for it, with backoff while it is unreadable, unusable or to be rechecked, and in each Sweep.
+type Instances struct {
+	config  InstancesConfig
+	known   map[string]plan.Instance
+	entries map[string]*entry
+}
+
+type entry struct {
+	zone string
+	// read is the latest read that has ended, well or not, and sent is the latest request.
+	read     Timing
+	sent     time.Time
+	inFlight bool
+	// wanted is set until the next request is sent. changed is set from a change of the
+	// instance's Node until a request that was sent after it has been answered.
+	wanted, changed bool
+	// failure counts the reads that failed or gave nothing to route to, and rechecks
+	// those that a plan has prompted.
+	failure, rechecks backoff.Backoff
+	// unknownSince is when EC2 began to answer that the instance does not exist.
+	unknownSince time.Time
+	// checkOff holds, by interface, when we turned the source/destination check off.
+	checkOff map[string]time.Time
+}
+
+// NewInstances returns Instances that holds none.
+func NewInstances(config InstancesConfig) *Instances {
+	return &Instances{config: config, known: map[string]plan.Instance{}, entries: map[string]*entry{}}
+}
+
+// Known returns the instances that have been read. The caller must not change it.
+func (c *Instances) Known() map[string]plan.Instance { return c.known }
+
+func (c *Instances) entry(id string) *entry {
+	if c.entries[id] == nil {
+		c.entries[id] = &entry{wanted: true}
+	}
+	return c.entries[id]
+}
+
+// NodeChanged has an instance read because its Node has come, gone or changed. The zone may be empty.
+func (c *Instances) NodeChanged(id, zone string) {
+	e := c.entry(id)
+	e.wanted, e.changed = true, true
+	if e.zone == "" {
+		e.zone = zone
+	}
+}
+
+// Distrust has every instance read again, as if its Node had changed.
+func (c *Instances) Distrust() {
+	for _, e := range c.entries {
+		e.wanted, e.changed = true, true
+	}
+}
+
+// Refresh has an instance read, unless it is being read already.
+func (c *Instances) Refresh(id string) {
+	e := c.entry(id)
+	e.wanted = e.wanted || !e.inFlight
+}
+
+// Review takes in what a new plan needs and wants read again, both sorted. It returns when one of
+// those is next due for a retry, or the zero time.
+func (c *Instances) Review(needed, again []string, now time.Time) time.Time {
+	var next backoff.Alarm
+	for _, id := range needed {
+		e := c.entry(id)
+		_, recheck := slices.BinarySearch(again, id)
+		if !recheck {
+			e.rechecks = backoff.Backoff{}
+		}
+		if e.inFlight || e.wanted || !recheck && !e.failure.Failing() {
+			continue
+		}
+		due := e.rechecks.Retry
+		if e.failure.Failing() {
+			due = e.failure.Retry
+		}
+		if next.Await(due, now) {
+			e.wanted = true
+			if recheck {
+				e.rechecks.Fail(nil, now, now, c.config.Recheck)
+			}
+		}
+	}
+	return next.At
+}
+
+// Sweep has every instance read that is still of interest, and forgets the others.
+func (c *Instances) Sweep(keep func(id string) bool) {
+	for id, e := range c.entries {
+		switch {
+		case e.inFlight:
+		case keep(id):
+			// One that EC2 does not know costs a request of its own, and is retried with backoff anyway.
+			e.wanted = e.wanted || c.known[id].State != plan.NotFound
+		default:
+			delete(c.entries, id)
+			delete(c.known, id)
+		}
+	}
+}
+
+// Wanted reports whether Start would return any instance.
+func (c *Instances) Wanted() bool {
+	for _, e := range c.entries {
+		if e.wanted && !e.inFlight {
+			return true
+		}
+	}
+	return false
+}
+
+// Start returns the instances to read, with their zones, and marks them as being read.
+func (c *Instances) Start(now time.Time) map[string]string {
+	zones := map[string]string{}
+	for id, e := range c.entries {
+		if e.wanted && !e.inFlight {
+			e.wanted, e.inFlight, e.sent = false, true, now
+			zones[id] = e.zone
+		}
+	}
+	return zones
+}
+
+func (c *Instances) finish(id string, now time.Time) *entry {
+	e := c.entry(id)
+	e.inFlight, e.read = false, Timing{Sent: e.sent, Answered: now}
+	e.changed = e.changed && e.wanted
+	return e
+}
+
+// Accept records the answer for an instance.
+func (c *Instances) Accept(instance plan.Instance, now time.Time) {
+	e := c.finish(instance.ID, now)
+	if instance.Zone != "" {
+		e.zone = instance.Zone
+	}
+	if old, ok := c.known[instance.ID]; ok && instance.Primary == "" {
+		// An instance that is gone shows no interfaces, but routes still name them.
+		if old.State != plan.Terminated {
+			old.State, old.Omitted = instance.State, instance.Omitted
+		}
+		old.Outdated = false
+		instance = old
+	}
+	maps.DeleteFunc(e.checkOff, func(_ string, at time.Time) bool { return !e.sent.Before(at.Add(c.config.LagBound)) })
+	for eni := range e.checkOff {
+		instance = withCheckOff(instance, eni)
+	}
+
+	switch {
+	case instance.State == plan.NotFound:
+		if e.unknownSince.IsZero() {
+			e.unknownSince = now
+		}
+		// A new instance is unknown to reads for a while, too.
+		instance.Outdated = e.sent.Before(e.unknownSince.Add(c.config.LagBound))
+		e.failure.Fail(nil, e.sent, now, c.config.Unusable)
+	case instance.Primary == "" && instance.State != plan.Terminated:
+		e.failure.Fail(nil, e.sent, now, c.config.Unusable)
+	default:
+		e.failure, e.unknownSince = backoff.Backoff{}, time.Time{}
+	}
+	c.known[instance.ID] = instance
+}
+
+// Fail records a failed read, and reports whether the one before it did not fail.
+func (c *Instances) Fail(id string, err error, now time.Time) (first bool) {
+	e := c.finish(id, now)
+	first = e.failure.Err == nil
+	if first {
+		e.failure = backoff.Backoff{}
+	}
+	e.failure.Fail(fmt.Errorf("reading instance %s: %w", id, err), e.sent, now, c.config.Failed)
+	if instance, ok := c.known[id]; ok {
+		instance.Outdated = true
+		c.known[id] = instance
+	}
+	return first
+}
+
+// CheckTurnedOff records that an interface's source/destination check is off, whatever lagging reads say.
+func (c *Instances) CheckTurnedOff(id, eni string, now time.Time) {
+	instance, ok := c.known[id]
+	if !ok {
+		return
+	}
+	e := c.entry(id)
+	if e.checkOff == nil {
+		e.checkOff = map[string]time.Time{}
+	}
+	e.checkOff[eni] = now
+	c.known[id] = withCheckOff(instance, eni)
+}
+
+func withCheckOff(instance plan.Instance, eni string) plan.Instance {
+	instance.SourceDestCheck = instance.SourceDestCheck && eni != instance.Primary
+	instance.Attached = slices.Clone(instance.Attached)
+	for i, attached := range instance.Attached {
+		instance.Attached[i].SourceDestCheck = attached.SourceDestCheck && attached.ID != eni
+	}
+	return instance
+}
+
+// InstanceStatus is how the reads of an instance stand.
+type InstanceStatus struct {
+	// Tracked is false for an ID that is no instance that a plan has needed.
+	Tracked bool
+	// Last is the latest read that has ended, well or not.
+	Last Timing
+	// NodeChanged is set if the instance's Node has changed since that read was sent.
+	NodeChanged bool
+	// Failure has no Err if the reads succeed, but give nothing to route to.
+	Failure backoff.Backoff
+}
+
+// Status returns how the reads of an instance stand.
+func (c *Instances) Status(id string) InstanceStatus {
+	e := c.entries[id]
+	if e == nil {
+		return InstanceStatus{}
+	}
+	return InstanceStatus{Tracked: true, Last: e.read, NodeChanged: e.changed, Failure: e.failure}
+}

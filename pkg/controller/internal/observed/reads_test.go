@@ -1,0 +1,52 @@
+package observed
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+)
+
+func timing(sent, answered int) Timing { return Timing{Sent: at(sent), Answered: at(answered)} }
+
+func TestNextInChain(t *testing.T) {
+	const now = 100
+	for name, test := range map[string]struct {
+		chain []Timing
+		want  int
+	}{
+		"nothing has been read":                    {[]Timing{{}, {}}, 0},
+		"the first has just been answered":         {[]Timing{timing(90, 99), {}}, 1},
+		"the second is from before":                {[]Timing{timing(90, 99), timing(50, 51)}, 1},
+		"both are recent":                          {[]Timing{timing(99, 99), timing(99, 100)}, 2},
+		"slow reads that follow each other":        {[]Timing{timing(70, 80), timing(81, 90), timing(90, 99)}, 3},
+		"the last has gone stale":                  {[]Timing{timing(80, 90), timing(90, 97)}, 0},
+		"the last was sent long after the first":   {[]Timing{timing(80, 81), timing(99, 100)}, 0},
+		"the first was repeated during the last":   {[]Timing{timing(95, 96), timing(90, 100)}, 2},
+		"the middle one was not begun in time":     {[]Timing{timing(80, 81), timing(98, 99), timing(99, 100)}, 0},
+		"the middle one is the last to be current": {[]Timing{timing(80, 90), timing(91, 99), timing(10, 11)}, 2},
+	} {
+		require.Equal(t, test.want, NextInChain(test.chain, at(now), 2*time.Second), name)
+	}
+}
+
+func TestTrackerKeepsItsLastSuccessThroughFailures(t *testing.T) {
+	var tracker Tracker
+	tracker.Start(at(0))
+	require.True(t, tracker.InFlight)
+	tracker.Succeed(at(1))
+	require.Equal(t, at(5), tracker.Earliest(5*time.Second))
+
+	tracker.Start(at(10))
+	tracker.Fail(errors.New("refused"), at(11), backoff.Schedule{First: time.Second, Longest: time.Minute})
+	require.False(t, tracker.InFlight)
+	require.Equal(t, timing(0, 1), tracker.Last)
+	require.Equal(t, at(12), tracker.Earliest(5*time.Second))
+
+	tracker.Start(at(12))
+	tracker.Succeed(at(13))
+	require.False(t, tracker.Failure.Failing())
+}

@@ -1,0 +1,132 @@
+package controller_test
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"github.com/stretchr/testify/require"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/klog/v2"
+
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
+)
+
+// setRoom lets every table take that many routes besides its default route.
+func setRoom(e *scenario.Env, routes int) {
+	quotas := map[string]int{}
+	for _, table := range e.Sim.World().Tables {
+		quotas[table.ID] = 1 + routes
+	}
+	e.Sim.Configure(func(s *ec2sim.Settings) { s.Quotas = quotas })
+}
+
+// jitters make writes that are sent together take effect in another order in each table.
+var jitters = map[string]time.Duration{"in step": 0, "a little apart": 20 * time.Millisecond, "far apart": 300 * time.Millisecond}
+
+func TestRoomGoesToTheSameNodeInEveryTable(t *testing.T) {
+	inEach(t, jitters, func(e *scenario.Env, _ *rig, jitter time.Duration) {
+		subnets := []string{ec2sim.SubnetA, ec2sim.SubnetB, ec2sim.SubnetC}
+		e.Sim.Update(func(w *ec2sim.World) {
+			subnet, table := w.AddZone("d", "10.0.128.0/19")
+			subnets, e.Tables = append(subnets, subnet), append([]string{table}, scenario.Zones...)
+		})
+		e.Sim.Configure(func(s *ec2sim.Settings) { s.WriteJitter = jitter })
+		setRoom(e, 3)
+		e.Start()
+		var nodes []harness.Machine
+		for n := range 20 {
+			nodes = append(nodes, e.Join(fmt.Sprint("node-", n), subnets[n%4], fmt.Sprintf("100.96.%d.0/24", n)))
+		}
+		for room := 4; room <= 11; room++ {
+			time.Sleep(time.Minute)
+			setRoom(e, room)
+		}
+		time.Sleep(2 * time.Minute)
+		ready := slices.DeleteFunc(nodes, func(m harness.Machine) bool { return e.Network(m) != harness.Routed })
+		require.Len(e, ready, 11)
+		e.NeverCut(ready...)
+	})
+}
+
+func TestTaintedNodesThatJoinedWithNoControllerTakeWhatRoomThereIs(t *testing.T) {
+	inEach(t, map[string]int{"in a new cluster": 0, "beside Nodes in service": 3}, func(e *scenario.Env, _ *rig, inService int) {
+		if inService > 0 {
+			e.Running()
+			e.Kill()
+		}
+		setRoom(e, inService+10)
+		nodes := e.LaunchMany(inService, inService+12)
+		e.RegisterAs(scenario.Tainted(scenario.StartupTaint), nodes...)
+		for _, m := range nodes {
+			e.EditStatus(m, scenario.CNIIsUp)
+		}
+		e.Start()
+		time.Sleep(2 * time.Minute)
+		ready := slices.DeleteFunc(nodes, func(m harness.Machine) bool { return e.HasTaint(m, scenario.StartupTaint) })
+		require.Len(e, ready, 10)
+		e.NeverCut(ready...)
+	})
+}
+
+func TestRoomPassesOverANodeThatCannotUseIt(t *testing.T) {
+	inEach(t, map[string]func(*scenario.Env, harness.Machine){
+		"EC2 refuses it as a target": func(e *scenario.Env, m harness.Machine) {
+			e.Sim.Configure(func(s *ec2sim.Settings) { s.StoppedTargetFails = true })
+			e.SetState(m, "stopped")
+		},
+		"its routes meet server errors": func(e *scenario.Env, m harness.Machine) {
+			e.Sim.Configure(func(s *ec2sim.Settings) { s.Fault = ec2sim.Always(ec2sim.FailBefore, ec2sim.ToDestination(m.CIDRs[0])) })
+		},
+		"another's route is in its place in one table": func(e *scenario.Env, m harness.Machine) {
+			e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("0.0.0.0/0") })
+			e.Put(m.CIDRs[0], "pcx-00000001", ec2sim.TableB)
+		},
+	}, func(e *scenario.Env, _ *rig, block func(*scenario.Env, harness.Machine)) {
+		e.Running()
+		setRoom(e, 3)
+		// The first is ahead by its age, its name and its pod CIDR.
+		first, second := harness.LaunchNth(e.Sim, 3), harness.LaunchNth(e.Sim, 4)
+		block(e, first)
+		for _, m := range []harness.Machine{first, second} {
+			e.Register(m)
+			time.Sleep(time.Minute)
+		}
+		setRoom(e, 4)
+		e.Says(2*time.Minute, second, scenario.Ready)
+		e.NeverReady(first)
+	})
+}
+
+// The tables are full. If the stock controller saw every held Node, it would log five lines and write an event for each in each pass.
+func TestHeldNodesCostBoundedLogsAndEvents(t *testing.T) {
+	// The stock controller writes to the global logger.
+	var stockLines atomic.Int64
+	klog.SetLogger(funcr.New(func(_, _ string) { stockLines.Add(1) }, funcr.Options{}))
+	defer klog.SetLogger(logr.Discard())
+
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		e.Running()
+		setRoom(e, 3)
+		held := e.LaunchMany(3, 203)
+		e.Register(held...)
+		time.Sleep(time.Minute)
+		e.Reported(harness.Unavailable, held...)
+
+		const passes = 12
+		lines := func() int { return int(stockLines.Load()) + len(r.lines()) }
+		before := lines()
+		r.kube.ClearActions()
+		time.Sleep(passes * pass)
+		require.LessOrEqual(e, (lines()-before)/passes, 100, "log lines in a pass")
+		events := slices.DeleteFunc(r.kube.Actions(), func(a clienttesting.Action) bool { return a.GetResource().Resource != "events" })
+		require.LessOrEqual(e, len(events)/passes, 20, "events written in a pass")
+		require.NotEmpty(e, e.Events("FailedToCreateRoute"))
+	})
+}

@@ -1,0 +1,284 @@
+package controller_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/multiroute-ccm/multiroute/pkg/controller"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/tests/cni"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
+	"github.com/multiroute-ccm/multiroute/tests/scenario"
+)
+
+// answer takes the place of EC2's.
+type answer func() (*http.Response, error)
+
+// link is the way to EC2. While it has an answer, no request gets through.
+type link struct {
+	ec2.HTTPClient
+	answer atomic.Pointer[answer]
+}
+
+func (l *link) Do(request *http.Request) (*http.Response, error) {
+	if answer := l.answer.Load(); answer != nil {
+		return (*answer)()
+	}
+	return l.HTTPClient.Do(request)
+}
+
+// outage is one way in which EC2 can fail every request.
+type outage struct {
+	fault  func(ec2sim.Call) ec2sim.Fault
+	deny   func(ec2sim.Call) bool
+	answer answer
+}
+
+// prepare returns what begins the outage, and what ends it. Call it before the controller starts.
+func (o outage) prepare(r *rig) (begin, end func()) {
+	options := r.sim.Client().Options()
+	way := &link{HTTPClient: options.HTTPClient}
+	options.HTTPClient = way
+	r.adjust = func(o *routes.Options) { o.EC2 = ec2.New(options) }
+	set := func(o outage) {
+		r.sim.Configure(func(s *ec2sim.Settings) { s.Fault, s.Deny = o.fault, o.deny })
+		if way.answer.Store(nil); o.answer != nil {
+			way.answer.Store(&o.answer)
+		}
+	}
+	return func() { set(o) }, func() { set(outage{}) }
+}
+
+var noAnswer = outage{fault: ec2sim.Always(ec2sim.Hang)}
+
+func TestLeaderStepsDownWhenEC2StopsServingIt(t *testing.T) {
+	inEach(t, map[string]outage{
+		"no answer":           noAnswer,
+		"refused credentials": {fault: ec2sim.Always(ec2sim.BadCredentials)},
+		"no connection": {answer: func() (*http.Response, error) {
+			return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.EHOSTUNREACH}
+		}},
+	}, func(e *scenario.Env, r *rig, o outage) {
+		begin, end := o.prepare(r)
+		e.Running()
+		e.Settle()
+		begin()
+		late := e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
+		time.Sleep(2*time.Minute - pass)
+		require.Zero(e, r.stepDowns.Load())
+		// That leaves half a minute of three for a standby to take over and route the Node.
+		time.Sleep(4 * pass)
+		require.EqualValues(e, 1, r.stepDowns.Load())
+		time.Sleep(10 * time.Minute)
+		require.EqualValues(e, 1, r.stepDowns.Load(), "it is called at most once")
+
+		e.Kill()
+		end()
+		e.Start()
+		e.InTables(pass, late)
+	})
+}
+
+func TestLeaderStaysWhenAnotherWouldFareNoBetterWithEC2(t *testing.T) {
+	throttle := func() (*http.Response, error) {
+		const body = "<Response><Errors><Error><Code>RequestLimitExceeded</Code><Message>Request limit exceeded.</Message></Error></Errors></Response>"
+		return &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}, nil
+	}
+	type story struct {
+		outage
+		fromTheStart bool
+		// pauseEvery ends the outage for three passes, that often.
+		pauseEvery time.Duration
+		config     string
+	}
+	inEach(t, map[string]story{
+		"denials":                    {outage: outage{deny: func(ec2sim.Call) bool { return true }}},
+		"throttling":                 {outage: outage{answer: throttle}},
+		"server errors":              {outage: outage{fault: ec2sim.Always(ec2sim.FailBefore)}},
+		"only writes get no answer":  {outage: outage{fault: ec2sim.Always(ec2sim.Hang, ec2sim.Call.Write)}},
+		"outages that are too short": {outage: noAnswer, pauseEvery: 80 * time.Second},
+		"a start that never worked":  {outage: noAnswer, fromTheStart: true},
+		"credentials that never did": {outage: outage{fault: ec2sim.Always(ec2sim.BadCredentials)}, fromTheStart: true},
+		"a dry run":                  {outage: noAnswer, config: "DryRun = true"},
+	}, func(e *scenario.Env, r *rig, s story) {
+		begin, end := s.prepare(r)
+		if s.fromTheStart {
+			begin()
+		}
+		e.Populate(3)
+		e.Start(s.config)
+		e.Settle()
+		begin()
+		e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
+		for range 5 {
+			time.Sleep(cmp.Or(s.pauseEvery, 2*time.Minute))
+			if s.pauseEvery > 0 {
+				end()
+				time.Sleep(3 * pass)
+				begin()
+			}
+		}
+		require.Zero(e, r.stepDowns.Load())
+		require.Positive(e, len(e.Events(plan.ReadFailed))+metric(e, "multiroute_findings", ""), "the outage was not noticed")
+	})
+}
+
+// brokenWatch is the API server's answer to a request for a watch that will show nothing.
+type brokenWatch func() (watch.Interface, error)
+
+var (
+	// silent is what a client gets from a restored etcd, for a resource version that lies in its future.
+	silent          brokenWatch = func() (watch.Interface, error) { return watch.NewFake(), nil }
+	tooManyRequests brokenWatch = func() (watch.Interface, error) { return nil, apierrors.NewTooManyRequests("try again later", 1) }
+)
+
+// breakableWatches returns a function that ends the watches that are opened from now on, and has later ones
+// get an answer. With nil they work again.
+func breakableWatches(client *clienttesting.Fake, tracker clienttesting.ObjectTracker) (breakThem func(brokenWatch)) {
+	var mu sync.Mutex
+	var open []watch.Interface
+	var broken brokenWatch
+	client.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if broken != nil {
+			w, err := broken()
+			return true, w, err
+		}
+		w, err := tracker.Watch(action.GetResource(), "", action.(clienttesting.WatchActionImpl).ListOptions)
+		open = append(open, w)
+		return true, w, err
+	})
+	return func(answer brokenWatch) {
+		mu.Lock()
+		defer mu.Unlock()
+		broken = answer
+		for _, w := range open {
+			w.Stop()
+		}
+	}
+}
+
+func TestLeaderStepsDownWhenAWatchHasStopped(t *testing.T) {
+	type story struct {
+		ofCNI  bool
+		answer brokenWatch
+		config string
+		want   int
+	}
+	inEach(t, map[string]story{
+		"of Nodes, in silence":   {answer: silent, want: 1},
+		"of Nodes, with 429":     {answer: tooManyRequests, want: 1},
+		"of the CNI, in silence": {ofCNI: true, answer: silent, want: 1},
+		"but not in a dry run":   {answer: silent, config: "DryRun = true"},
+	}, func(e *scenario.Env, r *rig, s story) {
+		nodes := giveEach(e, r, "cilium", e.Populate(3), apart)
+		var breakWatches func(brokenWatch)
+		if s.ofCNI {
+			breakWatches = breakableWatches(&r.cni.Fake, r.cni.Tracker())
+		} else {
+			breakWatches = breakableWatches(&r.kube.Fake, r.kube.Tracker())
+		}
+		e.Start("PodCIDRSource = cilium", s.config)
+		e.Settle()
+		breakWatches(s.answer)
+		late := give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(9))
+		time.Sleep(6 * time.Minute)
+		require.EqualValues(e, s.want, r.stepDowns.Load())
+		e.NeverRouted(late)
+		if s.want > 0 {
+			e.Kill()
+			breakWatches(nil)
+			e.Start("PodCIDRSource = cilium")
+			e.InTables(pass, late)
+			e.NeverCut(nodes...)
+		}
+	})
+}
+
+func TestCNIsWatchThatIsRefusedIsAFinding(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		nodes := giveEach(e, r, "cilium", e.Populate(3), apart)
+		e.Start("PodCIDRSource = cilium")
+		e.Routed(nodes...)
+		r.cni.FailWatches(cni.Cilium, apierrors.NewTooManyRequests("try again later", 1))
+		late := give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(9))
+		e.Event(plan.ReadFailed, "try again later")
+		r.cni.FailWatches(cni.Cilium, nil)
+		e.Routed(late)
+	})
+}
+
+// listsAhead is an API server whose every list has a Node that the watch has not shown, and never the same one.
+type listsAhead struct {
+	corev1.NodeInterface
+	lists *atomic.Int32
+}
+
+func (l listsAhead) List(ctx context.Context, options metav1.ListOptions) (*v1.NodeList, error) {
+	n := l.lists.Add(1)
+	list, err := l.NodeInterface.List(ctx, options)
+	if err == nil {
+		passing := harness.Machine{Name: fmt.Sprint("passing-", n), ProviderID: fmt.Sprintf("i-%017x", 1000+n), CIDRs: []string{fmt.Sprintf("100.97.%d.0/24", n)}}
+		list.Items = append(list.Items, *passing.Node())
+	}
+	return list, err
+}
+
+func TestLeaderStaysWhileItsWatchIsMerelyBehind(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		var lists atomic.Int32
+		r.adjust = func(o *routes.Options) { o.LiveNodes = listsAhead{o.LiveNodes, &lists} }
+		e.Running()
+		time.Sleep(21 * time.Minute)
+		require.Zero(e, r.stepDowns.Load())
+		require.GreaterOrEqual(e, lists.Load(), int32(4))
+	})
+}
+
+func TestListThatFailsIsAFindingAndNoCauseToStepDown(t *testing.T) {
+	inEach(t, map[string]bool{"of Nodes": false, "of the CNI's objects": true}, func(e *scenario.Env, r *rig, ofCNI bool) {
+		giveEach(e, r, "cilium", e.Populate(3), apart)
+		// The watches go on, so only the periodic list meets the fault.
+		var fails atomic.Bool
+		client := &r.kube.Fake
+		if ofCNI {
+			client = &r.cni.Fake
+		}
+		client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			return fails.Load() && action.GetResource().Resource != "events", nil, apierrors.NewTooManyRequests("try again later", 1)
+		})
+		e.Start("PodCIDRSource = cilium")
+		e.Settle()
+		fails.Store(true)
+		time.Sleep(5 * time.Minute)
+		e.Event(plan.ReadFailed, "try again later")
+		time.Sleep(10 * time.Minute)
+		require.Zero(e, r.stepDowns.Load())
+
+		fails.Store(false)
+		time.Sleep(5*time.Minute + pass)
+		require.Zero(e, findings(e, plan.ReadFailed))
+	})
+}
