@@ -196,13 +196,13 @@ func TestCalicosNewerGroupIsReadOnceItListsBlocks(t *testing.T) {
 }
 
 func TestParseSource(t *testing.T) {
-	for name, want := range map[string]podcidr.Source{"": podcidr.Node, "Node": podcidr.Node, "CILIUM": podcidr.Cilium, "calico": podcidr.Calico} {
+	for name, want := range map[string]podcidr.Source{"": podcidr.Auto, "auto": podcidr.Auto, "Node": podcidr.Node, "CILIUM": podcidr.Cilium, "calico": podcidr.Calico} {
 		source, err := podcidr.ParseSource(name)
 		require.NoError(t, err)
 		require.Equal(t, want, source)
 	}
 	_, err := podcidr.ParseSource("flannel")
-	require.EqualError(t, err, `"flannel" is not node, cilium or calico`)
+	require.EqualError(t, err, `"flannel" is not auto, node, cilium or calico`)
 }
 
 func TestRangesPastTheLimitAreCutOff(t *testing.T) {

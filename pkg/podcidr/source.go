@@ -15,8 +15,12 @@ import (
 // Source is where the ranges come from. The empty Source means Node.
 type Source string
 
-// Node is the source that reads a Node's own spec. Each of the others has a reader.
-const Node Source = "node"
+const (
+	// Auto means Node until a CNI turns out to give pods their addresses.
+	Auto Source = "auto"
+	// Node is the source that reads a Node's own spec. Each of the others has a reader.
+	Node Source = "node"
+)
 
 // readers has an entry for each CNI. All that is particular to one is in its own file.
 var readers = []*reader{&cilium, &calico}
@@ -55,10 +59,10 @@ func Sources() []Source {
 // ParseSource reads the name of a source, in any letter case.
 func ParseSource(name string) (Source, error) {
 	if name == "" {
-		return Node, nil
+		return Auto, nil
 	}
 	var names []string
-	for _, source := range Sources() {
+	for _, source := range append([]Source{Auto}, Sources()...) {
 		if strings.EqualFold(name, string(source)) {
 			return source, nil
 		}
