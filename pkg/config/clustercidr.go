@@ -7,27 +7,66 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	netutils "k8s.io/utils/net"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
 )
 
-// ParseClusterCIDR reads the value of --cluster-cidr: any number of ranges of
-// either family. Host bits are cleared, as Kubernetes clears them, and a range
-// that another one covers is left out. ClusterCIDRWarnings reports both.
+// ParseClusterCIDR is ParseClusterCIDRs without the warnings.
 func ParseClusterCIDR(value string) ([]netip.Prefix, error) {
-	cidrs, _, err := parseClusterCIDR(value)
+	cidrs, _, err := ParseClusterCIDRs(value)
 	return cidrs, err
 }
 
-// ClusterCIDRWarnings returns a sentence for each part of a valid --cluster-cidr
-// that is not used as it was typed.
+// ClusterCIDRWarnings returns the warnings of ParseClusterCIDRs.
 func ClusterCIDRWarnings(value string) []string {
-	_, warnings, _ := parseClusterCIDR(value)
+	_, warnings, _ := ParseClusterCIDRs(value)
 	return warnings
 }
 
-func parseClusterCIDR(value string) (cidrs []netip.Prefix, warnings []string, err error) {
+// UseClusterCIDRFlag sets ClusterCIDRs from the value of --cluster-cidr, unless that is empty.
+// If the cloud config names other ranges, nobody can tell which are meant, so that is an error.
+func (c *Config) UseClusterCIDRFlag(value string) error {
+	if value == "" {
+		return nil
+	}
+	cidrs, warnings, err := ParseClusterCIDRs(value)
+	if err != nil {
+		return fmt.Errorf("--cluster-cidr: %w", err)
+	}
+	if c.ClusterCIDRs != nil && !sets.New(cidrs...).Equal(sets.New(c.ClusterCIDRs...)) {
+		return fmt.Errorf("--cluster-cidr is %v, but [Routes] ClusterCIDR is %v; remove one, or make them equal", cidrs, c.ClusterCIDRs)
+	}
+	c.ClusterCIDRs = cidrs
+	for _, warning := range warnings {
+		c.Warnings = append(c.Warnings, "--cluster-cidr: "+warning)
+	}
+	return nil
+}
+
+// appendClusterCIDRs reads one line of the key ClusterCIDR, which may be repeated.
+func appendClusterCIDRs(c *Config, value string) error {
+	if value == "" {
+		return nil
+	}
+	// The earlier lines are read along with it, so that a range that repeats one of theirs is noticed.
+	earlier := ""
+	for _, cidr := range c.ClusterCIDRs {
+		earlier += cidr.String() + ","
+	}
+	cidrs, warnings, err := ParseClusterCIDRs(earlier + value)
+	c.ClusterCIDRs = cidrs
+	for _, warning := range warnings {
+		c.Warnings = append(c.Warnings, "[Routes] ClusterCIDR: "+warning)
+	}
+	return err
+}
+
+// ParseClusterCIDRs reads a list of any number of ranges, of either family. Host bits are
+// cleared, as Kubernetes clears them, and a range that lies inside another is left out.
+// There is a warning for each range that is not used as it was typed.
+func ParseClusterCIDRs(value string) (cidrs []netip.Prefix, warnings []string, err error) {
 	var listed []netip.Prefix
 	for _, text := range splitList(value) {
 		cidr, ok := kubecidr.Parse(text)

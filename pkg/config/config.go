@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"regexp"
 	"strings"
@@ -27,11 +28,13 @@ const maxSize = 1 << 20
 // Config is a cloud config.
 type Config struct {
 	Upstream upstream.CloudConfig
+	// ClusterCIDRs is [Routes] ClusterCIDR, or the flag once UseClusterCIDRFlag has been called. It may be empty.
+	ClusterCIDRs []netip.Prefix
 	// Policy is [Routes], with [Global] RouteTableID among its TableIDs.
 	Policy plan.Policy
 	DryRun bool
-	// PodCIDRSource says where a Node's ranges come from: "node", "cilium" or "calico".
-	PodCIDRSource string
+	// PodCIDRSource says where a Node's pod CIDRs come from.
+	PodCIDRSource podcidr.Source
 	// HoldNodes says whether a joining Node is marked NetworkUnavailable until it is ready.
 	HoldNodes bool
 	// StartupTaint is the key of the taint to remove from a ready Node. If it is
@@ -62,7 +65,7 @@ func Load(path string) (*Config, error) {
 
 // Read reads a cloud config. A nil reader gives the defaults.
 func Read(r io.Reader) (*Config, error) {
-	c := &Config{Policy: plan.DefaultPolicy(), PodCIDRSource: string(podcidr.Node), HoldNodes: true, StartupTaint: nodepatch.DefaultTaint}
+	c := &Config{Policy: plan.DefaultPolicy(), PodCIDRSource: podcidr.Auto, HoldNodes: true, StartupTaint: nodepatch.DefaultTaint}
 	if r == nil {
 		return c, nil
 	}
@@ -134,11 +137,11 @@ func (c *Config) Region() string {
 	return cmp.Or(RegionOf(c.Upstream.Global.Zone), c.Upstream.Global.Region)
 }
 
-// Cluster returns the cluster ID and VPC, where the config decides them. As
-// upstream has it, VPC counts only beside a cluster ID and a SubnetID or RoleARN.
+// Cluster returns as much of the cluster's ID, VPC and CIDRs as the config decides. As in
+// upstream, the key VPC counts only together with a cluster ID and a SubnetID or RoleARN.
 func (c *Config) Cluster() plan.Cluster {
 	global := c.Upstream.Global
-	cluster := plan.Cluster{ID: cmp.Or(global.KubernetesClusterID, global.KubernetesClusterTag)}
+	cluster := plan.Cluster{ID: cmp.Or(global.KubernetesClusterID, global.KubernetesClusterTag), CIDRs: c.ClusterCIDRs}
 	if cluster.ID != "" && (global.SubnetID != "" || global.RoleARN != "") {
 		cluster.VPC = global.VPC
 	}

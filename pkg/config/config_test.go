@@ -15,6 +15,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 const clean = `[Global]
@@ -32,6 +33,7 @@ PodCIDRSource = cilium
 HoldNodes = false
 StartupTaint = example.com/routes
 ClusterAlias = c-abc12, prod.example.com
+ClusterCIDR = 100.96.0.0/11, fd00::/56
 `
 
 func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
@@ -56,6 +58,7 @@ var typed = map[string]string{
 	"whole taint":     edited("example.com/routes", "example.com/routes=true:NoSchedule"),
 	"taint's effect":  edited("example.com/routes", "'example.com/routes:NoSchedule'"),
 	"aliases as tags": edited("c-abc12, ", "kubernetes.io/cluster/c-abc12=owned\nClusterAlias = c-abc12 KubernetesCluster="),
+	"a CIDR per line": edited(", fd00", " ; was 10.0.0.0/8\nClusterCIDR =\nclustercidr = FD00"),
 	"no last newline": strings.TrimSpace(clean),
 	"letter case":     edited("[Routes]", "[ROUTES]", "[Global]", "[global]", "TableID", "tableid", "DryRun", "DRYRUN"),
 	"indented":        edited("\n", " \n\t  ", "[Routes]", "[ Routes ]"),
@@ -82,7 +85,8 @@ func TestConfigAsPeopleTypeIt(t *testing.T) {
 				FollowNodeSubnets: true, ExcludeTableIDs: []string{"rtb-0c"}, RemovalDelay: 90 * time.Second, RouteQuota: 1000,
 				ClusterAliases: []string{"c-abc12", "prod.example.com"},
 			}, cfg.Policy)
-			require.Equal(t, "cilium", cfg.PodCIDRSource)
+			require.Equal(t, podcidr.Source("cilium"), cfg.PodCIDRSource)
+			require.Equal(t, "[100.96.0.0/11 fd00::/56]", fmt.Sprint(cfg.Cluster().CIDRs))
 			require.False(t, cfg.HoldNodes)
 			require.Equal(t, "example.com/routes", cfg.StartupTaint)
 			require.True(t, cfg.DryRun)
@@ -106,7 +110,7 @@ var mistakes = map[string]string{
 	edited("[Routes]\n", "[Routes] "):                                "not a valid INI file",
 	edited("rtb-0c", "rtb-Oc"):                                       `line 8: [Routes] ExcludeTableID: "rtb-Oc" is not a route table ID`,
 	edited("rtb-0c", "subnet-0c"):                                    "not a route table ID",
-	edited("rtb-0c", "rtb-0c;rtb-0d"):                                "separate IDs by commas",
+	edited("rtb-0c", "rtb-0c;rtb-0d"):                                "separate the items by commas",
 	edited("rtb-0c", `"rtb-0c`):                                      "do not pair up",
 	edited("rtb-0c", `rtb-0c\"`):                                     "line 8",
 	edited("tier=private", "=private"):                               "no tag key",
@@ -114,15 +118,17 @@ var mistakes = map[string]string{
 	edited("90s", "-1s"):                                             "not a duration",
 	edited("1000", "1,000"):                                          "not a number",
 	edited("DryRun = true", "DryRun = maybe"):                        "not true or false",
-	edited("cilium", "flannel"):                                      `"flannel" is not node, cilium or calico`,
+	edited("cilium", "flannel"):                                      `"flannel" is not auto, node, cilium or calico`,
 	edited("example.com/routes", "pod routes"):                       "not the key of one taint",
 	edited("example.com/routes", "a:NoSchedule,b:NoSchedule"):        "not the key of one taint",
 	edited("example.com/routes", "node.kubernetes.io/unschedulable"): "managed by Kubernetes",
-	edited("c-abc12, ", "c-abc12;"):                                  "separate IDs by commas",
+	edited("c-abc12, ", "c-abc12;"):                                  "separate the items by commas",
+	edited(", fd00", "; fd00"):                                       "separate the items by commas",
+	edited("/11", ""):                                                `line 16: [Routes] ClusterCIDR: "100.96.0.0" is not a CIDR`,
 	edited("c-abc12", "c-*"):                                         "not a cluster ID",
 	edited("c-abc12", "kubernetes.io/cluster/"):                      "not a cluster ID",
 	"[\x00R\x00]\x00":                                                "NUL",
-	clean + "; caf\xe9\n":                                            "line 16: the encoding is not UTF-8",
+	clean + "; caf\xe9\n":                                            "line 17: the encoding is not UTF-8",
 	clean + strings.Repeat("\n", 1<<20):                              "larger than 1 MiB",
 }
 
@@ -169,13 +175,13 @@ func TestRegionAndCluster(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	cfg, err := config.Load("")
 	require.NoError(t, err)
-	require.Equal(t, "node", cfg.PodCIDRSource)
+	require.Equal(t, podcidr.Auto, cfg.PodCIDRSource)
 	require.True(t, cfg.HoldNodes)
 	require.Equal(t, "readiness.k8s.io/pod-routes", cfg.StartupTaint)
 
 	cfg, err = config.Read(strings.NewReader("[Routes]\nPodCIDRSource =\nStartupTaint =\nClusterAlias =\n"))
 	require.NoError(t, err)
-	require.Equal(t, "node", cfg.PodCIDRSource)
+	require.Equal(t, podcidr.Auto, cfg.PodCIDRSource)
 	require.Empty(t, cfg.StartupTaint)
 	require.Empty(t, cfg.Policy.ClusterAliases)
 }
@@ -190,14 +196,24 @@ func TestParseClusterCIDR(t *testing.T) {
 		"100.96.0.0/11,100.96.0.0/11":               {"[100.96.0.0/11]", "100.96.0.0/11 is listed more than once"},
 		"100.97.0.0/16,172.24.0.0/16,100.96.0.0/11": {"[172.24.0.0/16 100.96.0.0/11]", "100.97.0.0/16 lies inside 100.96.0.0/11, so only the wider range is used"},
 	} {
-		cidrs, err := config.ParseClusterCIDR(value)
+		cidrs, warnings, err := config.ParseClusterCIDRs(value)
 		require.NoError(t, err, value)
 		require.Equal(t, want.cidrs, fmt.Sprint(cidrs))
-		require.Equal(t, want.warning, strings.Join(config.ClusterCIDRWarnings(value), "\n"))
+		require.Equal(t, want.warning, strings.Join(warnings, "\n"))
 	}
 	for _, value := range []string{"", " , ", "100.96.0.0", "10.0.0.0/8;11.0.0.0/8", "0.0.0.0/0", "10.0.0.0/8,::/0"} {
-		_, err := config.ParseClusterCIDR(value)
+		_, _, err := config.ParseClusterCIDRs(value)
 		require.Error(t, err, value)
+	}
+}
+
+func TestClusterCIDRFlagMustAgreeWithTheKey(t *testing.T) {
+	cfg, err := config.Read(strings.NewReader(clean))
+	require.NoError(t, err)
+	require.ErrorContains(t, cfg.UseClusterCIDRFlag("100.96.0.0/11"), "--cluster-cidr is [100.96.0.0/11], but [Routes] ClusterCIDR is [100.96.0.0/11 fd00::/56]")
+	for _, flag := range []string{"", "fd00::/56,100.96.0.0/11"} {
+		require.NoError(t, cfg.UseClusterCIDRFlag(flag))
+		require.Len(t, cfg.ClusterCIDRs, 2)
 	}
 }
 

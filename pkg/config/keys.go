@@ -26,6 +26,7 @@ type key struct {
 }
 
 var keys = []key{
+	{name: "ClusterCIDR", set: appendClusterCIDRs},
 	{name: "TableID", set: func(c *Config, v string) error { return appendIDs(&c.Policy.TableIDs, v) }},
 	{name: "TableTag", set: appendTag},
 	{name: "FollowNodeSubnets", bare: "true", set: func(c *Config, v string) error { return setBool(&c.Policy.FollowNodeSubnets, v) }},
@@ -41,13 +42,13 @@ var keys = []key{
 
 var (
 	tableID = regexp.MustCompile(`^rtb-[0-9a-f]{1,17}$`)
-	// semicolonList is a list whose tail would be dropped as a comment.
-	semicolonList = regexp.MustCompile(`rtb-[0-9a-f]+(;\s*rtb-[0-9a-f]+)+;?$`)
+	// semicolonList is a list of tables or CIDRs whose tail would be dropped as a comment.
+	semicolonList = regexp.MustCompile(`(rtb-[0-9a-f]+|/\d+)(;\s*(rtb-[0-9a-f]+|[[:xdigit:].:]+/\d+))+;?$`)
 	// semicolonWords is the same for IDs that have no fixed form. A comment has a space before it, or several words.
 	semicolonWords = regexp.MustCompile(`^=[^;#]*[^\s;#](;\s*[\w.-]+)+;?$`)
 )
 
-// set is given what follows the key on its line.
+// set reads the value of a key from the rest of its line.
 func (c *Config) set(k key, rest string) error {
 	if !strings.HasPrefix(rest, "=") {
 		if k.bare == "" || strings.HasPrefix(rest, ":") {
@@ -60,11 +61,10 @@ func (c *Config) set(k key, rest string) error {
 		return fmt.Errorf("the quotes or backslashes in %q do not pair up", strings.TrimSpace(rest[1:]))
 	}
 	value := line.Section.Value
-	if tail := semicolonList.FindString(rest); tail != "" && !strings.Contains(value, ";") && strings.Index(rest, tail) < strings.IndexAny(rest, ";#") {
-		return errors.New("a semicolon starts a comment; separate IDs by commas")
-	}
-	if k.name == "ClusterAlias" && semicolonWords.MatchString(rest) {
-		return errors.New("a semicolon starts a comment; separate IDs by commas")
+	tail := semicolonList.FindString(rest)
+	cutShort := tail != "" && !strings.Contains(value, ";") && strings.Index(rest, tail) < strings.IndexAny(rest, ";#")
+	if cutShort || k.name == "ClusterAlias" && semicolonWords.MatchString(rest) {
+		return errors.New("a semicolon starts a comment; separate the items by commas")
 	}
 	return k.set(c, unquote(value))
 }
@@ -137,9 +137,8 @@ func setRouteQuota(c *Config, value string) error {
 	return nil
 }
 
-func setPodCIDRSource(c *Config, value string) error {
-	source, err := podcidr.ParseSource(value)
-	c.PodCIDRSource = string(source)
+func setPodCIDRSource(c *Config, value string) (err error) {
+	c.PodCIDRSource, err = podcidr.ParseSource(value)
 	return err
 }
 
@@ -147,7 +146,7 @@ func setPodCIDRSource(c *Config, value string) error {
 // Removing one would undo a cordon, or open the control plane to every pod.
 var reservedTaints = []string{"node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node-role.kubernetes.io/"}
 
-// setStartupTaint also takes a whole taint, key=value:effect, as it is written for the kubelet.
+// setStartupTaint also accepts a whole taint, key=value:effect, as it is written for the kubelet.
 func setStartupTaint(c *Config, value string) error {
 	key, effect, _ := strings.Cut(value, ":")
 	key, _, _ = strings.Cut(key, "=")
@@ -163,7 +162,7 @@ func setStartupTaint(c *Config, value string) error {
 	return nil
 }
 
-// appendAliases also takes a cluster tag as the console shows it, in either of its forms.
+// appendAliases also accepts a cluster tag as the console shows it, in either of its forms.
 func appendAliases(c *Config, value string) error {
 	for _, item := range splitList(value) {
 		name, tagValue, _ := strings.Cut(item, "=")
