@@ -40,8 +40,6 @@ Nodes that are still joining, so it can serve as a monitor.`,
 			s.ReadCNI(ctx)
 			s.ReadServiceCIDRs(ctx)
 			s.ReadHeartbeats(ctx)
-			s.ReadLeases(ctx)
-			s.ReadEvents(ctx)
 			if permissions {
 				s.TryPermissions(ctx)
 			}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
@@ -22,9 +21,9 @@ func graphCommand(o *options) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			findings := diagnose.Routes(s.Snapshot)
-			_, err = io.WriteString(o.Out, render.Graph(s.Snapshot, findings))
-			return cmp.Or(err, brokenIf(diagnose.Count(findings, plan.Error) > 0))
+			assessment := diagnose.Assess(s.Snapshot)
+			_, err = io.WriteString(o.Out, render.Graph(s.Snapshot, assessment.Findings))
+			return cmp.Or(err, brokenIf(assessment.Failed))
 		},
 	}
 }

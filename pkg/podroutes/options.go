@@ -55,14 +55,19 @@ func (o *options) read(ctx context.Context) (*discover.Session, error) {
 	if s.InstancesErr != nil {
 		o.warn("Some instances cannot be read, so their routes are not judged: %v.", s.InstancesErr)
 	}
+	if s.NodePodsErr != nil {
+		o.warn("Some pods cannot be listed, so the routes that they may use are shown as staying: %v.", s.NodePodsErr)
+	}
 	return s, nil
 }
 
-// inspect is read for a command that also looks at the subnets and the filters.
+// inspect is read for a command that also looks at the subnets, the filters and the controller.
 func (o *options) inspect(ctx context.Context) (*discover.Session, error) {
 	s, err := o.read(ctx)
 	if err == nil {
 		s.ReadNetwork(ctx)
+		s.ReadLeases(ctx)
+		s.ReadEvents(ctx)
 	}
 	return s, err
 }
@@ -71,7 +76,8 @@ func (o *options) warnOfSettings(s *discover.Session) {
 	for _, warning := range s.Config.Warnings {
 		o.warn("cloud config, %s", warning)
 	}
-	for _, warning := range config.ClusterCIDRWarnings(s.Settings.ClusterCIDR.Value) {
+	_, warnings, _ := config.ParseClusterCIDRs(s.Settings.ClusterCIDR.Value)
+	for _, warning := range warnings {
 		o.warn("cluster CIDR, %s", warning)
 	}
 	for _, problem := range s.SettingsProblems {

@@ -2,11 +2,9 @@ package podroutes
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
@@ -27,8 +25,7 @@ func planCommand(o *options) *cobra.Command {
 				return err
 			}
 			findings := diagnose.BeyondPlan(s.Snapshot)
-			broken := diagnose.WritesDue(slices.Concat(s.Plan.Changes, s.Plan.Deferred)) || diagnose.Count(findings, plan.Error) > 0
-			return cmp.Or(o.print(render.Plan(s.Snapshot, findings, o.suggested(s), all)), brokenIf(broken))
+			return cmp.Or(o.print(render.Plan(s.Snapshot, findings, o.suggested(s), all)), brokenIf(diagnose.Assess(s.Snapshot).Failed))
 		},
 	}
 	command.Flags().BoolVar(&all, "all", false, "Show every change, not folding those that are alike")

@@ -189,7 +189,7 @@ func (r *rig) run(args ...string) output {
 		if r.clusterGone {
 			return nil, errors.New("connection refused")
 		}
-		return &discover.Kube{Interface: r.kube, Dynamic: cniClient{r}, Namespace: "default"}, nil
+		return &discover.Kube{Interface: r.kube, Dynamic: cniClient{r}, CNI: r.cni.Client(), Namespace: "default"}, nil
 	})
 	return output{r.TB, stdout.String(), stderr.String(), both.String(), code}
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
@@ -23,8 +22,8 @@ func statusCommand(o *options) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			findings := diagnose.Routes(s.Snapshot)
-			return cmp.Or(o.print(render.Status(s.Snapshot, findings, o.suggested(s), all)), brokenIf(diagnose.Count(findings, plan.Error) > 0))
+			assessment := diagnose.Assess(s.Snapshot)
+			return cmp.Or(o.print(render.Status(s.Snapshot, assessment.Findings, o.suggested(s), all)), brokenIf(assessment.Failed))
 		},
 	}
 	command.Flags().BoolVar(&all, "all", false, "Show every row, not folding those that are alike")

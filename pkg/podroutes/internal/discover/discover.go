@@ -4,8 +4,10 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,9 +15,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -23,7 +27,9 @@ import (
 // Kube is a connection to a cluster.
 type Kube struct {
 	kubernetes.Interface
+	// Dynamic reads the CNIs' settings, and CNI the ranges that they have given the Nodes.
 	Dynamic dynamic.Interface
+	CNI     podcidr.Client
 	// Namespace is the one that kubectl would use.
 	Namespace string
 }
@@ -73,7 +79,7 @@ func Cluster(ctx context.Context, o Options) (*Session, error) {
 		s.findController(ctx)
 	case !o.RoutesOnly:
 		return nil, gone
-	case o.ClusterCIDR == "" || o.CloudConfig == "" && o.ClusterID == "":
+	case o.CloudConfig == "" && (o.ClusterCIDR == "" || o.ClusterID == ""):
 		return nil, fmt.Errorf("%w; to go on without it, set --cloud-config and --cluster-cidr", gone)
 	}
 	return s, s.findConfig()
@@ -136,8 +142,33 @@ func (s *Session) RefreshNodes(ctx context.Context) error {
 	return s.convertNodes(ctx)
 }
 
-// MakePlan reads the instances that the routes lead to, unless they are known, and makes a plan.
+// MakePlan makes the plan that the controller would. It first reads what the plan depends on: the
+// instances that are not known yet, and the pods of the Nodes whose routes are in question.
 func (s *Session) MakePlan(ctx context.Context) {
 	s.InstancesErr = s.ReadInstances(ctx, plan.Compute(s.Input).Instances)
-	s.Plan = plan.Compute(s.Input)
+	s.Input.Pods, s.NodePodsErr = map[string]plan.NodePods{}, nil
+	for {
+		s.Plan = plan.Compute(s.Input)
+		unread := slices.DeleteFunc(slices.Clone(s.Plan.PodsNeeded), func(node string) bool {
+			_, read := s.Input.Pods[node]
+			return read
+		})
+		if len(unread) == 0 || s.NodePodsErr != nil {
+			return
+		}
+		s.NodePodsErr = s.readPodsOf(ctx, unread)
+	}
+}
+
+// readPodsOf lists the pods of some Nodes into the planner's input. The routes to a Node that it fails for stay.
+func (s *Session) readPodsOf(ctx context.Context, nodes []string) error {
+	list := podcidr.NewPodLister(s.Kube.CoreV1())
+	pods, failures := make([]plan.NodePods, len(nodes)), make([]error, len(nodes))
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelRequests, len(nodes), func(i int) { pods[i], failures[i] = list(ctx, nodes[i]) })
+	for i, node := range nodes {
+		if failures[i] == nil {
+			s.Input.Pods[node] = pods[i]
+		}
+	}
+	return cmp.Or(failures...)
 }

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 const (
@@ -21,7 +23,8 @@ const (
 	reachTimeout   = 7 * time.Second
 	requestTimeout = time.Minute
 	// requestsPerSecond is well above client-go's default, at which paging through a large cluster's pods is slow.
-	requestsPerSecond = 50
+	requestsPerSecond = 300
+	parallelRequests  = 8
 )
 
 // Connect returns the cluster that kubectl's flags name, once it has answered.
@@ -41,8 +44,9 @@ func Connect(ctx context.Context, flags *genericclioptions.ConfigFlags) (*Kube, 
 
 	typed, typedErr := kubernetes.NewForConfig(rest)
 	untyped, untypedErr := dynamic.NewForConfig(rest)
+	cni, cniErr := podcidr.NewClient(rest)
 	namespace, _, namespaceErr := loader.Namespace()
-	if err := cmp.Or(typedErr, untypedErr, namespaceErr); err != nil {
+	if err := cmp.Or(typedErr, untypedErr, cniErr, namespaceErr); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
 	// A credential plugin may be waiting for the user to log in.
@@ -54,7 +58,7 @@ func Connect(ctx context.Context, flags *genericclioptions.ConfigFlags) (*Kube, 
 	if _, err := typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return nil, fmt.Errorf("cannot list the Nodes of the cluster at %s: %w", rest.Host, err)
 	}
-	return &Kube{Interface: typed, Dynamic: untyped, Namespace: namespace}, nil
+	return &Kube{Interface: typed, Dynamic: untyped, CNI: cni, Namespace: namespace}, nil
 }
 
 // each visits the items of a list, which it reads in pages.

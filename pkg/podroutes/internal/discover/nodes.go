@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
@@ -30,37 +33,49 @@ func (s *Session) listNodes(ctx context.Context) (err error) {
 	return err
 }
 
-// convertNodes puts the Nodes into the snapshot, with the ranges that PodCIDRSource gives them.
+// convertNodes puts the Nodes into the snapshot, with the pod CIDRs that PodCIDRSource gives them.
 func (s *Session) convertNodes(ctx context.Context) error {
-	source := podcidr.Source(s.Config.PodCIDRSource)
-	s.Ranges = snapshot.Ranges{Source: source}
+	key := s.Config.PodCIDRSource
+	s.Ranges = snapshot.Ranges{Source: key, Auto: key == podcidr.Auto}
 	if s.Kube == nil {
 		return nil
 	}
-	ranges, err := podcidr.Reader{Client: s.Kube.Dynamic, Source: source}.Read(ctx, nil)
-	// Missing objects are a fault of the cluster, and a finding. Any other error is the plugin's own.
+	nodes, ranges, err := s.nodesBy(ctx, key)
+	// Missing objects are a problem of the cluster, and become a finding. Any other error stops the command.
 	if err != nil && !ranges.NotInstalled && !s.options.RoutesOnly {
-		return fmt.Errorf("cannot read the Nodes' ranges, as PodCIDRSource = %s asks: %w", source, err)
+		return fmt.Errorf("cannot read the Nodes' ranges, as PodCIDRSource = %s asks: %w", key, err)
 	}
-	s.RangesUnknown, s.Ranges.Findings = !ranges.Synced, ranges.Findings
+	s.Nodes, s.RangesUnknown = nodes, !ranges.Synced
+	s.Ranges.Source, s.Ranges.Findings = cmp.Or(ranges.Source, key), ranges.Findings
 
-	s.Nodes, s.Details = nil, make(map[string]snapshot.NodeDetails, len(s.NodeObjects))
-	for i := range s.NodeObjects {
-		object := &s.NodeObjects[i]
-		node := podcidr.PlanNode(object)
-		onEC2 := node.Instance != ""
-		ranges.Apply(&node)
-		details := s.detailsOf(object)
-		details.Ignored = onEC2 && node.Ignored
-		s.Nodes, s.Details[node.Name] = append(s.Nodes, node), details
+	s.Details = make(map[string]snapshot.NodeDetails, len(nodes))
+	for i, node := range nodes {
+		details := s.detailsOf(&s.NodeObjects[i])
+		details.Ignored = node.Ignored && !podcidr.PlanNode(&s.NodeObjects[i]).Ignored
+		s.Details[node.Name] = details
 	}
 	return nil
 }
 
+// nodesBy returns the Nodes with the pod CIDRs that a source gives them, even if it fails to read the source.
+func (s *Session) nodesBy(ctx context.Context, source podcidr.Source) ([]plan.Node, podcidr.Snapshot, error) {
+	nodes := make([]plan.Node, len(s.NodeObjects))
+	for i := range nodes {
+		nodes[i] = podcidr.PlanNode(&s.NodeObjects[i])
+	}
+	reader := podcidr.Reader{Source: source, Cluster: s.Cluster, Client: s.Kube.CNI, ListPods: podcidr.NewPodLister(s.Kube.CoreV1())}
+	ranges, err := reader.Read(ctx, nodes)
+	for i := range nodes {
+		ranges.Apply(&nodes[i])
+	}
+	return nodes, ranges, err
+}
+
 func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 	details := snapshot.NodeDetails{
-		ProviderID: node.Spec.ProviderID,
-		Held:       nodepatch.Held(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
+		ProviderID: node.Spec.ProviderID, Labels: node.Labels,
+		Held: nodepatch.Held(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
+		Uninitialized: nodepatch.Tainted(node, cloudproviderapi.TaintExternalCloudProvider),
 	}
 	for _, role := range []string{"control-plane", "master", "etcd"} {
 		_, has := node.Labels["node-role.kubernetes.io/"+role]
@@ -71,28 +86,26 @@ func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 			details.InternalIPs = append(details.InternalIPs, ip)
 		}
 	}
-	if ready := nodepatch.Condition(node, nodepatch.PodRoutesReady); ready.Status == v1.ConditionFalse && ready.Message != nodepatch.Released {
+	if ready := nodepatch.Condition(node, nodepatch.PodRoutesReady); ready.Status == v1.ConditionFalse && !strings.HasPrefix(ready.Message, nodepatch.Released) {
 		details.NotReady = cmp.Or(ready.Message, ready.Reason)
 	}
 	return details
 }
 
 // ReadOtherSources reads the ranges that the other values of PodCIDRSource would give.
-// They only sharpen a remedy, so a source that cannot be read is left out.
+// They only make a suggested fix more exact, so a source that cannot be read is left out.
 func (s *Session) ReadOtherSources(ctx context.Context) {
 	s.Ranges.Elsewhere = map[podcidr.Source]map[string][]netip.Prefix{}
 	for _, source := range podcidr.Sources() {
 		if source == s.Ranges.Source {
 			continue
 		}
-		ranges, err := podcidr.Reader{Client: s.Kube.Dynamic, Source: source}.Read(ctx, nil)
+		nodes, _, err := s.nodesBy(ctx, source)
 		if err != nil {
 			continue
 		}
 		byNode := map[string][]netip.Prefix{}
-		for i := range s.NodeObjects {
-			node := podcidr.PlanNode(&s.NodeObjects[i])
-			ranges.Apply(&node)
+		for _, node := range nodes {
 			byNode[node.Name] = node.PodCIDRs
 		}
 		s.Ranges.Elsewhere[source] = byNode

@@ -53,10 +53,11 @@ func (s *Session) findConfig() (err error) {
 func (s *Session) findClusterCIDR(ctx context.Context) (err error) {
 	setting := &s.Settings.ClusterCIDR
 	setting.Offer(s.options.ClusterCIDR, "--cluster-cidr")
+	setting.Offer(strings.Join(phrase.Strings(s.Config.ClusterCIDRs), ","), "the cloud config")
 	if s.controller != nil {
 		setting.Offer(s.controller.clusterCIDR, s.controller.Name)
 	}
-	if setting.Value == "" {
+	if setting.Value == "" && s.Kube != nil {
 		*setting = s.Kube.installersClusterCIDR(ctx)
 	}
 	if setting.Value == "" {
@@ -66,7 +67,7 @@ func (s *Session) findClusterCIDR(ctx context.Context) (err error) {
 		}
 		return errors.New(message)
 	}
-	s.Cluster.CIDRs, err = config.ParseClusterCIDR(setting.Value)
+	s.Cluster.CIDRs, _, err = config.ParseClusterCIDRs(setting.Value)
 	if err != nil {
 		return fmt.Errorf("the cluster CIDR from %s is not usable: %w; set --cluster-cidr", setting.From, err)
 	}

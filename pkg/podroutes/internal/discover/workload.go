@@ -16,6 +16,9 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
+// ownProvider is the value of --cloud-provider that selects Multiroute in a standard main.
+const ownProvider = "aws-multiroute"
+
 // workload is a cloud-controller-manager as its manifest describes it.
 type workload struct {
 	snapshot.Workload
@@ -73,6 +76,7 @@ func workloadsIn(kind string, meta metav1.ObjectMeta, pod *v1.PodSpec, readyPods
 	for i := range pod.Containers {
 		w := &workload{namespace: meta.Namespace, pod: pod, container: &pod.Containers[i]}
 		w.Name, w.Created, w.ReadyPods = kind+" "+meta.Namespace+"/"+meta.Name, meta.CreationTimestamp.Time, readyPods
+		w.Image = w.container.Image
 		if w.parse() {
 			found = append(found, w)
 		}
@@ -85,7 +89,7 @@ func (w *workload) parse() bool {
 	words := commandLine(w.container)
 	// The image has this plugin too, which probe's pods and a scheduled doctor run.
 	plugin := slices.ContainsFunc(words, func(word string) bool { return path.Base(word) == "kubectl-podroutes" })
-	if plugin || !runs(w.container, words, "cloud-controller-manager", "multiroute") {
+	if plugin {
 		return false
 	}
 	var provider, kubeconfig, lease, leaseNamespace string
@@ -102,7 +106,8 @@ func (w *workload) parse() bool {
 		flags.StringVar(&lease, "leader-elect-resource-name", path.Base(snapshot.DefaultLease), "")
 		flags.StringVar(&leaseNamespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "")
 	})
-	if err != nil {
+	// Somebody's own main may have any name, but it has to name our provider.
+	if err != nil || provider != ownProvider && !runs(w.container, words, "cloud-controller-manager", "multiroute") {
 		return false
 	}
 	has := func(names ...string) bool {

@@ -34,6 +34,7 @@ exec /bin/aws-cloud-controller-manager \
 `}}, &flags{"100.96.0.0/11", "/etc/cloud.conf", "openshift/cloud-controller-manager", true}},
 		"in a one-line script":   {v1.Container{Command: []string{"sh", "-c"}, Args: []string{"/bin/" + ccm + " --cluster-cidr=100.96.0.0/11; sleep 1"}}, usual},
 		"from an unknown source": {v1.Container{Name: ccm, Command: []string{"sh", "-c", "ccm --cluster-cidr=$X --leader-elect=false"}}, &flags{"${X}", "", "", true}},
+		"a standard main":        {v1.Container{Name: "manager", Args: []string{"--cloud-provider=aws-multiroute", "--cluster-cidr=100.96.0.0/11"}}, usual},
 		"routes off":             {v1.Container{Name: ccm, Args: []string{"--configure-cloud-routes=false"}}, routesOff},
 		"the controller is off":  {v1.Container{Name: ccm, Args: []string{"--controllers=*,-route"}}, routesOff},
 		"another cloud's":        {v1.Container{Name: "cloud-controller-manager", Args: []string{"--cloud-provider=openstack"}}, nil},

@@ -7,7 +7,6 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -35,7 +34,7 @@ func (r *planReport) text(p *page) {
 	diff{r.header, r.Changes, r.Waiting, r.all}.text(p)
 	r.writeFindings(p, r.Findings, r.all)
 	waiting := "removal"
-	if diagnose.WritesDue(r.Waiting) {
+	if slices.ContainsFunc(r.Waiting, func(c plan.Change) bool { return c.Op != plan.Delete }) {
 		waiting = "change"
 	}
 	p.item(plain, "", fmt.Sprintf("%s due now, %s held, in %s: %s.", phrase.Count(len(r.Changes), "change"), phrase.Count(len(r.Waiting), waiting),

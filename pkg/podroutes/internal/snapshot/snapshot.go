@@ -27,8 +27,10 @@ type Snapshot struct {
 	Details map[string]NodeDetails
 	// InstancesErr says why some instances are missing from Input.Instances.
 	InstancesErr error
-	Ranges       Ranges
-	Network      network.VPC
+	// NodePodsErr says why some of the Nodes that the plan asks about are missing from Input.Pods.
+	NodePodsErr error
+	Ranges      Ranges
+	Network     network.VPC
 
 	// The rest is read only by the commands that need it.
 	Pods        []Pod
@@ -75,7 +77,10 @@ type Settings struct {
 type NodeDetails struct {
 	ProviderID   string
 	InternalIPs  []netip.Addr
+	Labels       map[string]string
 	ControlPlane bool
+	// Uninitialized is set while the Node has the taint that a cloud-controller-manager removes once it has found the instance.
+	Uninitialized bool
 	// Ignored is set for an instance that the CNI has no agent for. The planner takes it for no instance.
 	Ignored bool
 	// Held is set while the controller marks the Node NetworkUnavailable.
@@ -88,8 +93,9 @@ type NodeDetails struct {
 
 // Ranges says where the Nodes' pod CIDRs came from.
 type Ranges struct {
-	// Source is the value of PodCIDRSource.
+	// Source is the source in use. Auto is set if it was chosen by PodCIDRSource = auto.
 	Source   podcidr.Source
+	Auto     bool
 	Findings []plan.Finding
 	// Elsewhere holds the ranges that the other sources give, by source and Node.
 	// A source that the cluster does not have, or that cannot be read, is absent.
@@ -106,7 +112,7 @@ type Pod struct {
 // Workload is a cloud-controller-manager.
 type Workload struct {
 	// Name includes the kind, as in "DaemonSet kube-system/ccm".
-	Name           string
+	Name, Image    string
 	Created        time.Time
 	Routes, DryRun bool
 	ReadyPods      int
