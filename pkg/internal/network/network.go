@@ -22,6 +22,8 @@ type Subnet struct {
 	ID, Zone string
 	CIDRs    []netip.Prefix
 	Tags     map[string]string
+	// BlockPublicAccess is what VPC Block Public Access does to the subnet's traffic through an internet gateway: "off", "block-ingress" or "block-bidirectional". It may be empty.
+	BlockPublicAccess string
 }
 
 // Protocol is an IP protocol number.

@@ -1,0 +1,92 @@
+package vpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+const (
+	// writeAttempts is the most requests that a Writer makes for one change.
+	writeAttempts = 4
+	// retriesPerSecond is the rate at which EC2 refills its default token bucket for an action.
+	retriesPerSecond = 5
+	// retryFor is how long after its first attempt a change may still be retried.
+	retryFor = 10 * time.Second
+)
+
+// ErrNotDue says that a change was not made, because the latest plan no longer has it.
+var ErrNotDue = errors.New("the route or the Nodes have changed since this was planned")
+
+// Replan reads again, the route tables last, and returns the changes that are due now.
+type Replan func(context.Context) ([]plan.Change, error)
+
+// Writer makes changes for callers that wait for the outcome: package routes, and
+// kubectl podroutes cleanup. It is safe for concurrent use.
+type Writer struct {
+	client *Client
+	// retries spaces out the retries of all callers, so that they do not throttle each other.
+	retries map[Action]*rate.Limiter
+}
+
+// NewWriter returns a Writer that sends its requests through the client.
+func NewWriter(client *Client) *Writer {
+	w := &Writer{client: client, retries: map[Action]*rate.Limiter{}}
+	for _, action := range []Action{CreateRoute, ReplaceRoute, DeleteRoute, ModifyInstanceAttribute, ModifyNetworkInterfaceAttribute} {
+		w.retries[action] = rate.NewLimiter(retriesPerSecond, 1)
+	}
+	return w
+}
+
+// Write makes a change, and retries after throttling or a server error.
+//
+// EC2 deletes or replaces whatever route has the destination by then. So before each request that
+// takes traffic from a route, Write calls replan, and returns ErrNotDue unless the change is still
+// due. A nil replan skips that.
+func (w *Writer) Write(ctx context.Context, action Action, change plan.Change, replan Replan) error {
+	err := w.retry(ctx, action, change, replan)
+	if err != nil && change.Table != "" {
+		return fmt.Errorf("route table %s: %w", change.Table, err)
+	}
+	return err
+}
+
+func (w *Writer) retry(ctx context.Context, action Action, change plan.Change, replan Replan) error {
+	retrying, cancel := context.WithTimeout(ctx, retryFor)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		if change.From != "" && replan != nil {
+			if err := confirm(ctx, change, replan); err != nil {
+				return err
+			}
+		}
+		err := w.client.Write(ctx, action, change)
+		if err == nil || Classify(err) != Throttled && Classify(err) != Uncertain {
+			return err
+		}
+		// Wait fails at once if the retries that are already queued will take until the deadline.
+		if attempt == writeAttempts || w.retries[action].Wait(retrying) != nil {
+			return err
+		}
+	}
+}
+
+func confirm(ctx context.Context, change plan.Change, replan Replan) error {
+	due, err := replan(ctx)
+	if err != nil {
+		return err
+	}
+	same := func(c plan.Change) bool {
+		return c.Table == change.Table && c.Destination == change.Destination && c.From == change.From && c.Live == change.Live && c.Interface == change.Interface
+	}
+	if !slices.ContainsFunc(due, same) {
+		return ErrNotDue
+	}
+	return nil
+}
