@@ -3,7 +3,7 @@ output "vpc_id" {
 }
 
 output "node_subnet_ids" {
-  description = "Give an aws_instance in these source_dest_check = false, or each apply turns the check on again and cuts its pods off."
+  description = "Give an aws_instance in these source_dest_check = false, or each apply turns its source/destination check on again and cuts its pods off."
   value       = [for subnet in aws_subnet.private : subnet.id]
 }
 

@@ -1,9 +1,14 @@
 # One security group for the workers, and one for the control plane. An instance gets one of them.
+#
+# Both need the cluster's tag. When a Service with a network load balancer is deleted, the
+# cloud-controller-manager removes its rules from tagged groups only. In any other group, the
+# NodePort would stay open to the Service's clients, which by default is everyone.
 
 # Attach this to the workers, and not to the control plane: it opens every port to the pods.
 resource "aws_security_group" "pods" {
   name   = "${var.cluster_id}-pods"
   vpc_id = aws_vpc.this.id
+  tags   = local.cluster_tag
 }
 
 # AWS does not say whether a rule that names a group matches the pods behind that
@@ -40,6 +45,7 @@ resource "aws_vpc_security_group_egress_rule" "all" {
 resource "aws_security_group" "control_plane" {
   name   = "${var.cluster_id}-control-plane"
   vpc_id = aws_vpc.this.id
+  tags   = local.cluster_tag
 }
 
 locals {

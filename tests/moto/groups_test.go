@@ -18,7 +18,7 @@ func TestTheExampleKeepsWorkersAndTheirPodsFromEtcd(t *testing.T) {
 	worker := m.join("worker", 2, "100.96.2.0/24")
 	config := m.CloudConfig(fmt.Sprintf("[Global]\nZone=eu-west-1a\nKubernetesClusterID=demo\nVPC=%s\nSubnetID=%s\n", m.outputs.VPC.Value, m.outputs.Subnets.Value[0]))
 	m.Spawn(harness.CCM, m.Args(config), "AWS_EC2_METADATA_DISABLED=true")
-	m.hold(member, peer, worker)
+	m.awaitRoutes(member, peer, worker)
 
 	// A Node's name stands for its pods, and its instance for the host.
 	expect := func(verdict, from, to string, flags ...string) {

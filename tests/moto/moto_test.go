@@ -90,8 +90,8 @@ func (m *moto) joinIn(group, name string, zone int, cidr string) harness.Machine
 	return machine
 }
 
-// hold waits until each zone's table has its local route, its NAT route and exactly the machines' routes.
-func (m *moto) hold(machines ...harness.Machine) {
+// awaitRoutes waits until each zone's table has its local route, its NAT route and exactly the machines' routes.
+func (m *moto) awaitRoutes(machines ...harness.Machine) {
 	m.Helper()
 	want := map[string]string{"10.0.0.0/16": "local", "0.0.0.0/0": "nat"}
 	for _, machine := range machines {
@@ -143,11 +143,16 @@ func TestMainScenarioOnTheTerraformExample(t *testing.T) {
 	wantIngress = append(wantIngress, ec2sim.AllTraffic(m.outputs.ControlPlaneGroup.Value)...)
 	require.ElementsMatch(t, wantIngress, ingress, "tests/cluster sends its packets through these rules")
 	require.ElementsMatch(t, wantEgress, egress)
+	tagged, err := m.ec2.DescribeSecurityGroups(t.Context(), &ec2.DescribeSecurityGroupsInput{
+		Filters: []types.Filter{{Name: new("tag-key"), Values: []string{"kubernetes.io/cluster/demo"}}},
+	})
+	require.NoError(t, err)
+	require.Len(t, tagged.SecurityGroups, 2, "a deleted load balancer's rules are removed from tagged groups only")
 
 	nodes := []harness.Machine{m.join("a", 0, "100.96.0.0/24"), m.join("b", 1, "100.96.1.0/24"), m.join("c", 2, "100.96.2.0/24")}
 	config := m.CloudConfig(fmt.Sprintf("[Global]\nZone=eu-west-1a\nKubernetesClusterID=demo\nVPC=%s\nSubnetID=%s\n", m.outputs.VPC.Value, m.outputs.Subnets.Value[0]))
 	ccm := m.Spawn(harness.CCM, m.Args(config), "AWS_EC2_METADATA_DISABLED=true")
-	m.hold(nodes...)
+	m.awaitRoutes(nodes...)
 	check, err := m.ec2.DescribeInstances(t.Context(), &ec2.DescribeInstancesInput{InstanceIds: []string{nodes[0].Instance}})
 	require.NoError(t, err)
 	require.False(t, *check.Reservations[0].Instances[0].SourceDestCheck)
@@ -163,7 +168,7 @@ func TestMainScenarioOnTheTerraformExample(t *testing.T) {
 	heir := m.join("heir", 0, nodes[1].CIDRs[0])
 	_, err = m.ec2.DeleteRoute(t.Context(), &ec2.DeleteRouteInput{RouteTableId: &m.outputs.Tables.Value[1], DestinationCidrBlock: &nodes[2].CIDRs[0]})
 	require.NoError(t, err)
-	m.hold(heir, nodes[2])
+	m.awaitRoutes(heir, nodes[2])
 
 	// Long enough for every instance to be read again.
 	time.Sleep(30 * m.Pass)
