@@ -16,13 +16,11 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
-          # The API check and the upgrade tests read the last release from the history.
-          fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       # The runner comes with Docker's newest containerd, but the test cluster needs the setting

@@ -35,7 +35,7 @@ jobs:
           go-version-file: go.mod
           # What is published is built from the source alone.
           cache: false
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
 
