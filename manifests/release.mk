@@ -50,8 +50,13 @@ release: ## Write all that the tag VERSION would publish into dist/. It publishe
 	manifests/krew.sh $(VERSION) $(DIST) '$(DOWNLOAD_URL)' $(PLATFORMS) > $(DIST)/podroutes.yaml
 	@cd $(DIST) && shasum -a 256 multiroute_$(VERSION)_* aws-cloud-controller-manager-*.tgz podroutes.yaml | tee SHA256SUMS
 
-kustomize: ## Render the kustomize base from the chart.
-	"$$(tests/tool.sh helm)/helm" template multiroute manifests/chart -f manifests/kustomize/values.yaml > manifests/kustomize/rendered.yaml
+KUSTOMIZE_DIR ?= manifests/kustomize
+render = "$$(tests/tool.sh helm)/helm" template multiroute manifests/chart -f manifests/kustomize/values.yaml
+
+kustomize: ## Render the kustomize base and its component from the chart.
+	$(render) > $(KUSTOMIZE_DIR)/rendered.yaml
+	$(render) --set 'extraArgs={--use-service-account-credentials,--controllers=*\,tagging}' \
+		--show-only templates/rbac-kube-system.yaml > $(KUSTOMIZE_DIR)/service-account-credentials/rendered.yaml
 
 # Not every shell expands the tilde in UPSTREAM=~/src.
 checkout = "$${UPSTREAM/\#\~/$$HOME}"

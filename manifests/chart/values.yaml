@@ -1,5 +1,7 @@
+# manifests/examples has a complete values file for each installer.
+
 image:
-  # Where this is empty, build an image with "make image" and name it here.
+  # If this is empty, build an image with "make image", push it, and name it here.
   repository: ""
   # A packaged chart's appVersion is the default.
   tag: ""
@@ -8,12 +10,12 @@ image:
   pullPolicy: ""
 imagePullSecrets: []
 
-# The cluster's pod range. Give several, of either family, as a list or separated
-# by commas. Required, unless args has --cluster-cidr or turns routes off.
+# The range of all pods' addresses. Give several, of either family, as a list or separated by
+# commas. It is required, unless routes are off, or args or cloudConfig has the range.
 clusterCIDR: ""
 
-# The keys of the cloud config's [Routes] section, which docs/configuration.md
-# explains. A key that is left out has its default. A change restarts the pods.
+# The keys of the cloud config's [Routes] section, which docs/configuration.md explains.
+# A key that is left out has its default. A change restarts the pods.
 routes: {}
   # tableID: [rtb-0a1b2c3d4e5f67890]
   # tableTag: [tier=private]
@@ -24,32 +26,37 @@ routes: {}
   # dryRun: false
   # podCIDRSource: auto  # The chart grants the reads of both CNIs, unless this names one source.
   # holdNodes: true
-  # startupTaint: readiness.k8s.io/pod-routes  # The pods tolerate it.
+  # startupTaint: readiness.k8s.io/pod-routes  # The chart's pods tolerate it.
   # clusterAlias: [c-m-abcd1234]
 
-# The text of the cloud config. It may have a [Routes] section too, for the keys
-# that are not set above. A change restarts the pods.
+# The text of the cloud config. It may have a [Routes] section too, for the keys that are not
+# set above. A change restarts the pods.
 cloudConfig: ""
 
-# Run only the route controller, beside a cloud-controller-manager whose routes
-# are off. It is then a Deployment on any Node, with narrow RBAC, and every object
-# and the lease are named "multiroute". The name and rule values below are not used.
+# true stops all route writes, and leaves the routes as they are. The complete
+# cloud-controller-manager keeps running its other controllers. If this is not set, an upgrade
+# leaves a paused release paused, so set it to false to resume.
+paused: null
+
+# false installs the complete cloud-controller-manager, as a DaemonSet on the control plane.
+# true installs only the route controller, beside a cloud-controller-manager whose routes are
+# off. That is a Deployment on any Node, with narrow RBAC. Its objects and its lease are named
+# "multiroute", and the names and rules at the end of this file are not used.
 routesOnly: false
 # The size of that Deployment.
 replicas: 2
-# Its PodDisruptionBudget. If you set minAvailable, it takes maxUnavailable's place.
+# Its PodDisruptionBudget. If you set minAvailable, maxUnavailable is not used.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
-# Let routes-only remove the startup taint. That takes "patch" on Nodes, which can
-# change any label or taint. With --use-service-account-credentials it takes a token
-# of node-controller, which can also delete Nodes. The full form already has both.
+# Let routes-only remove the startup taint. This grants "patch" on Nodes, which can change any
+# label or taint. With --use-service-account-credentials it also grants a token of
+# node-controller, which can delete Nodes. The complete cloud-controller-manager has both anyway.
 removeStartupTaint: false
 
 rbac:
   # Let the controller list pods, so that it can tell whether an old route is still in use.
-  # This also shows it every pod's environment. Without it, such a route stays until its
-  # instance stops, another Node gets the range, or a full table needs the entry.
+  # This also shows it every pod's environment. docs/security.md says what changes without it.
   listPods: true
 
 # The port of /healthz and /metrics. 0 means 10258, or 10268 with routesOnly.
@@ -63,17 +70,27 @@ podMonitor:
 alerts:
   enabled: false
   labels: {}
+  # The alerts to leave out, as in {MultirouteThrottled: true}.
+  disabled: {}
 
-# A CronJob, multiroute-doctor, that runs "kubectl podroutes doctor". Only that command
-# sees a closed security group or a changed CNI setting. The job's account can only
-# read. Its alert needs kube-state-metrics. Turn it on in one release of a cluster.
+# The dashboard, as a ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # Set this if the sidecar watches only one namespace. The default is the controller's.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+# A CronJob, multiroute-doctor, that runs "kubectl podroutes doctor". Unlike the controller, it
+# notices a closed security group or a changed CNI setting. Its account can only read, and its
+# alert needs kube-state-metrics. Turn it on in only one release of a cluster.
 doctor:
   enabled: false
   schedule: "*/15 * * * *"
   # Without --strict, a job that may not read the security groups would succeed.
   args: [--strict]
-  # The job has its Node's IAM role, unless these give it one of its own. It needs
-  # manifests/iam/plugin.json. It takes none of them from the controller's values.
+  # The job needs the IAM policy manifests/iam/plugin.json. It uses its Node's role, unless these
+  # values give it one of its own. It inherits none of them from the controller.
   serviceAccount:
     annotations: {}
   env: []
@@ -82,42 +99,46 @@ doctor:
   podAnnotations: {}
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-  # Where these are empty, they are the controller's.
+  # If these are empty, the controller's are used.
   nodeSelector: {}
   tolerations: []
 
 args:
   - --v=2
   - --cloud-provider=aws
-# Added after args, so that you need not repeat those.
+# These follow args, so you need not repeat those. If a flag is given twice, the last one counts.
 extraArgs: []
 env: []
 extraVolumes: []
 extraVolumeMounts: []
 podAnnotations: {}
-# The label k8s-app is the selector, and cannot be changed here.
+# Labels for the pods, and for every object. Neither can change k8s-app, which is the selector.
 podLabels: {}
+commonLabels: {}
+# The DaemonSet's updateStrategy, or the Deployment's strategy. By default, pods are replaced one
+# at a time. Do not set maxSurge on the host's network, where two pods cannot share a Node.
+updateStrategy: {}
 # Empty means system-node-critical, or system-cluster-critical with routesOnly.
 priorityClassName: ""
 resources:
   requests:
     cpu: 200m
 
-# The pod network and cluster DNS may be down until this pod has run.
+# The pod network and the cluster's DNS may be down until this pod has written the routes.
 hostNetworking: true
 dnsPolicy: Default
 
-# With routesOnly, the control-plane label is dropped.
+# With routesOnly, the control-plane label is left out.
 nodeSelector:
   node-role.kubernetes.io/control-plane: ""
 affinity: {}
-# The taints of a Node that has no network yet are always tolerated as well. Add your
-# startup taint only if its key is in a file that --cloud-config in args names.
+# The chart adds the taints of a Node that has no network yet, and the startup taint. It cannot
+# see a StartupTaint in a file that you mount yourself, so add that one here.
 tolerations:
   - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
   - {key: node-role.kubernetes.io/master, effect: NoSchedule}
 
-# Without a runAsUser here or in securityContext, it runs as user 65532.
+# Without a runAsUser here or in securityContext, the controller runs as user 65532.
 podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
@@ -126,6 +147,7 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# The names are those of upstream's chart, so that its objects can be upgraded in place.
 namespace: kube-system
 nameOverride: aws-cloud-controller-manager
 serviceAccountName: cloud-controller-manager
@@ -142,7 +164,7 @@ clusterRoleRules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-# With --use-service-account-credentials in args, the chart grants the tokens of the
-# accounts in kube-system that the controllers run as, and no others. If your flags
-# are added where the chart cannot see them, as by a patch, name the accounts here.
+# With --use-service-account-credentials in args, each controller runs as its own account in
+# kube-system, and the chart grants the tokens of just those accounts. If you add that flag where
+# the chart cannot see it, such as in a patch, list the accounts here.
 extraTokenAccounts: []

@@ -116,18 +116,6 @@ subjects:
 ---
 # Source: aws-cloud-controller-manager/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: system:cloud-controller-manager
-  namespace: kube-system
-  labels:
-    k8s-app: aws-cloud-controller-manager
-rules:
-  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create]}
-  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: ["route-controller","node-controller","service-controller","aws-cloud-provider","tagging-controller"], verbs: [create]}
----
-# Source: aws-cloud-controller-manager/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: cloud-controller-manager:apiserver-authentication-reader
@@ -135,20 +123,6 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "extension-apiserver-authentication-reader"}
-subjects:
-  - kind: ServiceAccount
-    name: cloud-controller-manager
-    namespace: kube-system
----
-# Source: aws-cloud-controller-manager/templates/rbac.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: system:cloud-controller-manager
-  namespace: kube-system
-  labels:
-    k8s-app: aws-cloud-controller-manager
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "system:cloud-controller-manager"}
 subjects:
   - kind: ServiceAccount
     name: cloud-controller-manager
@@ -163,6 +137,10 @@ metadata:
   namespace: kube-system
   labels:
     k8s-app: aws-cloud-controller-manager
+  annotations:
+    multiroute/paused: "false"
+    # Without this DaemonSet the cluster has no cloud-controller-manager, so Argo CD must ask first.
+    argocd.argoproj.io/sync-options: Prune=confirm
 spec:
   selector:
     matchLabels:

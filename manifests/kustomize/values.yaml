@@ -11,5 +11,3 @@ extraVolumes:
   - {name: config, configMap: {name: aws-cloud-controller-manager}}
 extraVolumeMounts:
   - {name: config, mountPath: /etc/multiroute, readOnly: true}
-# An overlay may add --use-service-account-credentials, and the chart would not see that.
-extraTokenAccounts: [route-controller, node-controller, service-controller, aws-cloud-provider, tagging-controller]

@@ -3,21 +3,43 @@
 {{ concat (.Values.args | default list) (.Values.extraArgs | default list) | toStrings | toJson }}
 {{- end }}
 
-{{/* The value that the user gives a flag: (list . "flag"). It is "true" for a bare flag, and empty for none. */}}
-{{- define "multiroute.flag" -}}
+{{/* Every value that the user gives a flag, as a JSON list: (list . "flag"). A bare flag has the value "true". */}}
+{{- define "multiroute.flagValues" -}}
 {{- $flag := printf "--%s" (index . 1) }}
-{{- $value := "" }}
+{{- $values := list }}
 {{- $previous := "" }}
 {{- range include "multiroute.userArgs" (index . 0) | fromJsonArray }}
-  {{- /* In a flag's name, the controller takes "_" for "-". */}}
+  {{- /* In a flag's name, the controller accepts "_" for "-". */}}
   {{- $spelled := replace "_" "-" . }}
-  {{- if hasPrefix (printf "%s=" $flag) $spelled }}{{ $value = (splitn "=" 2 .)._1 }}
-  {{- else if eq $flag $spelled }}{{ $value = "true" }}
-  {{- else if and (eq $flag $previous) (not (hasPrefix "-" .)) }}{{ $value = . }}
+  {{- if hasPrefix (printf "%s=" $flag) $spelled }}{{ $values = append $values (splitn "=" 2 .)._1 }}
+  {{- else if eq $flag $spelled }}{{ $values = append $values "true" }}
+  {{- else if and (eq $flag $previous) (not (hasPrefix "-" .)) }}{{ $values = append (initial $values) . }}
   {{- end }}
   {{- $previous = $spelled }}
 {{- end }}
-{{- $value }}
+{{- toJson $values }}
+{{- end }}
+
+{{/* The last of those values, which is the one that counts: (list . "flag"). Empty if the flag is not given. */}}
+{{- define "multiroute.flag" -}}
+{{ include "multiroute.flagValues" . | fromJsonArray | last | default "" }}
+{{- end }}
+
+{{/* The entries of --controllers, separated by commas. Unlike other flags, it adds up if it is repeated. */}}
+{{- define "multiroute.controllers" -}}
+{{ include "multiroute.flagValues" (list . "controllers") | fromJsonArray | join "," }}
+{{- end }}
+
+{{/* A warning if the user's arguments turn the route controller off. Otherwise empty. */}}
+{{- define "multiroute.routesOffWarning" -}}
+{{- $controllers := include "multiroute.controllers" . }}
+{{- /* The first entry that names the route controller decides. Without one, "*" turns it on. */}}
+{{- $entry := regexFind `,-?(route|node-route-controller),` (printf ",%s," $controllers) }}
+{{- if has (include "multiroute.flag" (list . "configure-cloud-routes") | lower) (list "false" "f" "0") -}}
+Routes are off, because the arguments have --configure-cloud-routes=false. To turn them on, set clusterCIDR, and add --configure-cloud-routes=true to extraArgs.
+{{- else if or (hasPrefix ",-" $entry) (and $controllers (not $entry) (not (contains "*" $controllers))) -}}
+Routes are off, because --controllers={{ $controllers }} leaves out the route controller. To turn them on, set clusterCIDR, and list "route" first in that flag.
+{{- end }}
 {{- end }}
 
 {{- define "multiroute.port" -}}
@@ -31,6 +53,8 @@
 {{- if include "multiroute.cloudConfig" . }}{{ $args = append $args "--cloud-config=/etc/multiroute/cloud.conf" }}{{ end }}
 {{- if .Values.routesOnly }}
   {{- $args = concat $args (list "--controllers=route" "--webhook-secure-port=0" "--leader-elect-resource-name=multiroute" "--leader-elect-resource-namespace=kube-system") }}
+{{- else if .Values.paused }}
+  {{- $args = append $args "--configure-cloud-routes=false" }}
 {{- end }}
 {{- toYaml $args }}
 {{- end }}

@@ -9,7 +9,7 @@ tableID tableTag followNodeSubnets excludeTableID removalDelay routeQuota dryRun
 {{- range $key, $values := .Values.routes }}
   {{- range ternary $values (list $values) (kindIs "slice" $values) }}
     {{- if kindIs "string" . }}
-      {{- /* In quotes, a tag may hold the characters that would start a comment. */}}
+      {{- /* In quotes, a tag may contain the characters that would start a comment. */}}
       {{- $lines = append $lines (printf `%s = "%s"` (title $key) (replace `\` `\\` . | replace `"` `\"`)) }}
     {{- else }}
       {{- $lines = append $lines (printf "%s = %s" (title $key) (toJson .)) }}

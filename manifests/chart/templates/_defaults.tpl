@@ -7,7 +7,8 @@ missing. A value needs an entry here unless missing and empty mean the same.
 */}}
 {{- define "multiroute.defaults" -}}
 {{- $defaults := dict
-  "alerts" (dict)
+  "alerts" (dict "disabled" (dict))
+  "dashboard" (dict "labels" (dict "grafana_dashboard" "1"))
   "dnsPolicy" "Default"
   "doctor" (dict
     "args" (list "--strict")
@@ -26,6 +27,15 @@ missing. A value needs an entry here unless missing and empty mean the same.
 }}
 {{- include "multiroute.dropNulls" .Values }}
 {{- include "multiroute.fill" (list .Values $defaults) }}
+{{- if not (hasKey .Values "paused") }}{{ $_ := set .Values "paused" (eq (include "multiroute.wasPaused" .) "true") }}{{ end }}
+{{- end }}
+
+{{/*
+"true" if the installed workload is paused. A plain "helm upgrade" forgets the values of the
+last one, and a routine deployment must not undo an emergency stop.
+*/}}
+{{- define "multiroute.wasPaused" -}}
+{{ lookup "apps/v1" (include "multiroute.kind" .) .Values.namespace (include "multiroute.name" .) | dig "metadata" "annotations" "multiroute/paused" "" }}
 {{- end }}
 
 {{/* A null means "no value", but Helm removes it only where it cancels a default. */}}

@@ -6,8 +6,31 @@
 {{ ternary "multiroute" .Values.serviceAccountName .Values.routesOnly }}
 {{- end }}
 
-{{- define "multiroute.labels" -}}
+{{- define "multiroute.kind" -}}
+{{ ternary "Deployment" "DaemonSet" .Values.routesOnly }}
+{{- end }}
+
+{{- define "multiroute.clusterRole" -}}
+{{ ternary "multiroute" .Values.clusterRoleName .Values.routesOnly }}
+{{- end }}
+
+{{- define "multiroute.selector" -}}
 k8s-app: {{ include "multiroute.name" . }}
+{{- end }}
+
+{{/* The labels of one of the controller's objects. */}}
+{{- define "multiroute.labels" -}}
+{{ include "multiroute.labelsWith" (list .) }}
+{{- end }}
+
+{{/* The same with further labels, of which the later ones win: (list . labels...). */}}
+{{- define "multiroute.labelsWith" -}}
+{{- $root := first . }}
+{{- $labels := dict }}
+{{- range concat (list $root.Values.commonLabels (dict "k8s-app" (include "multiroute.name" $root))) (rest .) }}
+  {{- range $key, $value := . }}{{ $_ := set $labels $key (toString $value) }}{{ end }}
+{{- end }}
+{{- toYaml $labels }}
 {{- end }}
 
 {{- define "multiroute.subjects" -}}
@@ -25,7 +48,7 @@ k8s-app: {{ include "multiroute.name" . }}
 {{- $image.repository }}{{ with $tag }}:{{ . }}{{ end }}{{ with $image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
-{{/* A warning if the image is upstream's or a mirror of it, as a copy of upstream's values makes it. Otherwise empty. */}}
+{{/* A warning if the image is upstream's or a mirror of it, as happens when upstream's values are copied. Otherwise empty. */}}
 {{- define "multiroute.upstreamImageWarning" -}}
 {{- if hasSuffix "provider-aws/cloud-controller-manager" (toString .Values.image.repository) -}}
 image.repository is upstream's image, not Multiroute. It routes one table only and ignores [Routes], DryRun included. Set image.repository and image.tag to Multiroute's.

@@ -10,14 +10,14 @@ only when the pod starts, so whatever is not plainly false counts as true.
   {{- if or .Values.removeStartupTaint (not .Values.routesOnly) }}{{ $accounts = append $accounts "node-controller" }}{{ end }}
   {{- if not .Values.routesOnly }}
     {{- $accounts = concat $accounts (list "service-controller" "aws-cloud-provider") }}
-    {{- /* The tagging controller runs only if --controllers names it, and that flag may be repeated. */}}
-    {{- if regexMatch `[",=]tagging[",]` (include "multiroute.userArgs" .) }}{{ $accounts = append $accounts "tagging-controller" }}{{ end }}
+    {{- /* The tagging controller runs only if --controllers names it. */}}
+    {{- if has "tagging" (include "multiroute.controllers" . | splitList ",") }}{{ $accounts = append $accounts "tagging-controller" }}{{ end }}
   {{- end }}
 {{- end }}
 {{- concat $accounts (.Values.extraTokenAccounts | default list) | uniq | toJson }}
 {{- end }}
 
-{{/* A warning if clusterRoleRules grants every account's token, as upstream's values and this chart's older ones do. Otherwise empty. */}}
+{{/* A warning if clusterRoleRules grants every account's token, as upstream's values do. Otherwise empty. */}}
 {{- define "multiroute.everyTokenWarning" -}}
 {{- $grants := false }}
 {{- range .Values.clusterRoleRules }}

@@ -9,7 +9,7 @@ metadata:
   labels: {{- include "multiroute.labels" . | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "multiroute.labels" . | nindent 6 }}
+    matchLabels: {{- include "multiroute.selector" . | nindent 6 }}
   {{- if hasKey $budget "minAvailable" }}
   minAvailable: {{ toJson $budget.minAvailable }}
   {{- else }}

@@ -1,6 +1,7 @@
 {{- include "multiroute.defaults" . }}
 {{- if .Values.doctor.enabled }}
-{{- /* A ConfigMap may hold anything, so only these can be read, and Cilium's: the cloud configs of both forms, and where installers keep the cluster CIDR. */}}
+{{- $labels := include "multiroute.labelsWith" (list . (dict "k8s-app" "multiroute-doctor")) }}
+{{- /* A ConfigMap may contain anything, so the job can read only Cilium's, the cloud configs, and those in which installers keep the cluster CIDR. */}}
 {{- $configMaps := list "multiroute" "aws-cloud-controller-manager" .Values.nameOverride "kubeadm-config" "kube-proxy" }}
 {{- range .Values.extraVolumes }}
   {{- with .configMap }}{{ $configMaps = append $configMaps .name }}{{ end }}
@@ -10,7 +11,7 @@ kind: ServiceAccount
 metadata:
   name: multiroute-doctor
   namespace: {{ .Values.namespace }}
-  labels: {k8s-app: multiroute-doctor}
+  labels: {{- $labels | nindent 4 }}
   {{- with .Values.doctor.serviceAccount.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -19,7 +20,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: multiroute-doctor
-  labels: {k8s-app: multiroute-doctor}
+  labels: {{- $labels | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [nodes, pods, events], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: {{ uniq $configMaps | toJson }}, verbs: [get]}
@@ -36,7 +37,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: multiroute-doctor
-  labels: {k8s-app: multiroute-doctor}
+  labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: multiroute-doctor}
 subjects:
   - {kind: ServiceAccount, name: multiroute-doctor, namespace: {{ .Values.namespace }}}

@@ -1,6 +1,7 @@
 {{- include "multiroute.defaults" . }}
 {{- $doctor := .Values.doctor }}
 {{- if $doctor.enabled }}
+{{- $labels := include "multiroute.labelsWith" (list . (dict "k8s-app" "multiroute-doctor")) }}
 {{- $cloudConfig := include "multiroute.cloudConfig" . -}}
 apiVersion: batch/v1
 kind: CronJob
@@ -8,7 +9,7 @@ metadata:
   {{- /* The alert MultirouteDoctorFailing knows it by this name. */}}
   name: multiroute-doctor
   namespace: {{ .Values.namespace }}
-  labels: {k8s-app: multiroute-doctor}
+  labels: {{- $labels | nindent 4 }}
 spec:
   schedule: {{ quote $doctor.schedule }}
   concurrencyPolicy: Forbid
@@ -16,19 +17,15 @@ spec:
   failedJobsHistoryLimit: 1
   jobTemplate:
     metadata:
-      labels: {k8s-app: multiroute-doctor}
+      labels: {{- $labels | nindent 8 }}
     spec:
-      # A fault is still there a moment later, so the next job is the only retry.
+      # A problem that it finds is still there a moment later, so the next job is the only retry.
       backoffLimit: 0
       # A pod that cannot start must fail its job, or no later job would run.
       activeDeadlineSeconds: 300
       template:
         metadata:
-          labels:
-            k8s-app: multiroute-doctor
-            {{- range $key, $value := omit (.Values.podLabels | default dict) "k8s-app" }}
-            {{ quote $key }}: {{ quote $value }}
-            {{- end }}
+          labels: {{- include "multiroute.labelsWith" (list . .Values.podLabels (dict "k8s-app" "multiroute-doctor")) | nindent 12 }}
           {{- with $doctor.podAnnotations }}
           annotations: {{- toYaml . | nindent 12 }}
           {{- end }}

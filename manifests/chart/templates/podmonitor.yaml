@@ -6,12 +6,10 @@ kind: PodMonitor
 metadata:
   name: {{ include "multiroute.name" . }}
   namespace: {{ .Values.namespace }}
-  labels:
-    {{- include "multiroute.labels" . | nindent 4 }}
-    {{- with .Values.podMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  labels: {{- include "multiroute.labelsWith" (list . .Values.podMonitor.labels) | nindent 4 }}
 spec:
   selector:
-    matchLabels: {{- include "multiroute.labels" . | nindent 6 }}
+    matchLabels: {{- include "multiroute.selector" . | nindent 6 }}
   podMetricsEndpoints:
     - port: https
       scheme: https
@@ -26,6 +24,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
   namespace: {{ .Values.namespace }}
 ---
 apiVersion: v1
@@ -33,6 +32,7 @@ kind: Secret
 type: kubernetes.io/service-account-token
 metadata:
   name: {{ $name }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
   namespace: {{ .Values.namespace }}
   annotations:
     kubernetes.io/service-account.name: {{ $name }}
@@ -41,6 +41,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
 rules:
   - {nonResourceURLs: [/metrics], verbs: [get]}
 ---
@@ -48,6 +49,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: {{ $name }}
+  labels: {{- include "multiroute.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Values.namespace }}}

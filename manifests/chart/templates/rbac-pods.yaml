@@ -1,6 +1,6 @@
 {{- include "multiroute.defaults" . }}
 {{- if .Values.rbac.listPods }}
-{{- $name := printf "%s:list-pods" (ternary "multiroute" .Values.clusterRoleName .Values.routesOnly) -}}
+{{- $name := printf "%s:list-pods" (include "multiroute.clusterRole" .) -}}
 # Before the controller removes a working route, it asks whether a pod still uses it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,5 +1,5 @@
 {{- include "multiroute.defaults" . }}
-{{- $clusterRole := ternary "multiroute" .Values.clusterRoleName .Values.routesOnly }}
+{{- $clusterRole := include "multiroute.clusterRole" . }}
 {{- $source := include "multiroute.setting" (list . "podCIDRSource") | lower | default "auto" }}
 {{- $role := ternary "extension-apiserver-authentication-reader" .Values.roleName .Values.routesOnly -}}
 apiVersion: v1
@@ -54,32 +54,3 @@ metadata:
   labels: {{- include "multiroute.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $role }}}
 subjects: {{- include "multiroute.subjects" . | nindent 2 }}
-{{- $tokenAccounts := include "multiroute.tokenAccounts" . | fromJsonArray }}
-{{- if or .Values.routesOnly $tokenAccounts }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $clusterRole }}
-  namespace: kube-system
-  labels: {{- include "multiroute.labels" . | nindent 4 }}
-rules:
-  {{- if .Values.routesOnly }}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [multiroute], verbs: [get, update]}
-  {{- end }}
-  {{- with $tokenAccounts }}
-  {{- /* The controller creates an account that is missing, and RBAC cannot limit that by name. */}}
-  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create]}
-  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: {{ toJson . }}, verbs: [create]}
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $clusterRole }}
-  namespace: kube-system
-  labels: {{- include "multiroute.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $clusterRole }}}
-subjects: {{- include "multiroute.subjects" . | nindent 2 }}
-{{- end }}

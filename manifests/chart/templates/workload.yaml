@@ -11,27 +11,33 @@
   {{- $security = merge (deepCopy $security) (dict "allowPrivilegeEscalation" false) }}
 {{- end -}}
 apiVersion: apps/v1
-kind: {{ ternary "Deployment" "DaemonSet" .Values.routesOnly }}
+kind: {{ include "multiroute.kind" . }}
 metadata:
   name: {{ include "multiroute.name" . }}
   namespace: {{ .Values.namespace }}
   labels: {{- include "multiroute.labels" . | nindent 4 }}
+  annotations:
+    multiroute/paused: {{ quote .Values.paused }}
+    {{- if not .Values.routesOnly }}
+    # Without this DaemonSet the cluster has no cloud-controller-manager, so Argo CD must ask first.
+    argocd.argoproj.io/sync-options: Prune=confirm
+    {{- end }}
 spec:
   selector:
-    matchLabels: {{- include "multiroute.labels" . | nindent 6 }}
+    matchLabels: {{- include "multiroute.selector" . | nindent 6 }}
   {{- if .Values.routesOnly }}
-  replicas: {{ .Values.replicas }}
-  strategy:
-    # A new pod cannot share a Node's port with the old one.
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  replicas: {{ ternary 0 .Values.replicas .Values.paused }}
+  {{- /* The default has no surge, because a new pod cannot share a Node's port with the old one. */}}
+  strategy: {{- .Values.updateStrategy | default (dict "rollingUpdate" (dict "maxSurge" 0 "maxUnavailable" 1)) | toYaml | nindent 4 }}
+  {{- else if .Values.paused }}
+  # All pods restart at once. One at a time, an old pod would go on writing routes.
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}}
+  {{- else if .Values.updateStrategy }}
+  updateStrategy: {{- toYaml .Values.updateStrategy | nindent 4 }}
   {{- end }}
   template:
     metadata:
-      labels:
-        {{- include "multiroute.labels" . | nindent 8 }}
-        {{- range $key, $value := omit (.Values.podLabels | default dict) "k8s-app" }}
-        {{ quote $key }}: {{ quote $value }}
-        {{- end }}
+      labels: {{- include "multiroute.labelsWith" (list . (omit (.Values.podLabels | default dict) "k8s-app")) | nindent 8 }}
       {{- if or $cloudConfig .Values.podAnnotations }}
       annotations:
         {{- with $cloudConfig }}
@@ -60,7 +66,7 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {{- include "multiroute.labels" . | nindent 14 }}
+            matchLabels: {{- include "multiroute.selector" . | nindent 14 }}
       {{- end }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
@@ -73,6 +79,9 @@ spec:
           image: {{ include "multiroute.image" . | quote }}
           {{- with .Values.image.pullPolicy }}
           imagePullPolicy: {{ . }}
+          {{- end }}
+          {{- with include "multiroute.routesOffWarning" . }}
+          # WARNING: {{ . }}
           {{- end }}
           args: {{- include "multiroute.args" . | nindent 12 }}
           {{- with .Values.env }}
