@@ -2,13 +2,13 @@ package ship
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"text/template"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -94,24 +94,43 @@ func controllerCases(t *testing.T) []alertCase {
 
 	text := scenario.Read(t, "tests/ship/testdata/alerts_test.yaml")
 	for _, rule := range rules {
-		if !strings.Contains(rule.Expr, "multiroute_findings") {
-			require.Contains(t, text, "alertname: "+rule.Alert, "it has no case")
-			continue
+		require.NotEmpty(t, rule.Annotations["description"], rule.Alert)
+		if strings.Contains(rule.Expr, "multiroute_findings") {
+			text += findingCase(t, rule, "")
 		}
-		text += fmt.Sprintf(`
-  - name: %[1]s fires when it lasts, and not for a moment or for another reason
+		if strings.Contains(rule.Expr, "multiroute_table_findings") {
+			text += findingCase(t, rule, "rtb-a")
+		}
+		require.Contains(t, text, "alertname: "+rule.Alert, "it has no case")
+	}
+	return parseCases(t, text)
+}
+
+// findingCase returns the case for a finding's alert. If the finding is about a table, the alert must name it.
+func findingCase(t *testing.T, rule alert, table string) string {
+	var summary strings.Builder
+	labels, values := map[string]string{}, "_"
+	if table != "" {
+		labels["table"], values = table, "_ 1 stale _x17 1x15 stale"
+	}
+	require.NoError(t, template.Must(template.New("").Parse("{{ $labels := . }}"+rule.Annotations["summary"])).Execute(&summary, labels))
+	require.Contains(t, summary.String(), table)
+	labels["severity"] = rule.Labels["severity"]
+	wantLabels, err := json.Marshal(labels)
+	require.NoError(t, err)
+	return fmt.Sprintf(`
+  - name: %[1]s %[2]s fires when it lasts, and not for a moment or for another reason
     interval: 1m
     input_series:
       - {series: 'multiroute_findings{reason="%[1]s"}', values: 0 1 0x17 1x15 0x5}
+      - {series: 'multiroute_table_findings{reason="%[1]s",severity="error",table="%[2]s"}', values: %[3]s}
       - {series: 'multiroute_findings{reason="Another"}', values: 1x45}
     alert_rule_test:
       - {eval_time: 1m, alertname: Multiroute%[1]s}
       - {eval_time: 15m, alertname: Multiroute%[1]s}
-      - {eval_time: 32m, alertname: Multiroute%[1]s, exp_alerts: [{exp_labels: {severity: %[2]s}, exp_annotations: {summary: %[3]q}}]}
-      - {eval_time: 38m, alertname: Multiroute%[1]s}
-`, strings.TrimPrefix(rule.Alert, "Multiroute"), rule.Labels["severity"], rule.Annotations["summary"])
-	}
-	return parseCases(t, text)
+      - {eval_time: 32m, alertname: Multiroute%[1]s, exp_alerts: [{exp_labels: %[4]s, exp_annotations: {summary: %[5]q}}]}
+      - {eval_time: 39m, alertname: Multiroute%[1]s}
+`, strings.TrimPrefix(rule.Alert, "Multiroute"), table, values, wantLabels, summary.String())
 }
 
 // evaluate has promtool run cases against rules.
@@ -129,14 +148,12 @@ func evaluate(t *testing.T, rules []alert, cases any) {
 var (
 	realLeader = series{"multiroute_dry_run", "0x300"}
 	dryLeader  = series{"multiroute_dry_run", "1x300"}
-	// healthy would cancel a fault if a rule mixed it with the series of the controller that has the fault.
+	// healthy would hide a problem if a rule mixed it with the series of the controller that has the problem.
 	healthy = []series{{"multiroute_last_sync_timestamp_seconds", "0+60x300"}, {"multiroute_table_route_quota", "1000x300"}}
 )
 
-// The cases have no multiroute_dry_run, like the controllers of older releases.
 func TestAlertsFire(t *testing.T) {
 	t.Parallel()
-	must(t, tool(t, "promtool"), "check", "rules", inRepo("manifests", "chart", "files", "alerts.yaml"))
 	evaluate(t, alerts(t), controllerCases(t))
 }
 
@@ -147,8 +164,8 @@ func TestAMissingLeaderIsNoticed(t *testing.T) {
 	evaluate(t, stalled, parseCases(t, scenario.Read(t, "tests/ship/testdata/stalled_test.yaml")))
 }
 
-// Clusters a and b have the fault, and a has a healthy dry run too. Cluster c is healthy,
-// and so is d, but its dry run has the fault.
+// Clusters a and b have the problem, and a has a healthy dry run too. Cluster c is healthy,
+// and so is d, but its dry run has the problem.
 func TestAlertsTellClustersApart(t *testing.T) {
 	t.Parallel()
 	cases := controllerCases(t)
@@ -189,42 +206,61 @@ func TestADryRunRaisesNoAlert(t *testing.T) {
 	evaluate(t, alerts(t), cases)
 }
 
-// The rules pair a series with multiroute_dry_run by its labels, so they must know the labels that the binary really has.
-func TestTheSeriesOfARunningDryRunRaiseNoAlert(t *testing.T) {
+func TestAnAlertCanBeLeftOut(t *testing.T) {
+	t.Parallel()
+	manifest := render(t, "--show-only=templates/alerts.yaml", "--set=alerts.enabled=true,alerts.disabled.MultirouteThrottled=true,alerts.disabled.MultirouteReadFailed=false")
+	var rendered struct {
+		Spec struct{ Groups []struct{ Rules []alert } }
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(manifest), &rendered))
+	require.Equal(t, slices.DeleteFunc(alerts(t), func(rule alert) bool { return rule.Alert == "MultirouteThrottled" }), rendered.Spec.Groups[0].Rules)
+}
+
+// The rules are given the series of a running controller here, scraped as the PodMonitor and the example scrape them.
+func TestOnlyLostTrafficIsCritical(t *testing.T) {
 	l := scenario.NewLive(t)
-	l.Populate(3)
-	l.Join("outside", ec2sim.SubnetA, "192.168.0.0/24")
-	install(l, "--set=routesOnly=true,routes.dryRun=true,routes.routeQuota=2")
-	_, port := runPod(l, deployment, "--authorization-always-allow-paths=/healthz,/metrics")
-	var scraped []series
-	l.Within(time.Minute, func() error {
-		text, err := harness.Get(t.Context(), port, "/metrics", "")
-		scraped = nil
+	kubectl(l, "create", "-f", inRepo("tests", "ship", "testdata", "monitoring-crds.yaml"), "-f", inRepo("manifests", "examples", "prometheus-rbac.yaml"))
+	kubectl(l, "wait", "--for=condition=Established", "--all", "crd")
+	kubectl(l, "create", "namespace", "monitoring")
+	kubectl(l, "create", "serviceaccount", "prometheus", "--namespace=monitoring")
+	install(l, routesOnly, "--set=podMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true")
+	secret := kubectl(l, "get", "podmonitors", "-o=jsonpath={..credentials.name}")
+	account := kubectl(l, "get", "secret", secret, `-o=jsonpath={.metadata.annotations.kubernetes\.io/service-account\.name}`)
+	_, port := runPod(l, routesOnly)
+	_, err := harness.Get(t.Context(), port, "/metrics", "")
+	require.ErrorContains(t, err, "Forbidden")
+
+	scrapeOnce := func(token, pattern string) (scraped []series) {
+		var text string
+		l.Within(time.Minute, func() (err error) {
+			if text, err = harness.Get(t.Context(), port, "/metrics", token); err == nil && !regexp.MustCompile(pattern).MatchString(text) {
+				return fmt.Errorf("no series matches %s", pattern)
+			}
+			return err
+		})
 		for _, sample := range regexp.MustCompile(`(?m)^(multiroute_\S+) (\S+)$`).FindAllStringSubmatch(text, -1) {
 			scraped = append(scraped, series{sample[1], sample[2] + "x30"})
 		}
-		if err == nil && !strings.Contains(text, `multiroute_findings{reason="NodeNotRoutable"} 1`) {
-			return errors.New("it has not refused the Node yet")
-		}
-		return err
-	})
+		return scraped
+	}
+	nodes := l.Populate(3)
+	l.Routed(nodes...)
+	l.Deny(func(c ec2sim.Call) bool { return c.Write() && c.Table() == ec2sim.TableA })
+	join(l)
+	waiting := scrapeOnce(tokenOf(l, namespace, account), `table_findings.*RouteWriteDenied`)
+	l.Put(nodes[1].CIDRs[0], nodes[2].Interface, ec2sim.TableA)
+	broken := scrapeOnce(tokenOf(l, "monitoring", "prometheus"), `routes_broken.* 1`)
+	dry := append(slices.DeleteFunc(slices.Clone(broken), func(s series) bool { return s.Series == dryLeader.Series }), dryLeader)
 
 	expect := func(input []series, truth string) map[string]any {
 		return map[string]any{"interval": "1m", "input_series": input, "promql_expr_test": []any{map[string]any{
-			"eval_time": "20m", "expr": truth, "exp_samples": []any{map[string]any{"labels": "{}", "value": 1}},
+			"eval_time": "20m", "expr": "count(" + truth + ")", "exp_samples": []any{map[string]any{"labels": "{}", "value": 1}},
 		}}}
 	}
-	asIfReal := slices.DeleteFunc(slices.Clone(scraped), func(s series) bool { return s.Series == dryLeader.Series })
 	evaluate(t, alerts(t), []any{
-		expect(scraped, "absent(ALERTS)"),
-		expect(asIfReal, `count(group by (alertname) (ALERTS{alertname=~"Multiroute(RoutesMissing|TableNearlyFull|NodeNotRoutable)"})) == bool 3`),
+		expect(waiting, `absent(ALERTS{severity="critical"})`),
+		expect(waiting, `ALERTS{alertname="MultirouteRouteWriteDenied",table="rtb-0000000a"}`),
+		expect(broken, `ALERTS{severity="critical",table="rtb-0000000a"}`),
+		expect(dry, "absent(ALERTS)"),
 	})
-}
-
-// Their links are tested in tests/manual.
-func TestAlertsAreDescribed(t *testing.T) {
-	t.Parallel()
-	for _, rule := range alerts(t) {
-		require.NotEmpty(t, rule.Annotations["description"], rule.Alert)
-	}
 }

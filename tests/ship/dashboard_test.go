@@ -7,8 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/multiroute-ccm/multiroute/tests/scenario"
+	v1 "k8s.io/api/core/v1"
 )
 
 func TestDashboard(t *testing.T) {
@@ -18,9 +17,16 @@ func TestDashboard(t *testing.T) {
 		Panels     []struct {
 			Title, Description string
 			Targets            []struct{ Expr string }
+			FieldConfig        struct {
+				Defaults struct {
+					Thresholds struct{ Steps []struct{ Color string } }
+				}
+			}
 		}
 	}
-	require.NoError(t, json.Unmarshal([]byte(scenario.Read(t, "manifests/dashboard.json")), &dashboard))
+	configMap := object[v1.ConfigMap](t, render(t, "--set=dashboard.enabled=true"), "ConfigMap")
+	require.Equal(t, "1", configMap.Labels["grafana_dashboard"])
+	require.NoError(t, json.Unmarshal([]byte(configMap.Data["multiroute.json"]), &dashboard))
 	require.Contains(t, dashboard.Templating.List, struct{ Name string }{"cluster"})
 	require.Contains(t, dashboard.Templating.List, struct{ Name string }{"dry_run"})
 
@@ -29,6 +35,9 @@ func TestDashboard(t *testing.T) {
 	for _, panel := range dashboard.Panels {
 		require.NotEmpty(t, panel.Description, panel.Title)
 		require.NotEmpty(t, panel.Targets, panel.Title)
+		if steps := panel.FieldConfig.Defaults.Thresholds.Steps; len(steps) > 0 && panel.Title != "Dry run" {
+			require.Equal(t, "red", steps[0].Color, "%s has the colour of its lowest step when there is no data", panel.Title)
+		}
 		for _, target := range panel.Targets {
 			require.Equal(t, strings.Count(target.Expr, "multiroute_"), strings.Count(target.Expr, `cluster="$cluster"`), "%s mixes clusters", panel.Title)
 			if panel.Title != "Dry run" {

@@ -88,8 +88,8 @@ func TestDoctorsAccountSeesWhatAnAdministratorSees(t *testing.T) {
 	l.Populate(3)
 	kubeconfig, err := l.Cluster.KubeconfigFor("system:serviceaccount:kube-system:" + doctorName)
 	require.NoError(t, err)
-	for _, source := range []string{"node", "cilium", "calico"} {
-		install(l, "--set=doctor.enabled=true,routes.podCIDRSource="+source)
+	for _, source := range []string{"auto", "cilium", "calico"} {
+		install(l, complete, "--set=doctor.enabled=true,routes.podCIDRSource="+source)
 		want := l.Exec("", nil, harness.Plugin, "doctor")
 		require.Contains(t, want.Stdout, "Checked 3 Nodes", want.Stderr)
 		require.Equal(t, want, l.Exec("", []string{"KUBECONFIG=" + kubeconfig}, harness.Plugin, "doctor"), source)

@@ -16,10 +16,20 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-func granted(t *testing.T, policy string) (actions []string) {
-	var document struct{ Statement []struct{ Action []string } }
+type statement struct {
+	Action    []string
+	Resource  string
+	Condition map[string]map[string]string
+}
+
+func statements(t *testing.T, policy string) []statement {
+	var document struct{ Statement []statement }
 	require.NoError(t, json.Unmarshal([]byte(scenario.Read(t, "manifests/iam/"+policy+".json")), &document))
-	for _, statement := range document.Statement {
+	return document.Statement
+}
+
+func granted(t *testing.T, policy string) (actions []string) {
+	for _, statement := range statements(t, policy) {
 		for _, action := range statement.Action {
 			actions = append(actions, strings.TrimPrefix(action, "ec2:"))
 		}
@@ -54,6 +64,23 @@ func TestPoliciesGrantExactlyWhatTheCodeCalls(t *testing.T) {
 		require.Contains(t, scenario.Read(t, "docs/iam.md"), action)
 	}
 	require.Equal(t, slices.DeleteFunc(all, func(a string) bool { return !strings.HasPrefix(a, "Describe") && !strings.HasPrefix(a, "Get") }), granted(t, "plugin"))
+}
+
+func TestPoliciesLimitEachWrite(t *testing.T) {
+	// The two actions could also change an instance's user data, and an interface's security groups.
+	modifies := map[string]string{"arn:*:ec2:*:*:instance/*": "ec2:ModifyInstanceAttribute", "arn:*:ec2:*:*:network-interface/*": "ec2:ModifyNetworkInterfaceAttribute"}
+	for _, statement := range slices.Concat(statements(t, "routes-by-vpc"), statements(t, "routes-by-tag")) {
+		for _, action := range statement.Action {
+			switch {
+			case strings.HasSuffix(action, "Route"):
+				require.Equal(t, "arn:*:ec2:*:*:route-table/*", statement.Resource, "IAM has no other resource type for %s", action)
+			case statement.Resource == "*":
+				require.Contains(t, action, ":Describe")
+			case action == modifies[statement.Resource]:
+				require.Equal(t, "false", statement.Condition["StringEqualsIgnoreCase"]["ec2:Attribute/SourceDestCheck"], action)
+			}
+		}
+	}
 }
 
 // Upstream's start-up makes calls of its own, which only a run shows.

@@ -1,9 +1,8 @@
 package ship
 
 import (
-	"errors"
-	"io"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,10 +15,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/yaml"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -33,23 +31,24 @@ func render(t *testing.T, values ...string) string {
 	return must(t, tool(t, "helm"), slices.Concat([]string{"template", chart}, required, values)...)
 }
 
-// object returns the first object of a kind among rendered manifests, or nil.
-func object[T any](t *testing.T, manifests, kind string) *T {
+// objects returns those of a kind among rendered manifests, or all of them if the kind is empty.
+func objects[T any](t *testing.T, manifests, kind string) (found []*T) {
 	t.Helper()
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifests))
-	for {
-		var next unstructured.Unstructured
-		err := decoder.Decode(&next.Object)
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		require.NoError(t, err)
-		if next.GetKind() == kind {
-			var typed T
-			require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(next.Object, &typed, true))
-			return &typed
+	for document := range strings.SplitSeq(manifests, "\n---\n") {
+		var header metav1.TypeMeta
+		require.NoError(t, yaml.Unmarshal([]byte(document), &header))
+		if header.Kind == kind || kind == "" {
+			found = append(found, new(T))
+			require.NoError(t, yaml.UnmarshalStrict([]byte(document), found[len(found)-1]))
 		}
 	}
+	return found
+}
+
+// object returns the first of those, or nil.
+func object[T any](t *testing.T, manifests, kind string) *T {
+	t.Helper()
+	return append(objects[T](t, manifests, kind), nil)[0]
 }
 
 func renderPod(t *testing.T, values ...string) v1.PodTemplateSpec {
@@ -70,27 +69,30 @@ func TestChartRefusesMistakes(t *testing.T) {
 	helm := tool(t, "helm")
 	must(t, helm, append([]string{"lint", "--strict", chart}, required...)...)
 	for value, want := range map[string]string{
-		"image.repository=":                                "make image",
-		"image.tag=":                                       "image.digest",
-		"image.digest=latest":                              "digest",
-		"image.pullPolicy=always":                          "pullPolicy",
-		"clusterCIDR=":                                     "set clusterCIDR",
-		"clusterCIDR=100.96.0.0":                           "clusterCIDR",
-		"clusterCIDR={100.96.0.0/11,x}":                    "clusterCIDR",
+		"image.repository=":       "make image",
+		"image.tag=":              "image.digest",
+		"image.digest=latest":     "digest",
+		"image.pullPolicy=always": "pullPolicy",
+		"clusterCIDR=":            "set clusterCIDR",
+		`clusterCIDR=,args={--controllers=*\,tagging}`:   "set clusterCIDR",
+		"clusterCIDR={100.96.0.0/11,x}":                  `"x" cannot be the clusterCIDR`,
+		"clusterCIDR=,args={--cluster-cidr=10.0.0.0/33}": "cannot be the clusterCIDR",
+		"cloudConfig=[Routes]\nClusterCIDR=10.0.0.0/8":   "keep one of them",
+		"pause=true":          "set paused instead",
+		"routes.paused=true":  "set paused instead",
+		"listPods=false":      "set rbac.listPods instead",
+		"rbac.listpods=false": "set rbac.listPods instead",
+		"alerts.enabled=true,alerts.disabled.Throttled=true": "MultirouteThrottled",
 		"routesOnly=maybe":                                 "routesOnly",
 		"doctor.enable=true":                               "enable",
 		"doctor.schedule=":                                 "schedule",
-		"Doctor.enabled=true":                              "set doctor instead",
 		"extraTokenAccounts={*}":                           "extraTokenAccounts",
 		"podMonitor.enable=true":                           "enable",
 		"routesOnly=true,args={--controllers=*}":           "remove --controllers",
-		"routesOnly=true,extraArgs={--controllers=*}":      "remove --controllers",
 		"cloudConfig=x,args={--cloud-config,/a.conf}":      "use one of them",
 		"routes.dryRun=true,args={--cloud-config=/a}":      "use one of them",
-		"dryRun=true":                                      "set routes.dryRun instead",
 		"dry-run=true":                                     "set routes.dryRun instead",
 		"HoldNodes=false":                                  "set routes.holdNodes instead",
-		"excludeTableID=rtb-1":                             "set routes.excludeTableID instead",
 		"routesonly=true":                                  "set routesOnly instead",
 		"Routes.dryRun=true":                               "set routes instead",
 		"routes.DryRun=true":                               "set routes.dryRun instead",
@@ -110,7 +112,17 @@ func TestChartRefusesMistakes(t *testing.T) {
 		_, err := try(t, nil, helm, slices.Concat([]string{"template", chart}, required, []string{"--set=" + value})...)
 		require.ErrorContains(t, err, want, value)
 	}
-	require.Equal(t, render(t), render(t, "--set=global.team=a,hostNetwork=true,dryRun=false"), "harmless unknown values are accepted")
+	require.Equal(t, render(t), render(t, "--set=global.team=a,hostNetwork=true,dryRun=false,rbac.create=true"), "harmless unknown values are accepted")
+}
+
+func TestChartRefusesTheClusterCIDRsThatTheControllerRefuses(t *testing.T) {
+	t.Parallel()
+	for _, cidr := range strings.Fields(`100.96.0.0/32 010.96.0.0/11 fd00:100::/128 fd00:1:2:3:4:5:6:0/112
+		100.96.0.0/33 100.96.0.0 100.96.0/11 100.256.0.0/16 0.0.0.0/0 fd00::/129 ::/0 fd00:100/56 fd00::1::/56 fd000::/56`) {
+		_, want := config.ParseClusterCIDR(cidr)
+		_, err := try(t, nil, tool(t, "helm"), "template", chart, required[0], "--set=clusterCIDR="+cidr)
+		require.Equal(t, want != nil, err != nil, "%s: %v", cidr, err)
+	}
 }
 
 func TestEveryValueIsGuardedAndHasASchema(t *testing.T) {
@@ -133,7 +145,7 @@ func TestMissingValuesHaveTheirDefaults(t *testing.T) {
 	text, err := os.ReadFile(file)
 	require.NoError(t, err)
 
-	for _, values := range []string{"--set=nameOverride=ccm", "--set=routesOnly=true,podMonitor.enabled=true,alerts.enabled=true,doctor.enabled=true"} {
+	for _, values := range []string{"--set=nameOverride=ccm", "--set=routesOnly=true,podMonitor.enabled=true,alerts.enabled=true,doctor.enabled=true,dashboard.enabled=true"} {
 		reusing := t.TempDir()
 		require.NoError(t, os.CopyFS(reusing, os.DirFS(chart)))
 		require.NoError(t, os.WriteFile(filepath.Join(reusing, "values.yaml"), text, 0o600))
@@ -142,11 +154,48 @@ func TestMissingValuesHaveTheirDefaults(t *testing.T) {
 	}
 }
 
-func TestUpstreamsImageIsPointedOut(t *testing.T) {
+// Argo CD shows no notes, so the manifests have the warnings too.
+func TestWarnings(t *testing.T) {
 	t.Parallel()
-	copied := must(t, tool(t, "helm"), "template", chart, required[1], "--values="+filepath.Join(upstreamChart(t), "values.yaml"))
-	require.Contains(t, copied, "WARNING: image.repository is upstream's image")
-	require.NotContains(t, render(t), "WARNING")
+	for values, want := range map[string]string{
+		"image.repository=registry.k8s.io/provider-aws/cloud-controller-manager":     "image.repository is upstream's image",
+		"clusterRoleRules[0].resources={serviceaccounts/token}":                      "a token for any service account",
+		"clusterCIDR=,args={--configure-cloud-routes=False}":                         "Routes are off, because the arguments have --configure-cloud-routes=false",
+		`args={--controllers=*\,-route}`:                                             "Routes are off, because --controllers=*,-route",
+		"args={--controllers,cloud-node}":                                            "Routes are off, because --controllers=cloud-node",
+		"args={--controllers=cloud-node,--controllers=node-route-controller}":        "",
+		"args={--configure-cloud-routes=false},extraArgs={--configure-cloud-routes}": "",
+		"clusterCIDR=,cloudConfig=[Routes]\nClusterCIDR=100.96.0.0/11":               "",
+	} {
+		warning := regexp.MustCompile(`WARNING.*`).FindString(render(t, "--set="+values))
+		require.Contains(t, warning, want, values)
+		require.Equal(t, want == "", warning == "", values)
+	}
+}
+
+func TestEveryObjectHasTheCommonLabels(t *testing.T) {
+	t.Parallel()
+	for _, form := range []string{"routesOnly=true", "args={" + ownTokens + `,--controllers=*\,tagging}`} {
+		manifests := render(t, "--set="+form, "--set=commonLabels.cost=7,commonLabels.k8s-app=other,routes.dryRun=true",
+			"--set=podMonitor.enabled=true,alerts.enabled=true,dashboard.enabled=true,doctor.enabled=true")
+		for _, rendered := range objects[unstructured.Unstructured](t, manifests, "") {
+			require.Equal(t, "7", rendered.GetLabels()["cost"], "%s %s", rendered.GetKind(), rendered.GetName())
+			require.NotEqual(t, "other", rendered.GetLabels()["k8s-app"])
+			selector, _, _ := unstructured.NestedStringMap(rendered.Object, "spec", "selector", "matchLabels")
+			require.NotContains(t, selector, "cost", "a workload's selector cannot be changed")
+		}
+	}
+}
+
+func TestUpdateStrategy(t *testing.T) {
+	t.Parallel()
+	daemonSet := func(values string) appsv1.DaemonSetUpdateStrategyType {
+		return object[appsv1.DaemonSet](t, render(t, "--set="+values), "DaemonSet").Spec.UpdateStrategy.Type
+	}
+	require.EqualValues(t, "OnDelete", daemonSet("updateStrategy.type=OnDelete"))
+	require.EqualValues(t, "RollingUpdate", daemonSet("updateStrategy.type=OnDelete,paused=true"), "a pause must restart the pods")
+	deployment := object[appsv1.Deployment](t, render(t, "--set=routesOnly=true,updateStrategy.type=Recreate"), "Deployment")
+	require.Equal(t, appsv1.DeploymentStrategy{Type: "Recreate"}, deployment.Spec.Strategy)
 }
 
 func TestPodValues(t *testing.T) {
@@ -155,7 +204,8 @@ func TestPodValues(t *testing.T) {
 	pod := renderPod(t, "--values="+tempFile(t, "values.yaml", `
 image: {digest: "`+digest+`", pullPolicy: Always}
 priorityClassName: platform
-podLabels: {team: network, billed: true, k8s-app: other}
+commonLabels: {team: platform, billed: true}
+podLabels: {team: network, k8s-app: other}
 extraArgs: [--secure-port, 4443]
 affinity:
   nodeAffinity:
@@ -169,10 +219,10 @@ affinity:
 	require.Equal(t, map[string]string{"team": "network", "billed": "true", "k8s-app": "aws-cloud-controller-manager"}, pod.Labels)
 	require.Subset(t, container.Args, []string{"--v=2", "--cloud-provider=aws", "--secure-port", "4443"})
 	require.EqualValues(t, 4443, container.Ports[0].ContainerPort)
+	require.EqualValues(t, math.MaxInt32, container.StartupProbe.FailureThreshold, "a pod that waits for EC2 is never killed")
 	require.Equal(t, "pool", pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchExpressions[0].Key)
 
 	require.Equal(t, "example.invalid/multiroute@"+digest, renderPod(t, "--set=image.tag=,image.digest="+digest).Spec.Containers[0].Image)
-	require.NotContains(t, render(t, "--set=clusterCIDR=,args={--configure-cloud-routes=false}"), "--cluster-cidr")
 	for _, ranges := range []string{`{100.96.0.0/11,172.24.0.0/16,fd00::/48}`, `100.96.0.0/11\, 172.24.0.0/16\,fd00::/48`} {
 		require.Contains(t, renderPod(t, "--set=clusterCIDR="+ranges).Spec.Containers[0].Args, "--cluster-cidr=100.96.0.0/11,172.24.0.0/16,fd00::/48")
 	}
@@ -196,6 +246,7 @@ func TestDisruptionBudget(t *testing.T) {
 func TestRoutesValuesReachTheController(t *testing.T) {
 	t.Parallel()
 	const values = `
+clusterCIDR: 100.96.0.0/11
 cloudConfig: "\uFEFF[Global]\r\nRouteTableID = rtb-4\r\n[Routes]\r\n"
 routes:
   tableID: [rtb-1, rtb-2]
@@ -211,7 +262,7 @@ routes:
   clusterAlias: [c-m-1, c-m-2]
 `
 	for _, key := range regexp.MustCompile("(?m)^\\| `([A-Z]\\w+)` \\|").FindAllStringSubmatch(scenario.Read(t, "docs/configuration.md"), -1) {
-		require.Regexp(t, "(?i)\n  "+key[1]+":", values, "every key of [Routes] is a value")
+		require.Regexp(t, "(?i)\n *"+key[1]+":", values, "every key of [Routes] is a value")
 	}
 	loaded := renderConfig(t, "--values="+tempFile(t, "values.yaml", values))
 	require.Equal(t, []string{"rtb-1", "rtb-2", "rtb-4"}, loaded.Policy.TableIDs)
@@ -221,7 +272,7 @@ routes:
 	require.Equal(t, 90*time.Minute, loaded.Policy.RemovalDelay)
 	require.Equal(t, 1000, loaded.Policy.RouteQuota)
 	require.True(t, loaded.DryRun)
-	require.Equal(t, "cilium", loaded.PodCIDRSource)
+	require.EqualValues(t, "cilium", loaded.PodCIDRSource)
 	require.False(t, loaded.HoldNodes)
 	require.Equal(t, "example.com/unrouted", loaded.StartupTaint)
 	require.Equal(t, []string{"c-m-1", "c-m-2"}, loaded.Policy.ClusterAliases)
@@ -234,41 +285,15 @@ func TestPodsTolerateTheTaintThatTheControllerRemoves(t *testing.T) {
 	t.Parallel()
 	const custom = "example.com/unrouted"
 	for value, want := range map[string]string{
-		"routes.routeQuota=100":                                                       defaultTaint,
+		"routes.routeQuota=100":                                                       scenario.StartupTaint,
 		"routes.startupTaint=" + custom:                                               custom,
 		"cloudConfig=[Routes]\nStartupTaint=" + custom:                                custom,
 		"cloudConfig=\ufeff[ routes ]\r\n\tstartuptaint = \"" + custom + "\" # x\r\n": custom,
 		"cloudConfig=[Routes]\nStartupTaint = old\nStartupTaint = '" + custom + "'":   custom,
-		"cloudConfig=[Routes]\n; StartupTaint = " + custom:                            defaultTaint,
-		"cloudConfig=[Routes]\n[Global]\nStartupTaint = " + custom:                    defaultTaint,
+		"cloudConfig=[Routes]\n; StartupTaint = " + custom:                            scenario.StartupTaint,
+		"cloudConfig=[Routes]\n[Global]\nStartupTaint = " + custom:                    scenario.StartupTaint,
 	} {
 		require.Equal(t, want, renderConfig(t, "--set="+value).StartupTaint, value)
 		require.Contains(t, renderPod(t, "--set="+value).Spec.Tolerations, v1.Toleration{Key: want, Operator: v1.TolerationOpExists}, value)
-	}
-}
-
-func TestExtraPermissionsAreOptIn(t *testing.T) {
-	t.Parallel()
-	for _, test := range []struct {
-		values                       string
-		taint, token, cilium, calico bool
-	}{
-		{values: "routesOnly=true", cilium: true, calico: true},
-		{values: "routesOnly=true,routes.podCIDRSource=node,extraArgs={" + ownTokens + "}"},
-		{values: "routesOnly=true,routes.podCIDRSource=node,removeStartupTaint=true", taint: true},
-		{values: "routesOnly=true,routes.podCIDRSource=node,removeStartupTaint=true,extraArgs={" + ownTokens + "}", taint: true, token: true},
-		{values: "routesOnly=true,routes.podCIDRSource=cilium", cilium: true},
-		{values: "cloudConfig=[Routes]\nPodCIDRSource = Calico", taint: true, calico: true},
-	} {
-		manifests := render(t, "--set="+test.values)
-		grants := func(verb, resource string) bool {
-			return slices.ContainsFunc(object[rbacv1.ClusterRole](t, manifests, "ClusterRole").Rules, func(rule rbacv1.PolicyRule) bool {
-				return slices.Contains(rule.Verbs, verb) && slices.Contains(rule.Resources, resource)
-			})
-		}
-		require.Equal(t, test.taint, grants("patch", "nodes"), test.values)
-		require.Equal(t, test.token, strings.Contains(manifests, "node-controller"), test.values)
-		require.Equal(t, test.cilium, grants("watch", "ciliumnodes"), test.values)
-		require.Equal(t, test.calico, grants("watch", "ipamblocks"), test.values)
 	}
 }

@@ -3,31 +3,18 @@
 # one controller's series. It is run as it stands, in a fleet, and as a dry run.
 # A value such as "0x60" is quoted, because YAML would take it for a hexadecimal number.
 tests:
-  - name: a gap that lasts is an alert, and a Node that is joining is not
+  - name: a broken route that lasts is an alert, and one that is soon restored is not
     interval: 1m
     input_series:
-      - {series: 'multiroute_routes_missing{table="rtb-a"}', values: 0 2x10}
-      - {series: 'multiroute_routes_missing{table="rtb-b"}', values: 0 1 1 0 1 1 0 1 1 0 1}
+      - {series: 'multiroute_routes_broken{table="rtb-a"}', values: 0 2x10}
+      - {series: 'multiroute_routes_broken{table="rtb-b"}', values: 0 1 1 0 1 1 0 1 1 0 1}
     alert_rule_test:
       - {eval_time: 3m, alertname: MultirouteRoutesMissing}
       - eval_time: 8m
         alertname: MultirouteRoutesMissing
         exp_alerts:
           - exp_labels: {severity: critical, table: rtb-a}
-            exp_annotations: {summary: rtb-a lacks 2 pod routes. Run kubectl podroutes doctor.}
-
-  - name: an uncovered subnet
-    interval: 1m
-    input_series:
-      - {series: 'multiroute_findings{reason="SubnetNotCovered"}', values: 0x4 1x5}
-      - {series: 'multiroute_findings{reason="RouteConflict"}', values: 1x10}
-    alert_rule_test:
-      - {eval_time: 4m, alertname: MultirouteSubnetNotCovered}
-      - eval_time: 8m
-        alertname: MultirouteSubnetNotCovered
-        exp_alerts:
-          - exp_labels: {severity: critical}
-            exp_annotations: {summary: A subnet with Nodes uses an unmanaged route table. Run kubectl podroutes doctor.}
+            exp_annotations: {summary: rtb-a lacks working routes to running pods. Run kubectl podroutes doctor.}
 
   - name: the quota, per family
     interval: 1m
