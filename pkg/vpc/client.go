@@ -19,14 +19,14 @@ import (
 )
 
 // callTimeout bounds one request, so that a connection that hangs costs little
-// more than a pass.
+// more than a sync.
 const callTimeout = 15 * time.Second
 
 // maxPages is where a read is given up. At 100 tables a page, it is a hundred
 // times what a VPC may have by default.
 const maxPages = 200
 
-// API is the part of *ec2.Client that keeping routes takes.
+// API is the part of *ec2.Client that is needed to maintain routes.
 type API interface {
 	ec2.DescribeRouteTablesAPIClient
 	ec2.DescribeInstancesAPIClient
@@ -99,7 +99,7 @@ func call[In, Out any](ctx context.Context, c *Client, action Action, send opera
 
 // plainBodies hides the WriteTo method of a request's body. The SDK closes the body
 // as soon as the answer begins, and its WriteTo then fails with io.EOF. If net/http
-// has not yet checked that the body is at its end, it takes that for a broken request
+// has not yet checked that the body is at its end, it treats that as a broken request
 // and closes the connection under the answer. The SDK's retries usually hide this.
 type plainBodies struct{ ec2.HTTPClient }
 

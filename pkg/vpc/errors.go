@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/aws/smithy-go"
@@ -30,9 +31,8 @@ const (
 	InstanceNotFound
 	// Rejected is any other refusal, usually of the target.
 	Rejected
-	// ClientFailure says nothing about the request: any other would fail too. The
-	// credentials, the signature, the clock or the account are at fault, or a proxy
-	// does not let requests through.
+	// ClientFailure says nothing about the request: any other would fail too. The cause is the
+	// credentials, the signature, the clock, the account, or a proxy that blocks requests.
 	ClientFailure
 )
 
@@ -98,7 +98,7 @@ func classifyPage(status int) Class {
 }
 
 // neverSent reports whether the request was stopped on our side, or by a proxy
-// that would not connect to EC2, for a reason that waiting does not mend.
+// that would not connect to EC2, for a reason that waiting does not fix.
 func neverSent(err error) bool {
 	_, noCredentials := errors.AsType[*credentialsError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -160,10 +160,23 @@ func wrap(action Action, err error) error {
 
 func (e *requestError) Unwrap() error { return e.err }
 
-func (e *requestError) Error() string { return fmt.Sprintf("ec2:%s: %s", e.action, describe(e.err)) }
+// Error gives the same text for as long as the cause is the same. It ends up in events and in Nodes'
+// conditions, so a detail that differs at every try would patch every waiting Node again and again.
+func (e *requestError) Error() string {
+	text := brokenConnection.ReplaceAllString(describe(e.err), "the connection was reset or closed")
+	text = socketAddress.ReplaceAllString(text, "$1:")
+	return fmt.Sprintf("ec2:%s: %s", e.action, requestIDOrTime.ReplaceAllString(text, "..."))
+}
 
-// describe words an error of the SDK. The SDK's own text has a request ID in it,
-// which would make every repeat of an event look new.
+var (
+	// Which of these errors a broken connection gives depends on the moment at which it breaks.
+	brokenConnection = regexp.MustCompile(`(net/http: .*|\w+ tcp .*)?(reset by peer|broken pipe|closed network connection|(unexpected )?EOF|http: server closed idle connection)$`)
+	// These are our own port, the address that a name resolved to, and the DNS server that was asked.
+	socketAddress   = regexp.MustCompile(`(?:( tcp| udp)| on) \S+:\d+:`)
+	requestIDOrTime = regexp.MustCompile(`\b([[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|\d{4}-?\d\d-?\d\dT[\d:.+-]+Z?)|(RequestID:|stream ID|date/time) [\w-]+`)
+)
+
+// describe returns the cause of an error, without the SDK's wrapping.
 func describe(err error) string {
 	if credentials, ok := errors.AsType[*credentialsError](err); ok {
 		return credentials.Error()

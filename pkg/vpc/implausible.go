@@ -16,7 +16,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// The SDK takes any 200 for success, so a proxy's own page or an answer that was
+// The SDK treats any 200 as success, so a proxy's own page or an answer that was
 // cut short reads as "there is nothing" or "it is done". The checks in this file
 // turn what EC2 cannot have said into errors, whose class is Uncertain.
 

@@ -60,7 +60,7 @@ func (s *signing) configure(o *ec2.Options) time.Duration {
 	return s.skew
 }
 
-// learn takes note of a request that failed after it was signed with the given
+// learn records a request that failed after it was signed with the given
 // skew. It reports whether the clock was the cause, and has now been corrected.
 func (s *signing) learn(err error, signedWith time.Duration) (corrected bool) {
 	response, answered := errors.AsType[*smithyhttp.ResponseError](err)

@@ -19,62 +19,61 @@ const tablesPerPage = 100
 
 // Tables returns every route table of the VPC, sorted by ID, or none and an error.
 func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
-	tables, err := c.readTables(ctx, ec2.DescribeRouteTablesInput{Filters: c.inVPC(), MaxResults: aws.Int32(tablesPerPage)})
-	if err == nil {
-		err = checkAllTables(tables)
-	}
+	tables, err := c.tablesMatching(ctx, nil)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkAllTables(tables); err != nil {
 		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
 	}
-	// Pages can overlap when tables come and go between them.
-	slices.SortStableFunc(tables, func(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) })
-	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), nil
+	return tables, nil
 }
 
-// Table reads one table of the VPC in one request, so that all of the answer is as
-// recent as that request. If the table is gone, the error's class is TableNotFound.
+// Table reads one table of the VPC. If the table is gone, the error's class is TableNotFound.
 func (c *Client) Table(ctx context.Context, id string) (plan.Table, error) {
-	tables, err := c.readTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: []string{id}})
-	index := slices.IndexFunc(tables, func(table plan.Table) bool { return table.ID == id })
-	if err == nil && index < 0 {
-		err = implausible(DescribeRouteTables, "it neither has the table nor says that it does not exist")
+	out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &ec2.DescribeRouteTablesInput{RouteTableIds: []string{id}})
+	if err != nil || len(out.RouteTables) == 0 {
+		return plan.Table{}, cmp.Or(err, implausible(DescribeRouteTables, "it lacks table %s", id))
 	}
-	if err != nil {
-		return plan.Table{}, fmt.Errorf("reading route table %s: %w", id, err)
-	}
-	return tables[index], nil
+	return convertTable(out.RouteTables[0]), nil
 }
 
-// TableReader reads, again and again, the tables that one cluster's plan needs.
-type TableReader struct {
-	Client  *Client
-	Cluster plan.Cluster
-	Policy  plan.Policy
-}
-
-// Read returns, sorted by ID, at least the tables that the policy selects, as they are now, and those
-// that the given subnets use. Calls must not overlap.
-func (r *TableReader) Read(ctx context.Context, _ []string) ([]plan.Table, error) {
-	return r.Client.Tables(ctx)
-}
-
-// readTables returns an error if any table of the answer cannot be one of the VPC's.
-func (c *Client) readTables(ctx context.Context, query ec2.DescribeRouteTablesInput) ([]plan.Table, error) {
-	found, err := c.describeTables(ctx, query)
+// tablesMatching returns the VPC's tables that match all of the filters, sorted by ID.
+func (c *Client) tablesMatching(ctx context.Context, filters []types.Filter) ([]plan.Table, error) {
+	found, err := c.describeTables(ctx, append(c.inVPC(), filters...))
 	tables := make([]plan.Table, len(found))
 	for i, in := range found {
 		tables[i] = convertTable(in)
 		err = cmp.Or(err, c.checkTable(tables[i], aws.ToString(in.VpcId)))
 	}
-	return tables, err
+	if err != nil {
+		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
+	}
+	// Pages can overlap when tables come and go between them.
+	return slices.CompactFunc(sortTables(tables), func(a, b plan.Table) bool { return a.ID == b.ID }), nil
 }
 
-func (c *Client) describeTables(ctx context.Context, query ec2.DescribeRouteTablesInput) ([]types.RouteTable, error) {
+func sortTables(tables []plan.Table) []plan.Table {
+	slices.SortStableFunc(tables, func(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) })
+	return tables
+}
+
+// FindVPCs returns the region's VPCs that have a matching route table.
+func (c *Client) FindVPCs(ctx context.Context, match func(plan.Table) bool) ([]string, error) {
+	tables, err := c.describeTables(ctx, nil)
+	var ids []string
+	for _, table := range tables {
+		if id := aws.ToString(table.VpcId); !slices.Contains(ids, id) && match(convertTable(table)) {
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
+}
+
+func (c *Client) describeTables(ctx context.Context, filters []types.Filter) ([]types.RouteTable, error) {
 	return readPages(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables,
 		func(token *string) *ec2.DescribeRouteTablesInput {
-			page := query
-			page.NextToken = token
-			return &page
+			return &ec2.DescribeRouteTablesInput{Filters: filters, MaxResults: aws.Int32(tablesPerPage), NextToken: token}
 		},
 		func(out *ec2.DescribeRouteTablesOutput) ([]types.RouteTable, *string) {
 			return out.RouteTables, out.NextToken

@@ -77,13 +77,9 @@ func TestOmittedInstanceIsAnOrdinaryAnswer(t *testing.T) {
 func TestTableWithNoLocalRouteIsReturnedAsItIs(t *testing.T) {
 	sim, client := setUp()
 	sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).NoLocalRoute = true })
-	table, err := client.Table(t.Context(), ec2sim.TableB)
-	require.NoError(t, err)
-	require.Equal(t, []plan.Route{{Destination: netip.MustParsePrefix("0.0.0.0/0"), Origin: plan.Static, Gateway: ec2sim.NATB}}, table.Routes)
 	all, err := client.Tables(t.Context())
 	require.NoError(t, err)
-	require.Len(t, all, 5)
-	require.Contains(t, all, table)
+	require.Equal(t, []plan.Route{{Destination: netip.MustParsePrefix("0.0.0.0/0"), Origin: plan.Static, Gateway: ec2sim.NATB}}, plan.TableOf(all, ec2sim.SubnetB).Routes)
 }
 
 func TestImpairedZoneIsSplitOffAtBoundedCost(t *testing.T) {
@@ -138,7 +134,7 @@ func TestWritesAreClassifiedAndNeverRepeated(t *testing.T) {
 		"no route":     {action: vpc.ReplaceRoute, want: vpc.RouteNotFound},
 		"no route too": {action: vpc.ReplaceRoute, settings: func(s *ec2sim.Settings) { s.ReplaceNotFoundCode = true }, want: vpc.RouteNotFound},
 		"no table":     {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Table = "rtb-0" }, want: vpc.TableNotFound},
-		"taken":        {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Destination = netip.MustParsePrefix("0.0.0.0/0") }, want: vpc.RouteExists},
+		"exists":       {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Destination = netip.MustParsePrefix("0.0.0.0/0") }, want: vpc.RouteExists},
 		"no interface": {action: vpc.CreateRoute, edit: func(c *plan.Change) { c.Interface = "eni-0" }, want: vpc.Rejected},
 	}
 	for name, test := range tests {
@@ -185,20 +181,6 @@ func TestPacer(t *testing.T) {
 	require.Zero(t, gap())
 }
 
-func TestTableTakesOneRequest(t *testing.T) {
-	sim, client := setUp()
-	table, err := client.Table(t.Context(), ec2sim.TableB)
-	require.NoError(t, err)
-	require.Len(t, sim.Calls(), 1)
-	require.Equal(t, ec2sim.Account, table.Owner)
-	all, err := client.Tables(t.Context())
-	require.NoError(t, err)
-	require.Contains(t, all, table)
-
-	_, err = client.Table(t.Context(), "rtb-00000404")
-	require.Equal(t, vpc.TableNotFound, vpc.Classify(err))
-}
-
 func TestEveryInterfaceIsDescribed(t *testing.T) {
 	world := ec2sim.ThreeZones().DualStack()
 	instance := world.Launch(ec2sim.SubnetA, nil)
@@ -217,10 +199,9 @@ func TestEveryInterfaceIsDescribed(t *testing.T) {
 			Addresses: []netip.Addr{netip.MustParseAddr(eni.Address), netip.MustParseAddr(eni.IPv6Address)},
 		})
 	}
-	require.ElementsMatch(t, want, found[instance.ID].Attached)
+	require.ElementsMatch(t, want, found[instance.ID].Interfaces)
 	require.Equal(t, ec2sim.Account, found[instance.ID].Owner)
-	require.Equal(t, instance.Primary().ID, found[instance.ID].Primary)
-	require.True(t, found[instance.ID].SourceDestCheck)
+	require.Equal(t, instance.Primary().ID, found[instance.ID].Primary().ID)
 }
 
 func TestGroupAssociatedFromAnotherVPCIsRead(t *testing.T) {
@@ -229,7 +210,7 @@ func TestGroupAssociatedFromAnotherVPCIsRead(t *testing.T) {
 		w.PrefixLists = map[string][]string{"pl-1": {ec2sim.ClusterCIDR}}
 		w.Groups = append(w.Groups, ec2sim.Group{ID: "sg-shared", VPC: "vpc-other", Ingress: ec2sim.AllTraffic("pl-1")}, ec2sim.Group{ID: "sg-unused", VPC: "vpc-other"})
 	})
-	read := client.Network(t.Context(), sim.Client(), nil, map[string]plan.Instance{"i-1": {SecurityGroups: []string{ec2sim.NodeGroup, "sg-shared", "sg-unseen"}}})
+	read := client.Network(t.Context(), sim.Client(), nil, map[string]plan.Instance{"i-1": {Interfaces: []plan.Interface{{SecurityGroups: []string{ec2sim.NodeGroup, "sg-shared", "sg-unseen"}}}}})
 	require.NoError(t, read.GroupsErr)
 	require.Len(t, read.Groups, 2)
 	require.Len(t, read.Groups["sg-shared"].Inbound, 1)

@@ -74,7 +74,7 @@ func (s *Sim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		outside, fault = fault, NoFault
 	}
 	if code := intercept(w, r, call, outside); code != "" {
-		s.logAnswer(call, code)
+		s.logAnswer(call, code, 0)
 		return
 	}
 	// A read shows the world as it was when it arrived; a write shows only when it is answered.
@@ -95,15 +95,15 @@ func (s *Sim) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		code = err.code
 	}
-	s.logAnswer(call, code)
+	s.logAnswer(call, code, out.Len())
 	distort(&out, outside)
 	respond(w, call.Action, &out, err)
 }
 
-func (s *Sim) logAnswer(call *Call, code string) {
+func (s *Sim) logAnswer(call *Call, code string, bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	call.Answered, call.Code = time.Now(), code
+	call.Answered, call.Code, call.Bytes = time.Now(), code, bytes
 }
 
 // waitOut lasts until the client gives up, which a good one does long before an hour.

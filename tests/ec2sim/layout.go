@@ -90,6 +90,19 @@ func (w *World) AddZone(letter, cidr string) (subnet, table string) {
 	return subnet, table
 }
 
+// AddNeighbours adds tables that belong to other clusters, and are tagged in both forms, as kops does it.
+func (w *World) AddNeighbours(tables, routes int) {
+	for i := range tables {
+		cluster := fmt.Sprint("neighbour-", i)
+		table := &Table{ID: fmt.Sprintf("rtb-2%07x", i), VPC: VPCID, Tags: ClusterTags(cluster)}
+		table.Tags["KubernetesCluster"] = cluster
+		for n := range routes {
+			table.Routes = append(table.Routes, Route{Destination: fmt.Sprintf("172.%d.%d.0/24", 16+n/256, n%256), Target: fmt.Sprintf("eni-2%016x", n)})
+		}
+		w.Tables = append(w.Tables, table)
+	}
+}
+
 // ExampleRules returns the rules of the Nodes' security group in manifests/terraform.
 // tests/moto checks that the example makes exactly these, and tests/cluster sends packets through them.
 func ExampleRules(group, clusterCIDR string) (ingress, egress []Rule) {

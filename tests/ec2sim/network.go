@@ -1,6 +1,9 @@
 package ec2sim
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 func (s *Sim) describeSubnets(call Call, out *document) *apiError {
 	subnets, err := query[Subnet]{
@@ -13,6 +16,7 @@ func (s *Sim) describeSubnets(call Call, out *document) *apiError {
 	set(out, "subnetSet", subnets, func(n Subnet) {
 		out.text("subnetId", n.ID, "vpcId", n.VPC, "availabilityZone", n.Zone, "cidrBlock", n.CIDR, "state", "available")
 		writeTags(out, n.Tags)
+		out.element("blockPublicAccessStates", func() { out.text("internetGatewayBlockMode", cmp.Or(n.BlockPublicAccess, "off")) })
 		set(out, "ipv6CidrBlockAssociationSet", ifSet(n.IPv6CIDR), func(cidr string) {
 			out.text("ipv6CidrBlock", cidr)
 			out.element("ipv6CidrBlockState", func() { out.text("state", "associated") })

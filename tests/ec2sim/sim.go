@@ -93,6 +93,8 @@ type Call struct {
 	Params         url.Values
 	// Code is "OK" or the error's code. It is empty until the call is answered.
 	Code string
+	// Bytes is the size of a successful answer.
+	Bytes int
 	// AccessKey and Region are those that the request was signed with.
 	AccessKey, Region string
 	UserAgent         string

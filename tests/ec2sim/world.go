@@ -44,6 +44,8 @@ type Subnet struct {
 	// Table and ACL are its explicit associations. Without them it uses its VPC's main table and default ACL.
 	Table, ACL string
 	Tags       Tags
+	// BlockPublicAccess is the mode of VPC Block Public Access. It is "off" if empty.
+	BlockPublicAccess string
 }
 
 // Table is a route table. Its local routes are implied by its VPC.
@@ -160,7 +162,7 @@ func (w *World) cidrs(vpc string) []string {
 	return w.VPCs[slices.IndexFunc(w.VPCs, func(v VPC) bool { return v.ID == vpc })].CIDRs
 }
 
-// Launch adds a running instance with one interface, whose check is on.
+// Launch adds a running instance with one interface, whose source/destination check is on.
 func (w *World) Launch(subnet string, tags Tags) *Instance {
 	w.serial++
 	instance := &Instance{ID: fmt.Sprintf("i-%017x", w.serial), Subnet: subnet, State: "running", Tags: maps.Clone(tags)}

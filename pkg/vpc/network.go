@@ -16,11 +16,15 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
+// The reads in this file serve the plugin's diagnosis. The controller makes none of them.
 const (
-	describeNetworkACLs  Action = "DescribeNetworkAcls"
-	describeAttachments  Action = "DescribeTransitGatewayVpcAttachments"
-	getPrefixListEntries Action = "GetManagedPrefixListEntries"
+	describeSubnets        Action = "DescribeSubnets"
+	describeSecurityGroups Action = "DescribeSecurityGroups"
+	describeNetworkACLs    Action = "DescribeNetworkAcls"
+	describeAttachments    Action = "DescribeTransitGatewayVpcAttachments"
+	getPrefixListEntries   Action = "GetManagedPrefixListEntries"
 
+	itemsPerPage = 1000
 	// entriesPerPage is the most that GetManagedPrefixListEntries allows.
 	entriesPerPage = 100
 	// valuesPerFilter is the most that EC2 allows in one request.
@@ -30,9 +34,7 @@ const (
 // Network reads what decides, beside the route tables, whether a packet crosses
 // the VPC. Of the prefix lists it reads those that the tables, or the security
 // groups of the instances, name. A part that cannot be read is left out, and
-// the result says why.
-//
-// It serves the plugin. The result's type is internal, and may change.
+// the result says why. The result's type is internal, and may change.
 func (c *Client) Network(ctx context.Context, api *ec2.Client, tables []plan.Table, instances map[string]plan.Instance) network.VPC {
 	v := network.VPC{PrefixLists: map[string][]netip.Prefix{}}
 	v.Subnets, v.SubnetsErr = c.subnets(ctx, api)
@@ -52,7 +54,7 @@ func (c *Client) Network(ctx context.Context, api *ec2.Client, tables []plan.Tab
 }
 
 func (c *Client) subnets(ctx context.Context, api ec2.DescribeSubnetsAPIClient) ([]network.Subnet, error) {
-	found, err := readPages(ctx, c, DescribeSubnets, api.DescribeSubnets,
+	found, err := readPages(ctx, c, describeSubnets, api.DescribeSubnets,
 		func(token *string) *ec2.DescribeSubnetsInput {
 			return &ec2.DescribeSubnetsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token}
 		},
@@ -60,6 +62,9 @@ func (c *Client) subnets(ctx context.Context, api ec2.DescribeSubnetsAPIClient) 
 	var subnets []network.Subnet
 	for _, in := range found {
 		subnet := network.Subnet{ID: aws.ToString(in.SubnetId), Zone: aws.ToString(in.AvailabilityZone), Tags: tagMap(in.Tags)}
+		if in.BlockPublicAccessStates != nil {
+			subnet.BlockPublicAccess = string(in.BlockPublicAccessStates.InternetGatewayBlockMode)
+		}
 		if in.CidrBlock != nil {
 			subnet.CIDRs = append(subnet.CIDRs, parsePrefix(in.CidrBlock))
 		}
@@ -93,7 +98,7 @@ func (c *Client) allGroups(ctx context.Context, api ec2.DescribeSecurityGroupsAP
 }
 
 func (c *Client) groups(ctx context.Context, api ec2.DescribeSecurityGroupsAPIClient, filters []types.Filter) (map[string]network.Group, error) {
-	found, err := readPages(ctx, c, DescribeSecurityGroups, api.DescribeSecurityGroups,
+	found, err := readPages(ctx, c, describeSecurityGroups, api.DescribeSecurityGroups,
 		func(token *string) *ec2.DescribeSecurityGroupsInput {
 			return &ec2.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(itemsPerPage), NextToken: token}
 		},

@@ -56,7 +56,7 @@ func answering(status int, body string) *vpc.Client {
 	})
 }
 
-func TestFaultsOfTheWholeClient(t *testing.T) {
+func TestFailuresOfTheWholeClient(t *testing.T) {
 	for fault, words := range map[ec2sim.Fault]string{
 		ec2sim.RequestExpired:    "RequestExpired: Request has expired",
 		ec2sim.BadCredentials:    "AuthFailure: AWS was not able to validate",
@@ -127,6 +127,27 @@ func TestUnansweredRequestsAreNetErrors(t *testing.T) {
 	for _, status := range []int{200, 403, 429, 500, 502, 503} {
 		require.False(t, unanswered(answering(status, "")), status)
 		require.False(t, unanswered(answering(status, "<Response><Errors><Error><Code>Some</Code></Error></Errors></Response>")), status)
+	}
+}
+
+func TestErrorTextIsTheSameAtEveryTry(t *testing.T) {
+	for want, tries := range map[string][]string{
+		"the connection was reset or closed": {
+			"read tcp 10.0.0.4:40112->52.94.0.1:443: read: connection reset by peer", "write tcp [2001:db8::4]:51->[2001:db8::9]:443: write: broken pipe", "EOF",
+			"net/http: HTTP/1.x transport connection broken: unexpected EOF", "http: server closed idle connection",
+		},
+		"dial tcp: i/o timeout":                               {"dial tcp 52.94.0.1:443: i/o timeout", "dial tcp [2001:db8::9]:443: i/o timeout"},
+		"dial tcp: lookup ec2.example: read udp: i/o timeout": {"dial tcp: lookup ec2.example on 10.0.0.2:53: read udp 10.0.0.4:3301->10.0.0.2:53: i/o timeout"},
+		"x509: current time ... is after ...":                 {"x509: current time 2027-01-02T08:00:01Z is after 2027-01-01T00:00:00Z"},
+		"Signature expired: ... in request ...":               {"Signature expired: 20270102T080001Z in request 0f8fad5b-d9cb-469f-a165-70867728950e"},
+	} {
+		for _, text := range tries {
+			sim, _ := setUp()
+			err := with(sim, func(o *ec2.Options) {
+				o.HTTPClient = doer(func(*http.Request) (*http.Response, error) { return nil, errors.New(text) })
+			}).Write(t.Context(), vpc.CreateRoute, plan.Change{})
+			require.EqualError(t, err, "ec2:CreateRoute: request send failed, "+want)
+		}
 	}
 }
 
@@ -223,7 +244,6 @@ func TestRefusedCredentialsAreFetchedAgainButNotForEveryRequest(t *testing.T) {
 
 func TestAnswersThatCannotBeEC2s(t *testing.T) {
 	tables := func(_ *ec2sim.Sim, c *vpc.Client) error { _, err := c.Tables(t.Context()); return err }
-	table := func(_ *ec2sim.Sim, c *vpc.Client) error { _, err := c.Table(t.Context(), ec2sim.TableA); return err }
 	instances := func(sim *ec2sim.Sim, c *vpc.Client) error {
 		found, err := c.AllInstances(t.Context(), launch(sim, 30))
 		require.Empty(t, found, "none is reported as not found")
@@ -236,7 +256,6 @@ func TestAnswersThatCannotBeEC2s(t *testing.T) {
 		calls int
 	}{
 		{ec2sim.EmptyAnswer, tables, "it has no route table", 1},
-		{ec2sim.EmptyAnswer, table, "it neither has the table", 1},
 		{ec2sim.EmptyAnswer, instances, "it has no list of instances", 1},
 		{ec2sim.NoLocalRoutes, tables, "no table has a local route", 1},
 		{ec2sim.EndlessPages, tables, "it has not ended after 200 pages", 200},
@@ -271,10 +290,10 @@ func TestAnswersThatCannotBeEC2s(t *testing.T) {
 func TestUnknownVPC(t *testing.T) {
 	_, client := setUp()
 	client.VPC = "vpc-00000404"
-	_, err := client.Tables(t.Context())
+	_, err := readerOf(client, plan.Policy{}).Read(t.Context(), nil)
 	require.ErrorIs(t, err, vpc.ErrNoTables)
-	_, err = client.Table(t.Context(), ec2sim.TableA)
-	require.ErrorContains(t, err, "it has table "+ec2sim.TableA+" of "+ec2sim.VPCID)
+	_, err = answering(http.StatusOK, "<R><routeTableSet><item><routeTableId>rtb-1</routeTableId><vpcId>vpc-2</vpcId></item></routeTableSet></R>").Tables(t.Context())
+	require.ErrorContains(t, err, "it has table rtb-1 of vpc-2")
 }
 
 func TestAnInstanceWithNoStateFailsAlone(t *testing.T) {

@@ -1,0 +1,217 @@
+package vpc
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+)
+
+const (
+	// extraRequestGap is the average time between the requests that are not made at every sync.
+	extraRequestGap = time.Minute
+	// fewRoutes, about 25 KB, is how much of other people's tables we will read to save a request.
+	fewRoutes = 100
+
+	clusterTagPrefix = "kubernetes.io/cluster/"
+	legacyClusterTag = "KubernetesCluster"
+)
+
+// TableReader reads, again and again, the tables that one cluster's plan needs. In a shared VPC,
+// those can be a hundredth of all. So it makes one filtered request at each sync, and a few more
+// now and then. It reads the whole VPC when their answers show a change that they cannot explain.
+type TableReader struct {
+	Client  *Client
+	Cluster plan.Cluster
+	Policy  plan.Policy
+
+	// managed are the tables of the last answer that the planner may write to, and unmanaged the
+	// others that Nodes use. onMain are the Nodes' subnets that have no table of their own.
+	managed, unmanaged []plan.Table
+	onMain             []string
+	nextExtra          time.Time
+	// otherRoutes is the most routes that an answer has had in tables that we do not manage.
+	// otherLegacyRoutes counts only tables with the legacy cluster tag.
+	otherRoutes, otherLegacyRoutes int
+}
+
+// Read returns, sorted by ID, at least the tables that the policy selects, as they are now, and those
+// that the given subnets use. After an error, nothing has been forgotten. Calls must not overlap.
+func (r *TableReader) Read(ctx context.Context, subnets []string) ([]plan.Table, error) {
+	tables, err := r.readFiltered(ctx, subnets)
+	if tables == nil && err == nil {
+		tables, err = r.Client.Tables(ctx)
+		r.nextExtra = time.Now().Add(extraRequestGap)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.remember(tables, subnets)
+	return tables, nil
+}
+
+// readFiltered returns no tables and no error if the whole VPC has to be read instead.
+func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (tables []plan.Table, err error) {
+	everySync, extra := r.requests()
+	if time.Now().Before(r.nextExtra) {
+		tables, extra = slices.Clone(r.unmanaged), nil
+	}
+	// No single filter finds all that these select, or shows that a subnet has left the main table.
+	needsAll := r.Policy.FollowNodeSubnets || len(r.Policy.TableIDs) > 0 && len(r.Policy.TableTags) > 0 ||
+		len(r.onMain) > 0 && slices.ContainsFunc(r.managed, func(t plan.Table) bool { return t.Main })
+	if r.otherRoutes <= fewRoutes && (needsAll || len(extra) > 1) {
+		return nil, nil
+	}
+	var fresh []plan.Table
+	for _, filters := range append(extra, everySync) {
+		if fresh, err = r.Client.tablesMatching(ctx, filters); err != nil {
+			return nil, err
+		}
+		tables = append(slices.DeleteFunc(tables, func(old plan.Table) bool { return supersede(fresh, old) }), fresh...)
+	}
+	// A managed table that the last request missed is newly selected, no longer selected, or was lost on the way.
+	missed := func(id string) bool { return !slices.Contains(idsOf(fresh), id) }
+	unexplained := func(subnet string) bool {
+		table := plan.TableOf(tables, subnet)
+		return table == nil || !slices.Contains(table.Subnets, subnet) && !slices.Contains(r.onMain, subnet)
+	}
+	if slices.ContainsFunc(append(idsOf(r.managed), r.managedIDs(tables, subnets)...), missed) ||
+		slices.ContainsFunc(subnets, unexplained) || checkAllTables(tables) != nil {
+		return nil, nil
+	}
+	if len(extra) > 0 {
+		r.nextExtra = time.Now().Add(time.Duration(len(extra)) * extraRequestGap)
+	}
+	return sortTables(tables), nil
+}
+
+// supersede reports whether newer tables show that what was read of an older one no longer holds.
+func supersede(newer []plan.Table, old plan.Table) bool {
+	return slices.ContainsFunc(newer, func(t plan.Table) bool {
+		return t.ID == old.ID || t.Main && old.Main || slices.ContainsFunc(t.Subnets, func(s string) bool { return slices.Contains(old.Subnets, s) })
+	})
+}
+
+// requests returns the filters of one request that finds all the managed tables, and of the extra ones that
+// look for new tables and refresh the unmanaged ones. EC2 combines filters only with "and", so one may not do.
+func (r *TableReader) requests() (everySync []types.Filter, extra [][]types.Filter) {
+	byTags := func(filters []types.Filter, tags ...plan.Tag) {
+		findsAll := len(r.Policy.TableIDs) == 0 && len(r.selectedBy(plan.Policy{TableTags: tags}, r.managed)) == len(r.managed)
+		if everySync == nil && findsAll {
+			everySync = filters
+		} else {
+			extra = append(extra, filters)
+		}
+	}
+	current, legacy := plan.Tag{Key: clusterTagPrefix + r.Cluster.ID, AnyValue: true}, plan.Tag{Key: legacyClusterTag, Value: r.Cluster.ID}
+	switch {
+	case len(r.Policy.TableTags) > 0:
+		byTags(tagFilters(r.Policy.TableTags...), r.Policy.TableTags...)
+	case len(r.Policy.TableIDs) > 0:
+	case r.otherLegacyRoutes <= fewRoutes:
+		// This finds both forms of our tag, but also every other cluster's legacy tag.
+		byTags(anyOf("tag-key", current.Key, legacy.Key))
+	default:
+		byTags(tagFilters(current), current)
+		byTags(tagFilters(legacy), legacy)
+	}
+	if everySync == nil {
+		everySync = anyOf("route-table-id", append(idsOf(r.managed), r.Policy.TableIDs...)...)
+	}
+	if len(r.unmanaged) > 0 {
+		extra = append(extra, anyOf("route-table-id", idsOf(r.unmanaged)...))
+	}
+	if len(r.onMain) > 0 {
+		extra = append(extra, anyOf("association.subnet-id", r.onMain...))
+	}
+	return everySync, extra
+}
+
+func tagFilters(tags ...plan.Tag) (filters []types.Filter) {
+	for _, tag := range tags {
+		if tag.AnyValue {
+			filters = append(filters, anyOf("tag-key", tag.Key)...)
+		} else {
+			filters = append(filters, anyOf("tag:"+tag.Key, tag.Value)...)
+		}
+	}
+	return filters
+}
+
+// anyOf returns a filter for exact values, or none if they are more than EC2 allows beside the VPC's ID.
+func anyOf(name string, values ...string) []types.Filter {
+	values = slices.Compact(slices.Sorted(slices.Values(values)))
+	if len(values) >= valuesPerFilter {
+		return nil
+	}
+	for i, value := range values {
+		values[i] = escapeWildcards(value)
+	}
+	return []types.Filter{{Name: &name, Values: values}}
+}
+
+var escapeWildcards = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`).Replace
+
+func (r *TableReader) remember(tables []plan.Table, subnets []string) {
+	managed := r.managedIDs(tables, subnets)
+	r.managed, r.unmanaged, r.onMain = nil, nil, nil
+	inUse := map[string]bool{}
+	for _, subnet := range subnets {
+		if table := plan.TableOf(tables, subnet); table != nil {
+			inUse[table.ID] = true
+			if !slices.Contains(table.Subnets, subnet) {
+				r.onMain = append(r.onMain, subnet)
+			}
+		}
+	}
+	routes, legacyRoutes := 0, 0
+	for _, table := range tables {
+		if slices.Contains(managed, table.ID) {
+			r.managed = append(r.managed, table)
+			continue
+		}
+		if inUse[table.ID] {
+			r.unmanaged = append(r.unmanaged, table)
+		}
+		if routes += len(table.Routes); table.Tags[legacyClusterTag] != "" {
+			legacyRoutes += len(table.Routes)
+		}
+	}
+	r.otherRoutes, r.otherLegacyRoutes = max(r.otherRoutes, routes), max(r.otherLegacyRoutes, legacyRoutes)
+}
+
+// managedIDs returns the tables that the planner may manage. With FollowNodeSubnets, its choice
+// depends on the Nodes, so this includes every table with a route that could be a Node's.
+func (r *TableReader) managedIDs(tables []plan.Table, subnets []string) []string {
+	policy := r.Policy
+	ids := r.selectedBy(policy, tables)
+	if !policy.FollowNodeSubnets {
+		return ids
+	}
+	for i, table := range tables {
+		if slices.ContainsFunc(subnets, func(subnet string) bool { return plan.TableOf(tables, subnet) == &tables[i] }) ||
+			slices.ContainsFunc(table.Routes, func(route plan.Route) bool { return route.Interface != "" && r.Cluster.Contains(route.Destination) }) {
+			ids = append(ids, table.ID)
+		}
+	}
+	return slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(policy.ExcludeTableIDs, id) })
+}
+
+// selectedBy asks the planner which tables a policy selects in a cluster with no Nodes.
+func (r *TableReader) selectedBy(policy plan.Policy, tables []plan.Table) (ids []string) {
+	for _, table := range plan.Compute(plan.Input{Cluster: plan.Cluster{ID: r.Cluster.ID}, Policy: policy, Tables: tables}).Tables {
+		ids = append(ids, table.ID)
+	}
+	return ids
+}
+
+func idsOf(tables []plan.Table) (ids []string) {
+	for _, table := range tables {
+		ids = append(ids, table.ID)
+	}
+	return ids
+}
