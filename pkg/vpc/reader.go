@@ -44,8 +44,9 @@ type TableReader struct {
 func (r *TableReader) Read(ctx context.Context, subnets []string) ([]plan.Table, error) {
 	tables, err := r.readFiltered(ctx, subnets)
 	if tables == nil && err == nil {
-		tables, err = r.Client.Tables(ctx)
-		r.nextExtra = time.Now().Add(extraRequestGap)
+		if tables, err = r.Client.Tables(ctx); err == nil {
+			r.nextExtra = time.Now().Add(extraRequestGap)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -64,9 +64,9 @@ func TestReaderFollowsTheVPCCheaply(t *testing.T) {
 						}
 						return tables
 					}
-					expect := func(step string, slow bool, change func(*ec2sim.World)) {
+					expect := func(step string, syncs int, change func(*ec2sim.World)) {
 						sim.Update(change)
-						got := sync(map[bool]int{false: 1, true: 19}[slow && neighbours > 0])
+						got := sync(syncs)
 						all, err := client.Tables(t.Context())
 						require.NoError(t, err)
 						managed := func(tables []plan.Table) []*plan.ManagedTable {
@@ -83,18 +83,29 @@ func TestReaderFollowsTheVPCCheaply(t *testing.T) {
 
 						sync(1)
 						since := ec2sim.Since(time.Now().Add(time.Second))
-						sync(72)
-						require.LessOrEqual(t, len(sim.Calls(since)), 7*12, "%s: calls in 12 minutes", step)
+						sync(36)
+						require.LessOrEqual(t, len(sim.Calls(since)), 7*6, "%s: calls in 6 minutes", step)
 						require.Empty(t, sim.Calls(since, func(c ec2sim.Call) bool { return c.Bytes > 20_000 }), "%s: a neighbour's table was read", step)
 					}
-					expect("at first", false, func(*ec2sim.World) {})
-					expect("a table is tagged", test.slow, func(w *ec2sim.World) { w.Table(ec2sim.PublicTable).Tags = test.newTags })
-					expect("it is untagged", false, func(w *ec2sim.World) { w.Table(ec2sim.PublicTable).Tags = nil })
-					moves := test.tags == nil && test.policy.TableIDs == nil && !test.policy.FollowNodeSubnets
-					expect("a subnet moves", moves, func(w *ec2sim.World) { w.Subnet(ec2sim.SubnetC).Table = ec2sim.PublicTable })
-					expect("one falls back to the main table", moves, func(w *ec2sim.World) { w.Subnet(ec2sim.SubnetB).Table = "" })
-					expect("the main table is tagged", test.slow, func(w *ec2sim.World) { w.Table(ec2sim.MainTable).Tags = test.newTags })
-					expect("the subnet leaves it", true, func(w *ec2sim.World) { w.Subnet(ec2sim.SubnetB).Table = ec2sim.PublicTable })
+					// What the request of every sync cannot show waits for the extra ones, of which there are up to three.
+					const extra = 3*6 + 1
+					tagged, moved, leftMain := 1, 1, 1
+					if test.slow && neighbours > 0 {
+						tagged = extra
+					}
+					if name == "no table" {
+						moved = extra
+					}
+					if neighbours > 0 || test.newTags == nil {
+						leftMain = extra
+					}
+					expect("at first", 1, func(*ec2sim.World) {})
+					expect("a table is tagged", tagged, func(w *ec2sim.World) { w.Table(ec2sim.PublicTable).Tags = test.newTags })
+					expect("it is untagged", 1, func(w *ec2sim.World) { w.Table(ec2sim.PublicTable).Tags = nil })
+					expect("a subnet moves", moved, func(w *ec2sim.World) { w.Subnet(ec2sim.SubnetC).Table = ec2sim.PublicTable })
+					expect("one falls back to the main table", moved, func(w *ec2sim.World) { w.Subnet(ec2sim.SubnetB).Table = "" })
+					expect("the main table is tagged", tagged, func(w *ec2sim.World) { w.Table(ec2sim.MainTable).Tags = test.newTags })
+					expect("the subnet leaves it", leftMain, func(w *ec2sim.World) { w.Subnet(ec2sim.SubnetB).Table = ec2sim.PublicTable })
 				})
 			})
 		}

@@ -29,12 +29,24 @@ var checks = []check{
 	{"A VPC has a main table, and every table has a local route", tablesAreWhole},
 	{"A VPC that does not exist has no tables", unknownVPC},
 	{"Tables come in pages", tablesComeInPages},
-	{"A deleted table is reported as not found", deletedTable},
+	{"A filter by ID leaves out a deleted table", func(ctx context.Context, f *fixture) (string, error) {
+		return findsFirstTable(ctx, f, "route-table-id", f.tables[0], f.goneTable)
+	}},
+	{"A filter by subnet finds only the table that it is associated with", func(ctx context.Context, f *fixture) (string, error) {
+		return findsFirstTable(ctx, f, "association.subnet-id", f.subnet)
+	}},
+	{"A filter by tag key matches any of its keys", func(ctx context.Context, f *fixture) (string, error) {
+		return findsFirstTable(ctx, f, "tag-key", "absent", tagKey)
+	}},
+	{"A filter by tag value reads wildcards literally after a backslash", func(ctx context.Context, f *fixture) (string, error) {
+		return findsFirstTable(ctx, f, "tag:"+tagKey, `a\*b\?c\\d`)
+	}},
+	{"A write to a deleted table says that it is not found", deletedTable},
 	{"An unknown instance is refused, and named", unknownInstances},
 	{"A created route is static and names its interface", createdRoute},
 	{"An IPv6 range can be routed", ipv6Route},
 	{"A repeated create succeeds, or says that the route exists", repeatedCreate},
-	{"A create never takes over a route to another target", createOverAnother},
+	{"A create never overwrites a route to another target", createOverAnother},
 	{"A create for a deleted interface is rejected", deletedTarget},
 	{"A create inside the VPC's own range is rejected", insideVPC},
 	{"A replace changes the target", replace},
@@ -100,11 +112,28 @@ func tablesComeInPages(ctx context.Context, f *fixture) (string, error) {
 	return fmt.Sprint("pages of ", sizes), nil
 }
 
-func deletedTable(ctx context.Context, f *fixture) (string, error) {
-	_, err := f.client.Table(ctx, f.goneTable)
-	if _, err := refused(err, vpc.TableNotFound); err != nil {
-		return "", err
+// findsFirstTable checks that a filter matches the first table, and no other.
+func findsFirstTable(ctx context.Context, f *fixture, filter string, values ...string) (string, error) {
+	pages := ec2.NewDescribeRouteTablesPaginator(f.api, &ec2.DescribeRouteTablesInput{
+		Filters: []types.Filter{{Name: aws.String("vpc-id"), Values: []string{f.client.VPC}}, {Name: &filter, Values: values}},
+	})
+	var found []string
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return "", err
+		}
+		for _, table := range page.RouteTables {
+			found = append(found, aws.ToString(table.RouteTableId))
+		}
 	}
+	if !slices.Equal(found, f.tables[:1]) {
+		return "", fmt.Errorf("it found %v, and not only %s", found, f.tables[0])
+	}
+	return found[0], nil
+}
+
+func deletedTable(ctx context.Context, f *fixture) (string, error) {
 	route := f.newRoute(f.first)
 	route.Table = f.goneTable
 	return refused(f.write(ctx, vpc.CreateRoute, route), vpc.TableNotFound)
@@ -193,7 +222,7 @@ func deleteTwice(ctx context.Context, f *fixture) (string, error) {
 	if _, err := f.put(ctx, vpc.DeleteRoute, route); err != nil {
 		return "", err
 	}
-	// Write takes a missing route for success, so the SDK is asked directly.
+	// Write treats a missing route as success, so the SDK is asked directly.
 	_, err := f.api.DeleteRoute(ctx, &ec2.DeleteRouteInput{RouteTableId: &route.Table, DestinationCidrBlock: aws.String(route.Destination.String())})
 	if _, err := refused(err, vpc.RouteNotFound); err != nil {
 		return "", err
@@ -280,5 +309,5 @@ func fullTable(ctx context.Context, f *fixture) (string, error) {
 			return fmt.Sprintf("after %d routes, %s", created, words), err
 		}
 	}
-	return "", fmt.Errorf("it took %d routes", f.quota+1)
+	return "", fmt.Errorf("it accepted %d routes", f.quota+1)
 }

@@ -26,11 +26,12 @@ const smallQuota = 20
 // instance, so stopped instances lend theirs.
 func simulated(settings ec2sim.Settings) *fixture {
 	world := ec2sim.ThreeZones()
-	f := &fixture{goneTable: "rtb-00000404", goneInterface: "eni-00000404", quota: smallQuota}
+	f := &fixture{goneTable: "rtb-00000404", goneInterface: "eni-00000404", subnet: ec2sim.SubnetB, quota: smallQuota}
 	for i := range tableCount {
 		f.tables = append(f.tables, fmt.Sprintf("rtb-1%07x", i))
 		world.Tables = append(world.Tables, &ec2sim.Table{ID: f.tables[i], VPC: ec2sim.VPCID})
 	}
+	world.Table(f.tables[0]).Tags, world.Subnet(f.subnet).Table = ec2sim.Tags{tagKey: tagValue}, f.tables[0]
 	for _, id := range []*string{&f.first, &f.second, &f.doomed} {
 		instance := world.Launch(ec2sim.SubnetA, nil)
 		instance.State, *id = "stopped", instance.Primary().ID

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -17,6 +16,8 @@ import (
 const (
 	vpcCIDR    = "10.0.0.0/16"
 	subnetCIDR = "10.0.0.0/20"
+	// tagValue has each character that is special in a filter.
+	tagKey, tagValue = "multiroute/contract", `a*b?c\d`
 	// tableCount is, with the main table, more than the smallest page holds.
 	tableCount = 6
 	// lagBound is how far the controller assumes that reads trail writes.
@@ -30,6 +31,8 @@ type fixture struct {
 	client *vpc.Client
 	// tables are empty at first. Checks write to the first, and only the one of the quota to the second.
 	tables []string
+	// subnet is associated with the first table, which alone has the tag tagKey=tagValue.
+	subnet string
 	// first, second and doomed are interfaces that no running instance has.
 	first, second, doomed string
 	deleteDoomed          func(context.Context) error
@@ -52,7 +55,7 @@ func (f *fixture) newRoute(target string) plan.Change {
 func (f *fixture) write(ctx context.Context, action vpc.Action, change plan.Change) error {
 	for {
 		err := f.client.Write(ctx, action, change)
-		if err == nil || vpc.Classify(err) != vpc.Throttled || !pause(ctx, time.Second) {
+		if err == nil || vpc.Classify(err) != vpc.Throttled || !sleep(ctx, time.Second) {
 			return err
 		}
 	}
@@ -60,12 +63,15 @@ func (f *fixture) write(ctx context.Context, action vpc.Action, change plan.Chan
 
 // route reads the route for a change's destination. It has no destination if there is none.
 func (f *fixture) route(ctx context.Context, change plan.Change) (plan.Route, error) {
-	table, err := f.client.Table(ctx, change.Table)
-	index := slices.IndexFunc(table.Routes, func(r plan.Route) bool { return r.Destination == change.Destination })
-	if index < 0 {
-		return plan.Route{}, err
+	tables, err := f.client.Tables(ctx)
+	for _, table := range tables {
+		for _, route := range table.Routes {
+			if table.ID == change.Table && route.Destination == change.Destination {
+				return route, nil
+			}
+		}
 	}
-	return table.Routes[index], nil
+	return plan.Route{}, err
 }
 
 // await returns the route for a change's destination once it meets a condition, or
@@ -79,7 +85,7 @@ func (f *fixture) await(ctx context.Context, change plan.Change, holds func(plan
 		if err == nil && holds(route) {
 			return route, nil
 		}
-		if last || !pause(ctx, pollInterval) {
+		if last || !sleep(ctx, pollInterval) {
 			return route, errors.Join(err, fmt.Errorf("after %s the route reads as %+v", lagBound, route))
 		}
 	}
@@ -93,8 +99,8 @@ func (f *fixture) put(ctx context.Context, action vpc.Action, change plan.Change
 	return f.await(ctx, change, func(r plan.Route) bool { return r.Interface == change.Interface })
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, duration time.Duration) bool {
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

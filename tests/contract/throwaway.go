@@ -38,10 +38,6 @@ func (t *throwaway) build(ctx context.Context) (*fixture, error) {
 	if err != nil {
 		return nil, err
 	}
-	subnet, err := t.create(ctx, t.createSubnet, vpcID)
-	if err != nil {
-		return nil, err
-	}
 	f := &fixture{api: t.api, client: &vpc.Client{API: t.api, VPC: vpcID}, tables: make([]string, tableCount)}
 	f.deleteDoomed = func(ctx context.Context) error { return t.remove(ctx, f.doomed) }
 	for i := range f.tables {
@@ -52,8 +48,11 @@ func (t *throwaway) build(ctx context.Context) (*fixture, error) {
 	if f.goneTable, err = t.create(ctx, t.createTable, vpcID); err != nil {
 		return nil, err
 	}
+	if f.subnet, err = t.create(ctx, t.createSubnet, vpcID); err != nil {
+		return nil, err
+	}
 	for _, id := range []*string{&f.first, &f.second, &f.doomed, &f.goneInterface} {
-		if *id, err = t.create(ctx, t.createInterface, subnet); err != nil {
+		if *id, err = t.create(ctx, t.createInterface, f.subnet); err != nil {
 			return nil, err
 		}
 	}
@@ -61,6 +60,11 @@ func (t *throwaway) build(ctx context.Context) (*fixture, error) {
 	// EC2 may not know a new ID yet, or may still know a deleted one. Neither should fail a check.
 	for _, step := range []func() error{
 		func() error { return t.awaitVisible(ctx, f) },
+		func() error {
+			_, tagErr := t.api.CreateTags(ctx, &ec2.CreateTagsInput{Resources: f.tables[:1], Tags: []types.Tag{{Key: aws.String(tagKey), Value: aws.String(tagValue)}}})
+			_, err := t.create(ctx, func(ctx context.Context, table string) (*string, error) { return t.associate(ctx, table, f.subnet) }, f.tables[0])
+			return errors.Join(tagErr, err)
+		},
 		func() error { return errors.Join(t.remove(ctx, f.goneTable), t.remove(ctx, f.goneInterface)) },
 		func() error { return t.awaitGone(ctx, f) },
 	} {
@@ -82,8 +86,8 @@ func (t *throwaway) awaitVisible(ctx context.Context, f *fixture) error {
 }
 
 func (t *throwaway) awaitGone(ctx context.Context, f *fixture) error {
-	for deadline := time.Now().Add(lagBound); time.Now().Before(deadline) && pause(ctx, pollInterval); {
-		if _, err := f.client.Table(ctx, f.goneTable); err != nil {
+	for deadline := time.Now().Add(lagBound); time.Now().Before(deadline) && sleep(ctx, pollInterval); {
+		if _, err := t.api.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{RouteTableIds: []string{f.goneTable}}); err != nil {
 			break
 		}
 	}
@@ -144,6 +148,14 @@ func (t *throwaway) createInterface(ctx context.Context, subnet string) (*string
 	return out.NetworkInterface.NetworkInterfaceId, nil
 }
 
+func (t *throwaway) associate(ctx context.Context, table, subnet string) (*string, error) {
+	out, err := t.api.AssociateRouteTable(ctx, &ec2.AssociateRouteTableInput{RouteTableId: &table, SubnetId: &subnet}, once)
+	if err != nil {
+		return nil, err
+	}
+	return out.AssociationId, nil
+}
+
 // removeAll removes the newest resource first, and names whatever is left.
 func (t *throwaway) removeAll(ctx context.Context) error {
 	var failures error
@@ -176,6 +188,8 @@ func (t *throwaway) delete(ctx context.Context, id string) (err error) {
 		_, err = t.api.DeleteNetworkInterface(ctx, &ec2.DeleteNetworkInterfaceInput{NetworkInterfaceId: &id})
 	case "rtb":
 		_, err = t.api.DeleteRouteTable(ctx, &ec2.DeleteRouteTableInput{RouteTableId: &id})
+	case "rtbassoc":
+		_, err = t.api.DisassociateRouteTable(ctx, &ec2.DisassociateRouteTableInput{AssociationId: &id})
 	case "subnet":
 		_, err = t.api.DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: &id})
 	default:
@@ -193,7 +207,7 @@ func retryWhile(ctx context.Context, code string, request func() error) error {
 		if !refused || !strings.HasSuffix(apiErr.ErrorCode(), code) || attempt == attempts {
 			return err
 		}
-		pause(ctx, time.Second)
+		sleep(ctx, time.Second)
 	}
 	return ctx.Err()
 }
