@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/report"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -20,6 +18,10 @@ var (
 	routesMissing = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "routes_missing",
 		Help: "Pod CIDRs that should lead to their Node in a managed table, and do not.",
+	}, []string{"table"})
+	routesBroken = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "routes_broken",
+		Help: "Pod CIDRs of Nodes in service that other Nodes in service cannot reach by a managed table.",
 	}, []string{"table"})
 	tableRoutes = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "table_routes",
@@ -33,6 +35,10 @@ var (
 		Namespace: namespace, Name: "findings",
 		Help: "Findings that hold now.",
 	}, []string{"reason"})
+	tableFindings = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "table_findings",
+		Help: "Findings that hold now, under each route table that they name.",
+	}, []string{"reason", "severity", "table"})
 	repairs = metrics.NewCounterVec(&metrics.CounterOpts{
 		Namespace: namespace, Name: "repairs_total",
 		Help: "Pod routes restored after something else removed or changed them.",
@@ -61,7 +67,7 @@ var (
 	}, []string{"state"})
 	routesUnclaimed = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "routes_unclaimed",
-		Help: "Routes of ours, in all managed tables, that no Node claims.",
+		Help: "Routes of ours, in all managed tables, that are assigned to no Node.",
 	})
 	lastSync = metrics.NewGauge(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "last_sync_timestamp_seconds",
@@ -80,15 +86,15 @@ var (
 
 // registerMetrics is called by New, so a replica that does not lead exports none of them.
 var registerMetrics = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(dryRun, checkRepairs, routesMissing, tableRoutes, tableRouteQuota, openFindings, repairs, routeLatency,
+	legacyregistry.MustRegister(dryRun, checkRepairs, routesMissing, routesBroken, tableFindings, tableRoutes, tableRouteQuota, openFindings, repairs, routeLatency,
 		readyLatency, nodesByState, routesUnclaimed, lastSync, ec2Requests, ec2Duration)
 })
 
-func exportDryRun(on bool) {
-	if on {
+func exportSettings(settings Settings) {
+	tableRouteQuota.Set(float64(settings.Policy.RouteQuota))
+	dryRun.Set(0)
+	if settings.DryRun {
 		dryRun.Set(1)
-	} else {
-		dryRun.Set(0)
 	}
 }
 
@@ -97,7 +103,13 @@ func observeRequest(action vpc.Action, code string, took time.Duration) {
 	ec2Duration.WithLabelValues(string(action)).Observe(took.Seconds())
 }
 
-func exportMeasurements(out report.Output) {
+// gauges remembers which series name a table, so that it can drop those that no longer apply.
+type gauges struct {
+	managed       map[string]bool
+	tableFindings map[[3]string]int
+}
+
+func (g *gauges) export(out loop.Output) {
 	for _, table := range out.Repaired {
 		if table == "" {
 			checkRepairs.Inc()
@@ -111,76 +123,73 @@ func exportMeasurements(out report.Output) {
 	for _, took := range out.Ready {
 		readyLatency.Observe(took.Seconds())
 	}
-}
-
-func exportStatus(previous, status *loop.Status, quota int) {
-	tableRouteQuota.Set(float64(quota))
-	if !status.TablesRead.IsZero() {
-		lastSync.Set(float64(status.TablesRead.Unix()))
+	if out.Status == nil {
+		return
 	}
-	findings := map[plan.Reason]int{}
-	for _, finding := range status.Findings {
-		findings[finding.Reason]++
+	if !out.Status.TablesRead.IsZero() {
+		lastSync.Set(float64(out.Status.TablesRead.Unix()))
 	}
-	for _, reason := range plan.Reasons() {
-		openFindings.WithLabelValues(string(reason)).Set(float64(findings[reason]))
-	}
-	nodes := map[string]int{"ready": 0, "waiting": 0, "refused": 0, "ignored": 0}
-	for _, node := range status.Nodes {
-		nodes[stateOf(node, status.Plan)]++
-	}
-	for state, count := range nodes {
+	for state, count := range out.Status.Nodes {
 		nodesByState.WithLabelValues(state).Set(float64(count))
 	}
-	if status.Plan != nil {
-		exportTables(previous.Plan, status.Plan)
+	g.exportFindings(out.Status.Findings)
+	if out.Status.Plan != nil {
+		g.exportTables(out.Status.Plan)
 	}
 }
 
-func stateOf(node loop.NodeStatus, result *plan.Result) string {
-	refused := func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Refused }
-	switch {
-	case node.Instance == "":
-		return "ignored"
-	case result != nil && slices.ContainsFunc(result.Node(node.Name).CIDRs, refused):
-		return "refused"
-	case node.Ready:
-		return "ready"
+func (g *gauges) exportFindings(findings []plan.Finding) {
+	byReason, byTable := map[plan.Reason]int{}, map[[3]string]int{}
+	for _, finding := range findings {
+		byReason[finding.Reason]++
+		for _, table := range finding.Tables {
+			byTable[[3]string{string(finding.Reason), string(finding.Severity), table}]++
+		}
 	}
-	return "waiting"
+	for _, reason := range plan.Reasons() {
+		openFindings.WithLabelValues(string(reason)).Set(float64(byReason[reason]))
+	}
+	for labels, count := range byTable {
+		tableFindings.WithLabelValues(labels[:]...).Set(float64(count))
+	}
+	for labels := range g.tableFindings {
+		if byTable[labels] == 0 {
+			tableFindings.DeleteLabelValues(labels[:]...)
+		}
+	}
+	g.tableFindings = byTable
 }
 
-// exportTables also drops the series of the tables that only the previous plan, which may be nil, managed.
-func exportTables(previous, result *plan.Result) {
-	unclaimed := 0
+func (g *gauges) exportTables(result *plan.Result) {
+	unassigned := 0
 	for _, changes := range [][]plan.Change{result.Changes, result.Deferred} {
 		for i := range changes {
 			if changes[i].Op == plan.Delete {
-				unclaimed++
+				unassigned++
 			}
 		}
 	}
-	routesUnclaimed.Set(float64(unclaimed))
+	routesUnclaimed.Set(float64(unassigned))
 
 	managed := map[string]bool{}
 	for _, table := range result.Tables {
 		managed[table.ID] = true
 		routesMissing.WithLabelValues(table.ID).Set(float64(table.Missing))
+		routesBroken.WithLabelValues(table.ID).Set(float64(table.Broken))
 		// A counter that first appears at 1 shows no increase.
 		repairs.WithLabelValues(table.ID).Add(0)
 		for family, used := range table.Used {
 			tableRoutes.WithLabelValues(table.ID, string(family)).Set(float64(used))
 		}
 	}
-	if previous == nil {
-		return
-	}
-	for _, table := range previous.Tables {
-		if !managed[table.ID] {
-			routesMissing.DeleteLabelValues(table.ID)
-			repairs.DeleteLabelValues(table.ID)
-			tableRoutes.DeleteLabelValues(table.ID, string(plan.IPv4))
-			tableRoutes.DeleteLabelValues(table.ID, string(plan.IPv6))
+	for id := range g.managed {
+		if !managed[id] {
+			routesMissing.DeleteLabelValues(id)
+			routesBroken.DeleteLabelValues(id)
+			repairs.DeleteLabelValues(id)
+			tableRoutes.DeleteLabelValues(id, string(plan.IPv4))
+			tableRoutes.DeleteLabelValues(id, string(plan.IPv6))
 		}
 	}
+	g.managed = managed
 }

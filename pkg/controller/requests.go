@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -21,19 +20,17 @@ import (
 // apiTimeout bounds a request to the API server. Package vpc bounds those to EC2.
 const apiTimeout = 15 * time.Second
 
-var errLeaseLapsed = errors.New("the leader's lease has not been renewed in time")
-
 // startRequests makes each request of a step in a goroutine of its own.
 func (c *Controller) startRequests(ctx context.Context, out loop.Output) {
 	start := func(request func() loop.Input) { c.requests.Go(func() { c.tell(request()) }) }
 	for _, write := range out.Writes {
 		start(func() loop.Input {
-			return loop.Written{Write: write, Err: c.asLeader(ctx, func(ctx context.Context) error { return c.ec2.Write(ctx, write.Action, write.Change) })}
+			return loop.Written{Write: write, Err: c.asLeader(func() error { return c.ec2.Write(ctx, write.Action, write.Change) })}
 		})
 	}
 	for _, patch := range out.Patches {
 		start(func() loop.Input {
-			return loop.NodePatched{Request: patch, Err: c.asLeader(ctx, func(ctx context.Context) error { return c.patchNode(ctx, patch) })}
+			return loop.NodePatched{Request: patch, Err: c.asLeader(func() error { return c.patchNode(ctx, patch) })}
 		})
 	}
 	if len(out.ReadInstances) > 0 {
@@ -43,14 +40,8 @@ func (c *Controller) startRequests(ctx context.Context, out loop.Output) {
 	}
 	if out.ReadTables {
 		start(func() loop.Input {
-			tables, err := c.ec2.Tables(ctx)
+			tables, err := c.tables.Read(ctx, out.Subnets)
 			return loop.TablesRead{Tables: tables, Err: err}
-		})
-	}
-	for _, id := range out.ReadTable {
-		start(func() loop.Input {
-			table, err := c.ec2.Table(ctx, id)
-			return loop.TableRead{ID: id, Table: table, Err: err}
 		})
 	}
 	if out.ListNodes {
@@ -59,61 +50,44 @@ func (c *Controller) startRequests(ctx context.Context, out loop.Output) {
 			return loop.NodesListed{Nodes: listed, Err: err}
 		})
 	}
+	for _, name := range out.ListPods {
+		start(func() loop.Input {
+			pods, err := c.opts.PodCIDRs.ListPods(ctx, name)
+			return loop.PodsListed{Node: name, Pods: pods, Err: err}
+		})
+	}
 }
 
-// asLeader makes a write, and abandons it if the lease lapses first. The loop has looked at the
-// lease too, but the process may have been paused since, or the write may wait for credentials.
-func (c *Controller) asLeader(ctx context.Context, write func(context.Context) error) error {
-	if c.opts.LeaseValidUntil == nil {
-		return write(ctx)
+// asLeader makes a write unless the lease has lapsed. The loop has looked at the lease too, but the
+// process may have been paused since. If it lapses during the write, the next step ends Run, which cancels it.
+func (c *Controller) asLeader(write func() error) error {
+	if c.opts.LeaseValidUntil != nil && !time.Now().Before(c.opts.LeaseValidUntil()) {
+		return loop.ErrLeaseLapsed
 	}
-	remaining := func() time.Duration { return time.Until(c.opts.LeaseValidUntil()) }
-	if remaining() <= 0 {
-		return errLeaseLapsed
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	c.requests.Go(func() {
-		defer cancel()
-		for ctx.Err() == nil && remaining() > 0 {
-			select {
-			case <-ctx.Done():
-			case <-time.After(remaining()):
-			}
-		}
-	})
-	return write(ctx)
+	return write()
 }
 
 func (c *Controller) patchNode(ctx context.Context, patch nodes.Request) error {
 	node, err := c.opts.Nodes.Lister().Get(patch.Name)
-	if err != nil || node.UID != patch.UID {
+	if err != nil || string(node.UID) != patch.UID {
 		return fmt.Errorf("there is no longer a Node %s with UID %s", patch.Name, patch.UID)
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	readiness := c.opts.Readiness
-	return nodes.Writer{Conditions: readiness.Conditions, Taints: readiness.Taints, TaintKey: readiness.StartupTaint}.Write(ctx, node, patch.Patch)
+	return nodes.Writer{Conditions: c.opts.Conditions, Taints: c.opts.Taints, TaintKey: c.opts.StartupTaint}.Write(ctx, node, patch.Patch)
 }
 
-// listNodes reads the Nodes and their ranges from the API server. It lists them
+// listNodes reads the Nodes from the API server. It lists them
 // all, since a controller that runs only routes may list Nodes but not get one.
 func (c *Controller) listNodes(ctx context.Context) ([]plan.Node, error) {
-	ranges, err := podcidr.Read(ctx, c.opts.Dynamic, c.opts.source())
-	if err != nil {
-		return nil, err
-	}
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 		defer cancel()
 		return c.opts.LiveNodes.List(ctx, options)
 	})
 	var listed []plan.Node
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		object := item.(*v1.Node)
-		node := c.planNode(object)
-		ranges.Apply(&node, object.UID)
-		listed = append(listed, node)
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		listed = append(listed, podcidr.PlanNode(item.(*v1.Node)))
 		return nil
 	})
 	return listed, err

@@ -55,7 +55,7 @@ func (p *planner) admitNodes() {
 			}
 		}
 		p.refuseExcess(node, excess)
-		node.Why = ofInstance.Why
+		node.InstanceVerdict, node.Why = ofInstance.Verdict, ofInstance.Why
 		node.Admitted = ofInstance.Verdict == Granted && !node.allRefused()
 		p.onInstance[node.Instance] = append(p.onInstance[node.Instance], node)
 	}

@@ -10,14 +10,11 @@ import (
 // conflicts, and the routes that no Node needs.
 func (p *planner) compare(i int) {
 	table := p.out.Tables[i]
-	table.Used, table.working = map[Family]int{IPv4: 0, IPv6: 0}, map[netip.Prefix]*Route{}
+	table.Used, table.working = table.QuotaUsed(), map[netip.Prefix]*Route{}
 	p.checkLocalRoute(table)
 
 	for r := range table.Routes {
 		route := &table.Routes[r]
-		if route.Origin != Propagated {
-			table.Used[FamilyOf(route.Destination)]++
-		}
 		owner, podCIDRs := p.ownerOf(route), p.winners.exact[route.Destination]
 		for _, podCIDR := range podCIDRs {
 			p.fill(podCIDR, i, route, owner)

@@ -118,6 +118,21 @@ type Table struct {
 	Routes  []Route
 }
 
+// QuotaUsed counts the routes that take up the table's quota, for each family.
+func (t *Table) QuotaUsed() map[Family]int {
+	v4, v6 := 0, 0
+	for i := range t.Routes {
+		switch route := &t.Routes[i]; {
+		case route.Origin == Propagated:
+		case FamilyOf(route.Destination) == IPv6:
+			v6++
+		default:
+			v4++
+		}
+	}
+	return map[Family]int{IPv4: v4, IPv6: v6}
+}
+
 // Origin says how a route came to be in its table.
 type Origin uint8
 

@@ -77,8 +77,9 @@ type NodeStatus struct {
 	// in the cluster's VPC and not another cluster's, unless all of the Node's pod CIDRs
 	// are refused. A Node that is not admitted makes no route ours and no table required.
 	Admitted bool
-	// Why explains why the instance is not admitted, if the instance itself is the cause.
-	Why string
+	// InstanceVerdict is the verdict that a valid pod CIDR gets on the Node's instance, and Why explains any but Granted.
+	InstanceVerdict Verdict
+	Why             string
 	// KeptRoutes are the sorted destinations of the working routes that the Node keeps,
 	// though it has no pod CIDR.
 	KeptRoutes []netip.Prefix

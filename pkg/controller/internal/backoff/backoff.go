@@ -8,6 +8,9 @@ type Schedule struct {
 	First, Longest time.Duration
 }
 
+// Usual is the schedule for most requests. Once a cause is fixed, it lets them succeed within a minute.
+var Usual = Schedule{First: 250 * time.Millisecond, Longest: 45 * time.Second}
+
 // Backoff counts the failures in a row of one thing. The zero value has none.
 type Backoff struct {
 	Failures int
@@ -28,6 +31,12 @@ func (b *Backoff) Fail(err error, sent, now time.Time, schedule Schedule) {
 	b.Failures++
 	b.Err = err
 }
+
+// ReportAfter is how long something must keep failing before it is a finding.
+const ReportAfter = 3 * time.Second
+
+// Lasts reports whether the failures have gone on for ReportAfter.
+func (b Backoff) Lasts(now time.Time) bool { return b.Failing() && now.Sub(b.Since) >= ReportAfter }
 
 // Failing reports whether the latest request has failed.
 func (b Backoff) Failing() bool { return b.Failures > 0 }

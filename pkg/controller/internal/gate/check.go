@@ -9,19 +9,29 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
+const (
+	// slowWrite is the age at which a write counts as hanging. It has long drawn its token by
+	// then, and so no longer counts against its table's share of the window.
+	slowWrite = time.Second
+	// mostSlowWrites bounds the connections that one table whose writes hang can tie up.
+	mostSlowWrites = 16
+	// reportDenialAfter gives the other tables time to answer, so that a role that can write nothing is one finding.
+	reportDenialAfter = time.Second
+	// reportThrottlingAfter lets a bucket that runs dry for a moment pass without comment.
+	reportThrottlingAfter = 10 * time.Second
+)
+
 // Reason says what a change is waiting for.
 type Reason string
 
 // The reasons.
 const (
-	DryRun  Reason = "this is a dry run"
-	NoLease Reason = "the lease is not known to be ours"
 	// InFlight also covers a change that has been made since the plan was.
 	InFlight  Reason = "it has been sent"
 	RateLimit Reason = "EC2 would throttle it"
 	Race      Reason = "it could race a write in flight"
 	Backoff   Reason = "it, or a write like it, has failed"
-	NoRoom    Reason = "the room in its table goes to another"
+	NoEntry   Reason = "its table has no free entry for it"
 	NeedsRead Reason = "the reads so far do not justify it"
 )
 
@@ -38,7 +48,7 @@ type Wait struct {
 	// Err is the failure behind the wait, if there is one, and Class is its class. It stays while the change is retried.
 	Err   error
 	Class vpc.Class
-	// Blocked is set if Err is a fault that will not pass soon, and TargetRejected if
+	// Blocked is set if Err is a failure that will not pass soon, and TargetRejected if
 	// EC2 refuses the change because of the change's own Node.
 	Blocked, TargetRejected bool
 	// ReportFrom is when Err has lasted long enough to be a finding. It is zero for a
@@ -58,23 +68,9 @@ func (g *Gate) Check(change *plan.Change, now time.Time) Wait {
 	return wait
 }
 
-// CheckLeader says why nothing at all may be written now, to EC2 or to the Nodes.
-func (g *Gate) CheckLeader(now time.Time) Wait {
-	switch {
-	case g.config.DryRun:
-		return Wait{Reason: DryRun}
-	case g.config.NeedsLease && !now.Before(g.leaseUntil):
-		return Wait{Reason: NoLease, Until: now.Add(g.config.LeaseRetry)}
-	}
-	return Wait{}
-}
-
 // firstObstacle asks the cheap questions first, because in a burst they hold back nearly all
 // changes. It asks for a read last, so that none is made for a write that could not follow it.
 func (g *Gate) firstObstacle(change *plan.Change, now time.Time) Wait {
-	if wait := g.CheckLeader(now); wait.Reason != "" {
-		return wait
-	}
 	if g.sent[KeyOf(change)] {
 		return Wait{Reason: InFlight}
 	}
@@ -91,8 +87,8 @@ func (g *Gate) firstObstacle(change *plan.Change, now time.Time) Wait {
 	if g.inFlight.races(change) {
 		return Wait{Reason: Race}
 	}
-	if g.capacity.yields(change) {
-		return Wait{Reason: NoRoom}
+	if waits, until := g.waitsForEntry(change, now); waits {
+		return Wait{Reason: NoEntry, Until: until}
 	}
 	if waits, until := g.failures.backingOff(change, g.inFlight, now); waits {
 		return Wait{Reason: Backoff, Until: until}
@@ -103,8 +99,8 @@ func (g *Gate) firstObstacle(change *plan.Change, now time.Time) Wait {
 	return Wait{}
 }
 
-// waitsForOwnRoute reports whether a change is a Node's check, and the route in the Node's own table
-// is still rate limited. The Node needs that route in any case, and the checks of a burst would
+// waitsForOwnRoute reports whether a change turns off a Node's source/destination check, while the route in the
+// Node's own table is still rate limited. The Node needs that route in any case, and these calls would
 // otherwise run ahead, and empty their own bucket for nothing. It also returns the route's Until.
 func (g *Gate) waitsForOwnRoute(change *plan.Change, now time.Time) (bool, time.Time) {
 	if change.Op != plan.DisableCheck {
@@ -122,38 +118,37 @@ func (g *Gate) waitsForOwnRoute(change *plan.Change, now time.Time) (bool, time.
 // If time alone can end that, it also returns when.
 func (g *Gate) windowIsFull(change *plan.Change, action vpc.Action, now time.Time) (bool, time.Time) {
 	// Each table has a share of the window, so that one whose writes hang takes nothing from the others.
-	window := g.rates[action].window(now)
-	share := max(1, window/g.tablesWaiting[change.Op])
-	recent, slow, oldestRecent := g.inFlight.count(action, change.Table, now.Add(-g.config.SlowWrite))
+	share := max(1, g.rates[action].window(now)/g.tablesWaiting[change.Op])
+	recent, slow, oldestRecent := g.inFlight.count(action, change.Table, now.Add(-slowWrite))
 	switch {
-	case slow >= g.config.MostSlowWrites:
+	case slow >= mostSlowWrites:
 		return true, time.Time{}
 	case recent >= share:
-		return true, oldestRecent.Add(g.config.SlowWrite)
-	case recent > 0 && action == vpc.CreateRoute && window == g.config.Rate.Narrow:
-		// Creates that leave together arrive in any order. If they meet a quota that nobody has
-		// told us of, each table would then give its last places to different Nodes.
-		writes := g.inFlight[change.Table]
-		next := writes[len(writes)-1].Sent.Add(g.config.CreateGap)
-		return now.Before(next), next
+		return true, oldestRecent.Add(slowWrite)
 	}
 	return false, time.Time{}
 }
 
+// cause returns the failure that keeps a change from being made, or the zero value.
+func (g *Gate) cause(change *plan.Change) failure {
+	cause := g.failures.cause(change)
+	// A Node whose turn has not come is told the same all along, and not something new whenever an entry is freed.
+	if s := g.quotaOf(change); s != nil && !cause.Failing() && (s.full || !g.mayCompete(change)) {
+		return s.failure
+	}
+	return cause
+}
+
 // addFailure adds to a wait what has gone wrong with the change so far.
 func (g *Gate) addFailure(wait *Wait, change *plan.Change, now time.Time) {
-	cause := g.failures.cause(change)
-	if !cause.Failing() && g.capacity.isOutOfRoom(change) && g.capacity[change.Quota()].refusal != nil {
-		s := g.capacity[change.Quota()]
-		cause = failure{backoff.Backoff{Failures: 1, Since: s.refusedAt, Err: s.refusal}, vpc.TableFull}
-	}
+	cause := g.cause(change)
 	if !cause.Failing() {
 		if writes := g.inFlight[change.Table]; len(writes) > 0 {
-			wait.StalledFrom = writes[0].Sent.Add(g.config.SlowWrite)
+			wait.StalledFrom = writes[0].Sent.Add(slowWrite)
 		}
 		if rate := g.rates[g.actionFor(change, now)]; rate.refusal != nil {
 			wait.Err, wait.Class = rate.refusal, vpc.Throttled
-			wait.ReportFrom = rate.throttledSince.Add(g.config.ReportThrottlingAfter)
+			wait.ReportFrom = rate.throttledSince.Add(reportThrottlingAfter)
 		}
 		return
 	}
@@ -161,12 +156,12 @@ func (g *Gate) addFailure(wait *Wait, change *plan.Change, now time.Time) {
 	wait.Err, wait.Class, wait.StalledFrom, wait.TargetRejected = cause.Err, cause.class, cause.Since, g.failures.targetRejected(change)
 	switch cause.class {
 	case vpc.TableFull:
-		s := g.capacity[change.Quota()]
-		wait.Blocked = s == nil || !s.removing
+		s := g.quotaOf(change)
+		wait.Blocked = s == nil || !s.freeing
 	case vpc.Denied:
-		wait.Blocked, wait.ReportFrom = true, cause.Since.Add(g.config.ReportDenialAfter)
+		wait.Blocked, wait.ReportFrom = true, cause.Since.Add(reportDenialAfter)
 	default:
-		wait.ReportFrom = cause.Since.Add(g.config.ReportAfter)
+		wait.ReportFrom = cause.Since.Add(backoff.ReportAfter)
 		wait.Blocked = !now.Before(wait.ReportFrom)
 	}
 }

@@ -8,55 +8,61 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// The questions in this file change nothing. Each answers whether the reads so far
-// justify a write, and otherwise names the one read that could change the answer.
+// Freshness is how soon a write that takes traffic from a route must follow the reads that justify it.
+const Freshness = 2 * time.Second
 
-// justified reports whether the reads so far justify a change.
+// justified reports whether the reads so far justify a change. If not, it names the one read that could.
 func (g *Gate) justified(change *plan.Change, now time.Time) (bool, observed.Read) {
 	if safe, from := g.seen.Tables.SafeToWrite(observed.SlotOf(change)); !safe {
 		return false, observed.Read{TablesFrom: from}
 	}
 	switch {
 	case change.From != "":
-		return g.safeToRemove(change, now)
-	case g.capacity.competes(change) && change.Priority == plan.Joining:
-		// The room may have come free because the route of a Node in service was wiped.
-		fresh := observed.NextInChain([]observed.Timing{g.seen.Tables.LastRead(change.Table)}, now, g.config.Freshness) == 1
-		return fresh, observed.Read{Table: change.Table}
+		return g.safeToTakeTraffic(change, now)
+	case g.quotaOf(change) != nil && change.Priority == plan.Joining:
+		// The entry may be free because the route of a Node in service was wiped.
+		return now.Sub(g.seen.Tables.Last.Answered) <= Freshness, observed.Read{TablesFrom: now}
 	}
 	return true, observed.Read{}
 }
 
-// safeToRemove reports whether the route in a change's slot may be deleted or replaced.
-// EC2 does that whatever the slot holds by then. So it takes three reads in a row, the
-// table's last: of the Nodes, if the route may carry traffic; of its instance, if it has
-// one; and of the table.
-func (g *Gate) safeToRemove(change *plan.Change, now time.Time) (bool, observed.Read) {
-	if g.seen.AllTables.Failure.Failing() {
+// safeToTakeTraffic is for a delete, a replace, or a create inside a working route. It takes these
+// reads in a row: of the Nodes, if the route works; of its instance; of the pods behind it; and of the
+// tables. The tables come last, because EC2 deletes and replaces whatever the slot holds by then.
+func (g *Gate) safeToTakeTraffic(change *plan.Change, now time.Time) (bool, observed.Read) {
+	tables := g.seen.Tables
+	if tables.Failure.Failing() {
 		return false, observed.Read{} // That read is being retried in any case.
 	}
-	if upToDate, from := g.seen.Tables.UpToDate(observed.SlotOf(change)); !upToDate {
-		// The read that is wanted may have been made, and have lagged.
-		return false, observed.Read{TablesFrom: backoff.Later(from, g.seen.AllTables.Last.Sent.Add(g.config.ReadGap))}
+	if upToDate, from := tables.UpToDate(observed.SlotOf(change)); !upToDate && removes(change) {
+		// The read that is wanted may have been made already, and have lagged.
+		return false, observed.Read{TablesFrom: backoff.Later(from, now)}
 	}
 
 	var chain []observed.Timing
-	var wanted []observed.Read
-	confirm := change.Live && g.config.CanListNodes
-	if confirm {
-		chain, wanted = append(chain, g.seen.NodeList.Last), append(wanted, observed.Read{Nodes: true})
+	var reads []observed.Read
+	need := func(last observed.Timing, read observed.Read) {
+		chain, reads = append(chain, last), append(reads, read)
+	}
+	if change.Live {
+		need(g.seen.Nodes.Last, observed.Read{Nodes: true})
 	}
 	if instance := g.seen.Instances.Status(change.From); instance.Tracked {
-		chain, wanted = append(chain, instance.Last), append(wanted, observed.Read{Instance: change.From})
+		need(instance.Last, observed.Read{Instance: change.From})
 	}
-	chain, wanted = append(chain, g.seen.Tables.LastRead(change.Table)), append(wanted, observed.Read{Table: change.Table})
+	if change.Live {
+		for _, name := range g.plan.NodesAskedAbout(change.From) {
+			need(g.seen.Pods[name].Last, observed.Read{PodsOf: name})
+		}
+	}
+	need(tables.Last, observed.Read{TablesFrom: now})
 
-	next := observed.NextInChain(chain, now, g.config.Freshness)
-	if confirm && next > 0 && !g.seen.CacheConfirmed(change) {
+	next := observed.NextInChain(chain, now, Freshness)
+	if change.Live && next > 0 && !g.seen.Nodes.Confirm(change) {
 		next = 0
 	}
 	if next < len(chain) {
-		return false, wanted[next]
+		return false, reads[next]
 	}
 	return true, observed.Read{}
 }

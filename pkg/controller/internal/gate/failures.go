@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"maps"
 	"net/netip"
 	"time"
 
@@ -9,6 +8,13 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
+
+// untilFixed is the schedule for a refusal that lasts until an operator acts.
+var untilFixed = backoff.Schedule{First: 2 * time.Second, Longest: backoff.Usual.Longest}
+
+// suspectAfter is how many different changes must fail in a row before their whole
+// group is taken to be failing, when the error does not say so.
+const suspectAfter = 5
 
 // Key identifies a change from one plan to the next.
 type Key struct {
@@ -27,110 +33,86 @@ type group struct {
 	Op plan.Op
 }
 
-// groupOf returns the group of a change.
 func groupOf(c *plan.Change) group { return group{c.Quota(), c.Op} }
-
-// RetryConfig holds the schedules for failed writes.
-type RetryConfig struct {
-	// Passing is the schedule for a failure that may pass by itself, and Lasting for
-	// a refusal that only an operator can mend.
-	Passing, Lasting backoff.Schedule
-	// SuspectAfter is how many different changes must fail in a row before the fault
-	// is taken to be their table's, when the error does not say so.
-	SuspectAfter int
-}
 
 // failure is a backoff, and the class of its latest error. Classifying is too slow to repeat for every Check.
 type failure struct {
 	backoff.Backoff
-	class vpc.Class
+	class    vpc.Class
+	failedAt time.Time
 }
 
-func (f *failure) fail(err error, sent, now time.Time, schedule backoff.Schedule) {
-	f.Fail(err, sent, now, schedule)
-	f.class = vpc.Classify(err)
+// failTogether records a failure. Requests that were in flight together count as one.
+func (f *failure) failTogether(err error, sent, now time.Time, schedule backoff.Schedule) {
+	if !sent.Before(f.failedAt) {
+		f.Fail(err, sent, now, schedule)
+		f.class, f.failedAt = vpc.Classify(err), now
+	}
 }
 
-// failures holds a backoff for each failing change, a breaker for each group of
-// changes, and a breaker for the EC2 client as a whole.
+// breaker is a circuit breaker. While it is failing, the changes of its group are tried one at
+// a time, so that a broken table costs one request for each backoff, and not one for each Node.
+type breaker struct {
+	failure
+	// suspects counts the different changes that have failed since the last success.
+	suspects int
+	// certain is set if the error itself blamed the whole group.
+	certain bool
+	// probe is the change that is tried next.
+	probe Key
+}
+
+// failures holds a backoff for each failing change, and a breaker for each group that has one.
 type failures struct {
-	config  RetryConfig
-	changes map[Key]*failure
-	groups  map[group]*breaker
-	client  breaker
+	changes map[Key]failure
+	groups  map[group]breaker
 }
 
-func newFailures(config RetryConfig) *failures {
-	return &failures{config: config, changes: map[Key]*failure{}, groups: map[group]*breaker{}}
-}
+func newFailures() failures { return failures{map[Key]failure{}, map[group]breaker{}} }
 
-// none reports whether no write is failing.
-func (f *failures) none() bool {
-	return len(f.changes) == 0 && len(f.groups) == 0 && !f.client.tripped()
-}
+func (f *failures) none() bool { return len(f.changes) == 0 && len(f.groups) == 0 }
 
-// review forgets the failures of whatever a new plan no longer wants.
-func (f *failures) review(changes []plan.Change) {
+func (f *failures) own(change *plan.Change) failure { return f.changes[KeyOf(change)] }
+
+// forgetUnwanted keeps only the failures of a new plan's changes.
+func (f *failures) forgetUnwanted(changes []plan.Change) {
 	if f.none() {
 		return
 	}
-	if len(changes) == 0 {
-		f.client.reset()
-	}
-	failing, groups := map[Key]*failure{}, map[group]*breaker{}
+	kept := newFailures()
 	for i := range changes {
 		key, g := KeyOf(&changes[i]), groupOf(&changes[i])
-		if own := f.changes[key]; own != nil {
-			failing[key] = own
+		if own, failing := f.changes[key]; failing {
+			kept.changes[key] = own
 		}
-		if b := f.groups[g]; b != nil {
-			groups[g] = b
+		if b, failing := f.groups[g]; failing {
+			kept.groups[g] = b
 		}
 	}
-	f.changes, f.groups = failing, groups
+	*f = kept
 }
 
-// chooseProbes picks, for each tripped group, the eligible change that has waited
-// longest. They take turns, so that one that can never succeed does not keep its
-// group tripped.
+// chooseProbes picks, for each failing group, the eligible change that has waited longest.
+// They take turns, so that one that can never succeed does not keep its group failing.
 func (f *failures) chooseProbes(changes []plan.Change, eligible func(*plan.Change) bool) {
-	if len(f.groups) == 0 {
-		return
-	}
-	earliest := map[group]time.Time{}
-	for i := range changes {
+	chosen := map[group]bool{}
+	for i := 0; i < len(changes) && len(f.groups) > 0; i++ {
 		change := &changes[i]
 		g := groupOf(change)
-		if !f.groups[g].tripped() || !eligible(change) {
-			continue
-		}
-		retry := f.own(change).Retry
-		if t, ok := earliest[g]; !ok || retry.Before(t) {
-			earliest[g], f.groups[g].probe = retry, KeyOf(change)
+		if b := f.groups[g]; b.Failing() && eligible(change) && (!chosen[g] || f.own(change).Retry.Before(f.changes[b.probe].Retry)) {
+			b.probe = KeyOf(change)
+			f.groups[g], chosen[g] = b, true
 		}
 	}
-}
-
-func (f *failures) own(change *plan.Change) failure {
-	if own := f.changes[KeyOf(change)]; own != nil {
-		return *own
-	}
-	return failure{}
 }
 
 // backingOff reports whether earlier failures keep a change from being tried now. If time
 // alone can end that, it also returns when.
 func (f *failures) backingOff(change *plan.Change, writes inFlight, now time.Time) (bool, time.Time) {
-	if f.none() {
-		return false, time.Time{}
-	}
-	if f.client.tripped() && len(writes) > 0 {
-		return true, time.Time{}
-	}
 	own, b := f.own(change), f.groups[groupOf(change)]
-	retry := backoff.Later(own.Retry, f.client.Retry)
+	retry := own.Retry
 	// A mere suspicion of the table is no reason to keep a new Node from its first try.
-	if b.tripped() && (b.certain || own.Failing() || change.Priority != plan.Joining) {
+	if b.Failing() && (b.certain || own.Failing() || change.Priority != plan.Joining) {
 		if b.probe != KeyOf(change) || writes.has(groupOf(change)) {
 			return true, time.Time{}
 		}
@@ -139,44 +121,23 @@ func (f *failures) backingOff(change *plan.Change, writes inFlight, now time.Tim
 	return now.Before(retry), retry
 }
 
-// succeeded records that a change has been made.
-func (f *failures) succeeded(change *plan.Change, sent time.Time) {
-	f.client.reset()
+// clear records that EC2 has found nothing wrong with a change, and so with its group.
+func (f *failures) clear(change *plan.Change) {
 	delete(f.changes, KeyOf(change))
-	if b := f.groups[groupOf(change)]; b != nil {
-		b.succeeded(sent)
-		if !b.tripped() {
-			delete(f.groups, groupOf(change))
-		}
-	}
+	delete(f.groups, groupOf(change))
 }
 
 // failed records a failure, and reports whether it is the first of its kind.
 func (f *failures) failed(change *plan.Change, err error, sent, now time.Time) (first bool) {
-	class := vpc.Classify(err)
-	if class == vpc.ClientFailure {
-		first = !f.client.tripped()
-		f.client.trip(err, true, sent, now, f.config.Lasting)
-		return first
+	class, own, b := vpc.Classify(err), f.own(change), f.groups[groupOf(change)]
+	first = !own.Failing() && !b.Failing() || own.Failing() && own.class != class
+	schedule := backoff.Usual
+	if class == vpc.Denied || class == vpc.ClientFailure {
+		schedule = untilFixed
 	}
-	if class != vpc.Uncertain {
-		f.client.reset() // EC2 itself has answered.
-	}
+	own.failTogether(err, sent, now, schedule)
+	f.changes[KeyOf(change)] = own
 
-	own, b := f.own(change), f.groups[groupOf(change)]
-	if b == nil {
-		b = &breaker{}
-		f.groups[groupOf(change)] = b
-	}
-	first = !own.Failing() && !b.tripped() || own.Failing() && own.class != class
-	schedule := f.config.Passing
-	if class == vpc.Denied || class == vpc.TableFull {
-		schedule = f.config.Lasting
-	}
-	own.fail(err, sent, now, schedule)
-	f.changes[KeyOf(change)] = &own
-
-	blamesTable := change.Table != "" && (class == vpc.Denied || class == vpc.TableFull || class == vpc.TableNotFound)
 	if own.Failures == 1 && (class == vpc.Uncertain || class == vpc.Denied) {
 		b.suspects++
 	}
@@ -184,23 +145,24 @@ func (f *failures) failed(change *plan.Change, err error, sent, now time.Time) (
 		// That says nothing about the table, so the next change need not wait to find out whether it works again.
 		schedule = backoff.Schedule{}
 	}
-	if blamesTable || b.suspects >= f.config.SuspectAfter || b.tripped() {
-		b.trip(err, blamesTable, sent, now, schedule)
+	// IAM can deny the source/destination check of one instance alone, but denies routes by the table.
+	certain := class == vpc.ClientFailure || change.Table != "" && (class == vpc.Denied || class == vpc.TableNotFound)
+	if certain || b.suspects >= suspectAfter || b.Failing() {
+		b.failTogether(err, sent, now, schedule)
+		b.certain = certain
 	}
+	f.groups[groupOf(change)] = b
 	return first
 }
 
 // cause returns the failure that keeps a change from being made, or the zero value.
 func (f *failures) cause(change *plan.Change) failure {
-	switch {
-	case f.none():
+	if f.none() {
 		return failure{}
-	case f.client.tripped():
-		return f.client.failure
 	}
 	own := f.own(change)
-	// One instance's check says nothing about another's, which has not been tried.
-	if b := f.groups[groupOf(change)]; b.tripped() && (b.certain || !own.Failing() && change.Table != "") {
+	// One instance's source/destination check says nothing about another's, which has not been tried.
+	if b := f.groups[groupOf(change)]; b.Failing() && (b.certain || !own.Failing() && change.Table != "") {
 		return b.failure
 	}
 	return own
@@ -210,15 +172,4 @@ func (f *failures) cause(change *plan.Change) failure {
 func (f *failures) targetRejected(change *plan.Change) bool {
 	own := f.own(change)
 	return own.Failing() && (own.class == vpc.Rejected || own.class == vpc.InstanceNotFound || own.class == vpc.RouteExists)
-}
-
-// roomMade lets the creates that a full table has refused be tried again at once.
-func (f *failures) roomMade(quota plan.Quota) {
-	creates := group{quota, plan.Create}
-	if b := f.groups[creates]; b.tripped() && b.class == vpc.TableFull {
-		delete(f.groups, creates)
-	}
-	maps.DeleteFunc(f.changes, func(key Key, own *failure) bool {
-		return key.Table == quota.Table && plan.FamilyOf(key.Destination) == quota.Family && own.class == vpc.TableFull
-	})
 }

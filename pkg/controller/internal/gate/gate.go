@@ -3,6 +3,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
@@ -10,51 +11,16 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// Config holds the settings of a Gate.
-type Config struct {
-	DryRun bool
-	// NeedsLease allows writes only as far as LeaseRenewed does.
-	NeedsLease bool
-	// CanListNodes has the cache confirmed before a route is taken from a running instance.
-	CanListNodes bool
-	// LeaseRetry is how often the lease is looked at while it is not known to be ours.
-	LeaseRetry time.Duration
-
-	// RouteQuota is how many routes a table is said to take, or zero.
-	RouteQuota int
-
-	Rate RateConfig
-	// CreateGap is the least time between two creates in one table while the window is narrow.
-	CreateGap time.Duration
-	// SlowWrite is the age at which a write counts as hanging. It has long drawn its token by
-	// then, and so no longer counts against its table's share of the window. MostSlowWrites
-	// is how many writes of one action to one table may hang before no more are sent.
-	SlowWrite      time.Duration
-	MostSlowWrites int
-
-	Retry RetryConfig
-	// ReplaceRetry is how long ReplaceRoute is done without after EC2 refuses it.
-	ReplaceRetry time.Duration
-
-	// Freshness is how soon a write must follow the read that justifies it, and ReadGap
-	// the least time between two reads of the tables.
-	Freshness, ReadGap time.Duration
-	// These say how long a failure, a denial and throttling must last to be a finding.
-	ReportAfter, ReportDenialAfter, ReportThrottlingAfter time.Duration
-}
+// replaceRetry is how long a table does without ReplaceRoute after EC2 has refused it.
+const replaceRetry = 10 * time.Minute
 
 // Gate is what is known of the writes so far.
 type Gate struct {
-	config     Config
-	seen       *observed.State
-	leaseUntil time.Time
-	hasLed     bool
-
+	seen     *observed.State
 	inFlight inFlight
 	rates    map[vpc.Action]*rate
-	failures *failures
-	capacity capacity
-	queue    queue
+	failures failures
+	quotas   quotas
 	// noReplace holds, by table, when ReplaceRoute may be tried again.
 	noReplace map[string]time.Time
 
@@ -71,24 +37,13 @@ type Gate struct {
 }
 
 // New returns a Gate that judges by what seen holds. Call Review before Check.
-func New(config Config, seen *observed.State) *Gate {
-	g := &Gate{
-		config: config, seen: seen, inFlight: inFlight{}, rates: map[vpc.Action]*rate{},
-		failures: newFailures(config.Retry), capacity: capacity{}, noReplace: map[string]time.Time{},
-	}
+func New(seen *observed.State) *Gate {
+	g := &Gate{seen: seen, inFlight: inFlight{}, rates: map[vpc.Action]*rate{}, failures: newFailures(), quotas: quotas{}, noReplace: map[string]time.Time{}}
 	// EC2 has a token bucket for each action.
 	for _, action := range []vpc.Action{vpc.CreateRoute, vpc.ReplaceRoute, vpc.DeleteRoute, vpc.ModifyInstanceAttribute, vpc.ModifyNetworkInterfaceAttribute} {
-		g.rates[action] = &rate{config: config.Rate}
+		g.rates[action] = &rate{}
 	}
 	return g
-}
-
-// LeaseRenewed says until when no other controller can be the leader. It reports whether the
-// lease is back after a time for which that was not known, so that another may have led.
-func (g *Gate) LeaseRenewed(until, now time.Time) (regained bool) {
-	regained = g.hasLed && !now.Before(g.leaseUntil) && now.Before(until)
-	g.leaseUntil, g.hasLed = until, g.hasLed || now.Before(until)
-	return regained
 }
 
 // Review takes in a new plan, and forgets the failures of whatever it no longer wants.
@@ -97,10 +52,9 @@ func (g *Gate) Review(result *plan.Result, now time.Time) {
 	for write := range g.inFlight.all {
 		g.sent[KeyOf(&write.Change)] = true
 	}
-	g.failures.review(result.Changes)
-	g.capacity.foresee(result, g.config.RouteQuota, g.config.Rate.Wide)
-	g.queue = g.capacity.review(result, g.failures, g.queue)
-	g.failures.chooseProbes(result.Changes, func(change *plan.Change) bool { return !g.capacity.yields(change) })
+	g.failures.forgetUnwanted(result.Changes)
+	g.chooseWhoGetsFreeEntries()
+	g.failures.chooseProbes(result.Changes, g.mayCompete)
 
 	type kind struct {
 		op    plan.Op
@@ -118,13 +72,13 @@ func (g *Gate) Review(result *plan.Result, now time.Time) {
 			g.ownRoutes[node.Name] = append(g.ownRoutes[node.Name], change)
 		}
 		// A change that fails for another reason is waiting for that, and not for a token.
-		if !g.failures.cause(change).Failing() {
+		if !g.cause(change).Failing() {
 			wanted[g.actionFor(change, now)] = true
 		}
 	}
 	for action, rate := range g.rates {
 		if !wanted[action] {
-			rate.caughtUp()
+			rate.refusal = nil
 		}
 	}
 }
@@ -139,13 +93,80 @@ func (g *Gate) actionFor(change *plan.Change, now time.Time) vpc.Action {
 	return vpc.ActionFor(*change, g.seen.Instances.Known()[change.Instance])
 }
 
+// Send records that a change is being sent, and returns the request to make.
+func (g *Gate) Send(change *plan.Change, now time.Time) Write {
+	write := Write{Action: g.actionFor(change, now), Change: *change, Sent: now, used: g.used(change.Quota())}
+	g.rates[write.Action].pacer.Sent(now)
+	g.inFlight.add(write)
+	g.sent[KeyOf(change)] = true
+	return write
+}
+
+// Outcome is what the answer to a write means.
+type Outcome struct {
+	// Routine is set if the latest plan's remaining writes are as right as they were.
+	Routine bool
+	// Failed is set for a failure that the write now backs off from, and First if it is the first of its kind.
+	Failed, First bool
+	// ReplaceRefused is set if the table's routes are deleted and created from now on, and not replaced.
+	ReplaceRefused bool
+}
+
+// Answered records how a write has ended.
+func (g *Gate) Answered(write Write, err error, now time.Time) Outcome {
+	g.inFlight.remove(write)
+	if err == nil {
+		return g.succeeded(write, now)
+	}
+	change, class := &write.Change, vpc.Classify(err)
+	delete(g.sent, KeyOf(change))
+	switch {
+	case class == vpc.Throttled:
+		g.rates[write.Action].throttled(err, write.Sent, now)
+		return Outcome{Routine: true}
+	case write.Action == vpc.ReplaceRoute && class == vpc.RouteNotFound:
+		g.seen.Tables.Wrote(observed.SlotOf(change), nil, now)
+		return Outcome{}
+	case write.Action == vpc.ReplaceRoute && (class == vpc.Denied || class == vpc.TableFull):
+		g.noReplace[change.Table] = now.Add(replaceRetry)
+		return Outcome{ReplaceRefused: true}
+	case write.Action == vpc.CreateRoute && class == vpc.TableFull:
+		g.failures.clear(change) // Nothing but the quota stands in its way any more.
+		return Outcome{Failed: true, First: g.quotas.refused(write, err, now)}
+	}
+	g.seen.WriteFailed(write.Action, change, class, now)
+	return Outcome{Failed: true, First: g.failures.failed(change, err, write.Sent, now)}
+}
+
+func (g *Gate) succeeded(write Write, now time.Time) Outcome {
+	change, key := &write.Change, KeyOf(&write.Change)
+	g.made++
+	// With nothing failing, a plain create or cleanup changes nothing about the plan's other writes. But
+	// one that was sent under an earlier plan may no longer be wanted, and may have to be undone.
+	routine := g.failures.none() && g.quotas[change.Quota()] == nil && change.Op != plan.Replace &&
+		g.made < len(g.plan.Changes) && slices.ContainsFunc(g.plan.Changes, func(c plan.Change) bool { return KeyOf(&c) == key })
+
+	g.rates[write.Action].accepted(now)
+	g.failures.clear(change)
+	g.seen.Wrote(write.Action, change, now)
+	if write.Action == vpc.CreateRoute {
+		g.quotas.created(write)
+	}
+	return Outcome{Routine: routine}
+}
+
 // Unsettled returns the slots that a delete or replace may be about to empty, or may have emptied.
 func (g *Gate) Unsettled() map[observed.Slot]bool {
-	slots := g.seen.Tables.FailedRemovals()
+	slots := map[observed.Slot]bool{}
+	for _, slot := range g.seen.Tables.FailedRemovals() {
+		slots[slot] = true
+	}
 	for write := range g.inFlight.all {
-		if write.Change.From != "" {
+		if removes(&write.Change) {
 			slots[observed.SlotOf(&write.Change)] = true
 		}
 	}
 	return slots
 }
+
+func removes(change *plan.Change) bool { return change.Op == plan.Delete || change.Op == plan.Replace }

@@ -13,6 +13,8 @@ type Write struct {
 	Action vpc.Action
 	Change plan.Change
 	Sent   time.Time
+	// used is how many routes counted against the quota of the change when it was sent.
+	used int
 }
 
 // inFlight holds the writes that have been sent and not answered, by table and oldest first.
@@ -46,7 +48,7 @@ func (f inFlight) has(g group) bool {
 // races reports whether a change could race a write in flight. Writes to overlapping
 // destinations run together only if they go to different tables and want the same target.
 func (f inFlight) races(change *plan.Change) bool {
-	// How much room is needed depends on the answers to the creates.
+	// How many entries must be freed depends on the answers to the creates.
 	if change.Priority == plan.FreeEntry && f.has(group{change.Quota(), plan.Create}) {
 		return true
 	}

@@ -6,22 +6,20 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// RateConfig holds the settings of each action's rate.
-type RateConfig struct {
-	// BucketSize and Refill, in requests a second, describe EC2's default token bucket.
-	BucketSize, Refill float64
-	// Proof is how many requests beyond that bucket EC2 must take to show that the account's is larger.
-	Proof float64
-	// Narrow and Wide are the numbers of requests in flight before and after that.
-	Narrow, Wide int
-}
+const (
+	// bucketSize and refill, in requests a second, describe EC2's default token bucket.
+	bucketSize, refill = 50, 5
+	// proof is how many requests beyond that bucket EC2 must take to show that the account's is larger.
+	proof = 5
+	// narrowWindow and wideWindow are the numbers of requests in flight before and after that.
+	narrowWindow, wideWindow = 12, 64
+)
 
 // rate paces one EC2 action. Whatever is in flight when a bucket runs dry is refused, and
 // the account's other callers are refused with it. So the window of requests stays
 // narrow until EC2 has taken more than its default bucket holds.
 type rate struct {
-	config RateConfig
-	pacer  vpc.Pacer
+	pacer vpc.Pacer
 	// spent is how many tokens a default bucket would have lacked at spentAt.
 	spent   float64
 	spentAt time.Time
@@ -32,20 +30,20 @@ type rate struct {
 
 // window returns how many requests may be in flight.
 func (r *rate) window(now time.Time) int {
-	if r.spentBy(now) >= r.config.BucketSize+r.config.Proof {
-		return r.config.Wide
+	if r.spentBy(now) >= bucketSize+proof {
+		return wideWindow
 	}
-	return r.config.Narrow
+	return narrowWindow
 }
 
 func (r *rate) spentBy(now time.Time) float64 {
-	return max(0, r.spent-r.config.Refill*now.Sub(r.spentAt).Seconds())
+	return max(0, r.spent-refill*now.Sub(r.spentAt).Seconds())
 }
 
 // accepted records a successful request. The count is capped, so that the proof
 // lapses within seconds once the requests stop.
 func (r *rate) accepted(now time.Time) {
-	r.spent, r.spentAt = min(r.spentBy(now)+1, 2*r.config.BucketSize), now
+	r.spent, r.spentAt = min(r.spentBy(now)+1, 2*bucketSize), now
 }
 
 // throttled records a refusal.
@@ -58,6 +56,3 @@ func (r *rate) throttled(err error, sent, now time.Time) {
 	}
 	r.refusal = err
 }
-
-// caughtUp records that no write waits for the action any more.
-func (r *rate) caughtUp() { r.refusal = nil }

@@ -3,45 +3,24 @@ package loop
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/report"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// This file decides which failures have lasted long enough to be findings. Package report words them.
+// This file decides which failures have lasted long enough to be findings. messages.go words them.
 
-// lasts reports whether something has been failing for long enough to say so.
+// lasts reports whether something has been failing for long enough to say so. If it will have, a plan is made then.
 func (s *step) lasts(failure backoff.Backoff) bool {
-	return failure.Failing() && !s.now.Before(failure.Since.Add(reportAfter))
-}
-
-// planWhenFailuresLast has a plan made when a failing read or patch will have lasted. For writes, the gate names that time.
-func (s *step) planWhenFailuresLast() {
-	await := func(failure backoff.Backoff) {
-		if failure.Failing() {
-			s.nextPlan.Await(failure.Since.Add(reportAfter), s.now)
-		}
-	}
-	await(s.seen.NodeList.Failure)
-	await(s.seen.AllTables.Failure)
-	for _, tracker := range s.seen.OneTable {
-		await(tracker.Failure)
-	}
-	for _, id := range s.plan.Instances {
-		await(s.seen.Instances.Status(id).Failure)
-	}
-	for _, failure := range slices.Concat(s.nodes.Failures()) {
-		await(failure.Backoff)
-	}
+	return failure.Failing() && s.nextPlan.Await(failure.Since.Add(backoff.ReportAfter), s.now)
 }
 
 // findings returns all that hold now, and the error that slows every Node down, if there is one.
 func (s *step) findings() (findings []plan.Finding, obstacle error) {
+	vpcID := s.settings.Cluster.VPC
 	findings = slices.Concat(s.ranges.Findings, s.nodeFindings())
 	if s.started {
 		findings = append(findings, slices.DeleteFunc(slices.Clone(s.plan.Findings), func(f plan.Finding) bool {
@@ -50,18 +29,18 @@ func (s *step) findings() (findings []plan.Finding, obstacle error) {
 	}
 
 	// Throttling is one finding, whichever requests meet it.
-	var throttled error
-	for _, failure := range s.failedReads() {
-		if vpc.Classify(failure.Err) == vpc.Throttled {
-			throttled = cmp.Or(throttled, failure.Err)
+	var throttling error
+	for _, read := range s.failedReads() {
+		if vpc.Classify(read.err) == vpc.Throttled {
+			throttling = cmp.Or(throttling, read.err)
 		} else {
-			findings = append(findings, report.ReadFailed(failure))
+			findings = append(findings, read.finding())
 		}
-		if failure.Subject == s.config.Cluster.VPC {
-			obstacle = failure.Err
+		if read.subject == vpcID {
+			obstacle = read.err
 		}
 	}
-	var failed []report.FailedWrite
+	var failed []nodes.Pending
 	for i := range s.waits {
 		wait := &s.waits[i]
 		if wait.ReportFrom.IsZero() {
@@ -73,73 +52,60 @@ func (s *step) findings() (findings []plan.Finding, obstacle error) {
 		switch {
 		case s.now.Before(wait.ReportFrom):
 		case wait.Class == vpc.Throttled:
-			throttled = cmp.Or(throttled, wait.Err)
-		case wait.Class == vpc.ClientFailure && s.seen.AllTables.Failure.Failing():
+			throttling = cmp.Or(throttling, wait.Err)
+		case wait.Class == vpc.ClientFailure && s.seen.Tables.Failure.Failing():
 			// ReadFailed reports a client that can do nothing at all.
 		default:
-			failed = append(failed, report.FailedWrite{Change: &s.plan.Changes[i], Err: wait.Err, Class: wait.Class})
+			failed = append(failed, nodes.Pending{Change: &s.plan.Changes[i], Wait: wait})
 		}
 	}
-	if throttled != nil {
-		findings = append(findings, report.Throttled(s.config.Cluster.VPC, throttled))
+	if throttling != nil {
+		findings = append(findings, throttled(vpcID, throttling))
 	}
 
-	findings = append(findings, report.WritesFailed(s.config.Cluster.VPC, s.config.Policy, len(s.plan.Tables), failed)...)
+	findings = append(findings, writesFailed(vpcID, len(s.plan.Tables), failed)...)
 	plan.SortFindings(findings)
 	return findings, obstacle
 }
 
-func (s *step) failedReads() (failures []report.FailedRead) {
-	if s.lasts(s.seen.NodeList.Failure) {
-		failures = append(failures, report.FailedRead{
-			Subject: "Nodes", What: "The Nodes cannot be confirmed with the API server", Err: s.seen.NodeList.Failure.Err,
-			Effect: "No route is taken from a running instance meanwhile, and a watch that has stopped would go unnoticed.",
-		})
+func (s *step) failedReads() (reads []failedRead) {
+	if failure := s.seen.Nodes.Failure; s.lasts(failure) {
+		reads = append(reads, failedRead{"Nodes", "The Nodes cannot be confirmed with the API server", failure.Err,
+			"No route to a running instance is changed meanwhile, and a watch that has stopped would go unnoticed."})
 	}
-	if s.health.stuck != nil {
-		failures = append(failures, report.FailedRead{
-			Subject: "watch", What: "The Nodes are out of date", Err: s.health.stuck, Effect: "New Nodes get no route until the controller starts afresh.",
-		})
-	}
-	// Whatever keeps the tables from being read is the likely cause of EC2's other failed reads too.
-	if s.seen.AllTables.Failure.Failing() {
-		if s.lasts(s.seen.AllTables.Failure) {
-			failures = append(failures, report.FailedRead{
-				Subject: s.config.Cluster.VPC, What: "The route tables cannot be read", Err: s.seen.AllTables.Failure.Err,
-				Effect: "Lost routes are not noticed, and no route is removed, meanwhile.",
-			})
-		}
-		return failures
-	}
-	for _, id := range slices.Sorted(maps.Keys(s.seen.OneTable)) {
-		if failure := s.seen.OneTable[id].Failure; s.lasts(failure) {
-			failures = append(failures, report.FailedRead{
-				Subject: id, What: "Route table " + id + " cannot be read", Err: failure.Err, Effect: "No route is removed from it meanwhile.",
-			})
+	for _, name := range s.plan.PodsNeeded {
+		if failure := s.seen.Pods[name].Failure; s.lasts(failure) {
+			reads = append(reads, failedRead{"pods", "Pods cannot be listed", failure.Err, "The routes that they may be using stay meanwhile."})
+			break
 		}
 	}
 
-	unread := report.FailedRead{Subject: "instances", Effect: "New Nodes on them are not routed, and routes to them are not removed, meanwhile."}
-	count := 0
+	unreadable := 0
+	var instancesErr error
 	for _, id := range s.plan.Instances {
-		if failure := s.seen.Instances.Status(id).Failure; failure.Err != nil && s.lasts(failure) {
-			count, unread.Err = count+1, cmp.Or(unread.Err, failure.Err)
+		if failure := s.seen.Instances.Status(id).Failure; s.lasts(failure) && failure.Err != nil {
+			unreadable, instancesErr = unreadable+1, cmp.Or(instancesErr, failure.Err)
 		}
 	}
-	if count > 0 {
-		unread.What = fmt.Sprintf("%d of %d instances cannot be read", count, len(s.plan.Instances))
-		failures = append(failures, unread)
+	// Whatever keeps the tables from being read is the likely cause for the instances too.
+	switch failure := s.seen.Tables.Failure; {
+	case s.lasts(failure):
+		reads = append(reads, failedRead{s.settings.Cluster.VPC, "The route tables cannot be read", failure.Err,
+			"Lost routes are not noticed, and no route is removed, meanwhile."})
+	case unreadable > 0 && !failure.Failing():
+		reads = append(reads, failedRead{"instances", fmt.Sprintf("%d of %d instances cannot be read", unreadable, len(s.plan.Instances)), instancesErr,
+			"New Nodes on them are not routed, and routes to them are not removed, meanwhile."})
 	}
-	return failures
+	return reads
 }
 
 func (s *step) nodeFindings() (findings []plan.Finding) {
 	if contested := s.nodes.Contested(); len(contested) > 0 {
-		findings = append(findings, report.ConditionContested(s.config.Policy, contested))
+		findings = append(findings, conditionContested(contested))
 	}
 	lasting := func(failures []nodes.Failure) []nodes.Failure {
 		return slices.DeleteFunc(failures, func(f nodes.Failure) bool { return !s.lasts(f.Backoff) })
 	}
-	ofConditions, ofTaint := s.nodes.Failures()
-	return append(findings, report.NodeUpdatesFailed(lasting(ofConditions), lasting(ofTaint))...)
+	ofConditions, ofTaint := s.nodes.Failures(s.now)
+	return append(findings, nodeUpdatesFailed(lasting(ofConditions), lasting(ofTaint))...)
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"time"
 
@@ -14,67 +13,61 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// This file notices that the leader has stopped working, where a standby or a fresh process might work.
+// This file notices that this process must stop leading, so that a standby or a fresh process takes over.
 
-// health is what has been seen of the leader's way to EC2, and of its watches.
+const (
+	// cutOffLimit is how long no request may reach EC2. It outlasts a network's brief failures, and
+	// lets a standby route a new Node within three minutes.
+	cutOffLimit = 2 * time.Minute
+	// auditEvery is the time between two comparisons of the cached Nodes with the API server's.
+	// After auditAgainAfter, a watch that works has delivered whatever the first one missed.
+	auditEvery      = 5 * time.Minute
+	auditAgainAfter = 30 * time.Second
+)
+
+// ErrLeaseLapsed means that another process may be the leader by now.
+var ErrLeaseLapsed = errors.New("the leader's lease has not been renewed in time")
+
+// health is what has been seen of the leader's way to EC2, and of its watch of the Nodes.
 type health struct {
-	// served is set once EC2 has answered. A start that never worked would go no better for another process.
-	served bool
-	// cutOff counts the requests since then that have gone unanswered, or had their credentials refused.
+	// cutOff counts the requests in a row that have gone unanswered, or had their credentials refused.
 	cutOff backoff.Backoff
-
-	// nextAudit is when the Nodes are next listed, to be compared with the cache.
-	nextAudit time.Time
-	// differences are those that the last audit found.
-	differences map[string]observed.Difference
-	// stuck is set while the audits show that a watch has stopped.
-	stuck       error
-	steppedDown bool
+	// nextAudit is when the Nodes are next listed, and differences are those that the last audit found.
+	nextAudit   time.Time
+	differences map[string]plan.Node
 }
 
-// ec2Answered takes in how any request to EC2 has ended. A denial, throttling and a server's
-// error all show that the way to EC2 is open, and would meet any other process too.
+func (in Lease) apply(s *step) {
+	if s.wake.Await(in.ValidUntil, s.now) {
+		s.out.StepDown = ErrLeaseLapsed
+	}
+}
+
+// ec2Answered takes in how any request to EC2 has ended.
 func (s *step) ec2Answered(err error) {
-	_, unanswered := errors.AsType[net.Error](err)
-	switch {
-	case err == nil || !unanswered && vpc.Classify(err) != vpc.ClientFailure:
-		s.health.served, s.health.cutOff = s.health.served || err == nil, backoff.Backoff{}
-	case s.health.served:
+	if vpc.Answered(err) {
+		s.health.cutOff = backoff.Backoff{}
+	} else {
 		s.health.cutOff.Fail(err, s.now, s.now, backoff.Schedule{})
 	}
 }
 
-// auditIsDue reports whether the Nodes should be listed. While the ranges are unknown,
-// that is a finding already, and there is nothing to compare.
-func (s *step) auditIsDue() bool {
-	return s.config.CanListNodes && !s.ranges.Unknown && !s.now.Before(s.health.nextAudit)
+func (s *step) stepDownIfCutOff() {
+	if cutOff := s.health.cutOff; cutOff.Failing() && s.wake.Await(cutOff.Since.Add(cutOffLimit), s.now) {
+		s.out.StepDown = fmt.Errorf("no request has reached EC2 for %s: %w", cutOffLimit, cutOff.Err)
+	}
 }
 
-// audit compares a list of the Nodes with the cache. A change may be on its way to the
+// audit compares the last list of the Nodes with the cache. A change may be on its way to the
 // cache, so only a difference that is still the same a while later shows a stopped watch.
-func (s *step) audit(listed []plan.Node) {
+func (s *step) audit() {
 	h := &s.health
-	first, found := h.differences, observed.Differences(s.planNodes(), listed)
-	h.differences, h.stuck, h.nextAudit = found, nil, s.now.Add(auditEvery)
-	if len(found) > 0 {
+	earlier := h.differences
+	h.differences, h.nextAudit = observed.Differences(s.seen.Nodes.Cached, s.seen.Nodes.Listed), s.now.Add(auditEvery)
+	for _, name := range slices.Sorted(maps.Keys(h.differences)) {
 		h.nextAudit = s.now.Add(auditAgainAfter)
-	}
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if before, now := first[name], found[name]; observed.SameClaims(before.Cached, now.Cached) && observed.SameClaims(before.Listed, now.Listed) {
-			h.stuck = fmt.Errorf("a watch has stopped: for %s the cache has not shown Node %s as the API server lists it", auditAgainAfter, name)
-			return
+		if listed, differed := earlier[name]; differed && observed.SameRoutes(listed, h.differences[name]) {
+			s.out.StepDown = fmt.Errorf("a watch has stopped: for %s the cache has not shown Node %s as the API server lists it", auditAgainAfter, name)
 		}
 	}
-}
-
-func (s *step) stepDownIfStopped() {
-	h := &s.health
-	if h.steppedDown || s.config.DryRun {
-		return
-	}
-	s.out.StepDown = h.stuck
-	if h.cutOff.Failing() && s.wake.Await(h.cutOff.Since.Add(cutOffLimit), s.now) {
-		s.out.StepDown = fmt.Errorf("no request has reached EC2 for %s: %w", cutOffLimit, h.cutOff.Err)
-	}
-	h.steppedDown = s.out.StepDown != nil
 }

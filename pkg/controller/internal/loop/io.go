@@ -1,14 +1,10 @@
 package loop
 
 import (
-	"net/netip"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/report"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -16,28 +12,29 @@ import (
 // Input is something that has happened.
 type Input interface{ apply(*step) }
 
-// NodeSeen is a Node that is new or has changed.
-type NodeSeen struct{ nodes.Object }
+// NodeSeen is a Node that is new or has changed. It has the pod CIDRs of its spec.
+type NodeSeen struct {
+	Node  plan.Node
+	Marks nodes.Marks
+}
 
 // NodeGone is a Node that has been deleted.
 type NodeGone struct{ Name string }
 
-// NodesSynced follows a NodeSeen for every existing Node. Nothing is done before it.
-type NodesSynced struct{}
-
-// Ranges is the state of the source of the Nodes' pod CIDRs.
+// Ranges is the state of the source of the Nodes' pod CIDRs. The first one follows
+// a NodeSeen for every existing Node, and nothing is done before it.
 type Ranges struct {
 	// Unknown is set while the source has not been read.
 	Unknown bool
 	// NotInstalled is set, with Unknown, if that is because the source's CRDs do not exist.
 	NotInstalled bool
 	Findings     []plan.Finding
-	// Apply gives a Node its pod CIDRs. If it is nil, Nodes keep those of their spec.
-	Apply func(*plan.Node, types.UID)
+	// Apply gives a Node the pod CIDRs that are to be routed.
+	Apply func(*plan.Node)
 }
 
-// LeaseRenewed says until when no other controller can be the leader.
-type LeaseRenewed struct{ Until time.Time }
+// Lease says until when no other controller can be the leader. With leader election, every step has one.
+type Lease struct{ ValidUntil time.Time }
 
 // TablesRead answers ReadTables.
 type TablesRead struct {
@@ -45,20 +42,20 @@ type TablesRead struct {
 	Err    error
 }
 
-// TableRead answers ReadTable.
-type TableRead struct {
-	ID    string
-	Table plan.Table
-	Err   error
-}
-
 // InstancesRead answers a part of ReadInstances. Each instance is in exactly one answer.
 type InstancesRead struct{ vpc.Lookup }
 
-// NodesListed answers ListNodes. The Nodes have the pod CIDRs of a live read of their source.
+// NodesListed answers ListNodes.
 type NodesListed struct {
 	Nodes []plan.Node
 	Err   error
+}
+
+// PodsListed answers one Node of ListPods.
+type PodsListed struct {
+	Node string
+	Pods plan.NodePods
+	Err  error
 }
 
 // Written answers a write.
@@ -75,25 +72,38 @@ type NodePatched struct {
 
 // Output is what a step asks of its driver. Every request must be answered.
 type Output struct {
+	// ReadTables asks for the managed tables, and those that Subnets use.
 	ReadTables bool
-	// ReadTable holds the IDs of tables that are each to be read alone.
-	ReadTable []string
+	Subnets    []string
 	// ReadInstances holds the zone of each instance to read, where it is known.
 	ReadInstances map[string]string
 	// ListNodes asks for a read of the Nodes from the API server, and not from the cache.
 	ListNodes bool
-	Writes    []gate.Write
-	Patches   []nodes.Request
+	// ListPods holds the names of the Nodes whose pods are to be listed.
+	ListPods []string
+	Writes   []gate.Write
+	Patches  []nodes.Request
 
 	// Wake is when to step again if nothing happens before.
 	Wake time.Time
-
-	// StepDown is set, once, when this leader has stopped working in a way that another process may not share.
+	// StepDown is set if this process must stop leading. There are then no requests, and no more steps.
 	StepDown error
 
-	report.Output
+	Events []Event
+	// Repaired has the table of each route that has been restored, and "" for each source/destination check that is off again.
+	Repaired []string
+	// Routed and Ready have the time that each joining Node took to get that far.
+	Routed, Ready []time.Duration
 	// Status is set if the step has made a new plan.
 	Status *Status
+}
+
+// Event is a finding that has begun, goes on, or has ended.
+type Event struct {
+	plan.Finding
+	Ended bool
+	// NodeUID is that of the finding's first Node.
+	NodeUID string
 }
 
 // Status is where things stand. Nothing changes it once it has been returned.
@@ -101,22 +111,8 @@ type Status struct {
 	// Plan is nil until the tables and the instances have been read.
 	Plan     *plan.Result
 	Findings []plan.Finding
-	// Nodes holds every Node, by name.
-	Nodes map[string]NodeStatus
-	// TablesRead is when all tables were last read, and TablesErr why they have not been for two passes.
+	// Nodes counts the Nodes that are "ready", "waiting", "refused" and "ignored".
+	Nodes map[string]int
+	// TablesRead is when the tables were last read.
 	TablesRead time.Time
-	TablesErr  error
-	// Removals are the destinations that are due for removal from some table, each with
-	// the error that keeps it there, or nil.
-	Removals map[netip.Prefix]error
-	// MayRemove is false until the reads must show all of the previous leader's writes.
-	MayRemove bool
-}
-
-// NodeStatus is where one Node stands.
-type NodeStatus struct {
-	plan.Node
-	UID              types.UID
-	Ready, InService bool
-	Readiness        nodes.Readiness
 }

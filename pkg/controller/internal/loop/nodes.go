@@ -1,18 +1,23 @@
 package loop
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
+// oldestReading is the most that the reading of an instance may age before its Node is told
+// that it is ready, unless syncs are more frequent. Its source/destination check may be on again.
+const oldestReading = 10 * time.Second
+
 func (in NodeSeen) apply(s *step) {
-	old := s.nodes.Node(in.Name)
-	if old != nil && old.UID == in.UID && observed.SameClaims(old.Node, in.Node) {
+	old := s.nodes.Node(in.Node.Name)
+	if old != nil && observed.SameRoutes(old.Node, in.Node) {
 		s.planSoon()
 	} else {
 		if old != nil {
@@ -20,7 +25,7 @@ func (in NodeSeen) apply(s *step) {
 		}
 		s.nodeChanged(in.Node)
 	}
-	s.nodes.Observe(in.Object, s.now)
+	s.nodes.Observe(in.Node, in.Marks, s.now)
 }
 
 func (in NodeGone) apply(s *step) {
@@ -30,25 +35,13 @@ func (in NodeGone) apply(s *step) {
 	}
 }
 
-func (NodesSynced) apply(s *step) {
-	s.nodesSynced = true
-	s.nodes.Adopt(s.now)
-	s.health.nextAudit = s.now.Add(auditEvery)
-	s.planNow()
-}
-
 func (in Ranges) apply(s *step) {
-	s.ranges = in
-	s.planNow()
-}
-
-func (in NodePatched) apply(s *step) {
-	s.nodes.Finish(in.Request, in.Err, s.now)
-	if in.Err != nil {
-		s.planSoon()
-		return
+	if s.ranges == nil {
+		s.nodes.Adopt(s.now)
+		s.health.nextAudit = s.now.Add(auditEvery)
 	}
-	s.reporter.Patched(in.Request)
+	s.ranges = &in
+	s.planNow()
 }
 
 func (s *step) nodeChanged(node plan.Node) {
@@ -60,67 +53,63 @@ func (s *step) nodeChanged(node plan.Node) {
 	s.planNow()
 }
 
-// planNodes returns the Nodes as the planner takes them, sorted by name.
-func (l *Loop) planNodes() []plan.Node {
-	planned := make([]plan.Node, len(l.nodes.Nodes()))
+// cachedNodes returns the Nodes, sorted by name, with the pod CIDRs of their spec.
+func (l *Loop) cachedNodes() []plan.Node {
+	cached := make([]plan.Node, len(l.nodes.Nodes()))
 	for i, node := range l.nodes.Nodes() {
-		planned[i] = node.Node
-		planned[i].InService = node.InService
-		if l.ranges.Apply != nil {
-			l.ranges.Apply(&planned[i], node.UID)
-		}
+		cached[i] = node.Node
+		cached[i].InService = node.MayHavePods()
 	}
-	return planned
+	return cached
 }
 
 var (
 	errNotStarted    = errors.New("the route tables and instances have not all been read yet")
 	errRangesUnknown = errors.New("the Nodes' pod CIDRs have not been read yet")
-	errInstanceStale = errors.New("the Node's instance has not been read since the Node changed")
+	errInstanceStale = errors.New("the Node's instance is being read again")
 	errNewSubnet     = errors.New("the Node's subnet is new, and the route tables have not been read since")
 )
 
-// judgeNodes says where each Node stands that is not ready yet, the oldest first.
-// obstacle is whatever slows all Nodes down, or nil.
+// judgeNodes gives a verdict to each Node that has yet to be told that it is ready, the oldest
+// first. obstacle is whatever slows all Nodes down, or nil.
 func (s *step) judgeNodes(obstacle error) {
+	for i, node := range s.input.Nodes {
+		if tracked := s.nodes.Nodes()[i]; node.Ignored {
+			tracked.SetVerdict(&nodes.Verdict{Ignored: true}, s.now)
+		} else if node.Instance == "" {
+			tracked.SetVerdict(nil, s.now)
+		}
+	}
 	var judge *nodes.Judge
+	var nearlyReady []string
 	for _, node := range s.plan.Nodes {
 		tracked := s.nodes.Node(node.Name)
 		// Nothing is said of a Node in service while a new leader makes its first reads.
-		if tracked.Ready || tracked.InService && !s.started && obstacle == nil {
+		if tracked.State == nodes.Ready || node.InService && !s.started && obstacle == nil {
 			continue
 		}
 		if judge == nil {
 			judge = nodes.NewJudge(s.plan, s.facts())
 		}
-		readiness := s.readiness(judge, node)
-		if !readiness.Ready() && !readiness.Blocked && obstacle != nil {
-			readiness.Cause = fmt.Errorf("%w (%w)", readiness.Cause, obstacle)
+		verdict := s.verdict(judge, node)
+		if verdict.Ready() || !verdict.Blocked && len(node.PodCIDRs) > 0 {
+			nearlyReady = append(nearlyReady, node.Instance)
 		}
-		if readiness.Ready() && !node.InService {
+		if verdict.Ready() && !s.settings.DryRun {
+			verdict = s.unlessReadingIsOld(node.Instance)
+		}
+		if verdict.Ready() && !node.InService {
 			judge.PutInService(node)
-			s.reporter.BecameReady(node.Name, s.now)
-			s.planSoon() // Its remaining writes are now those of a Node in service.
+		} else if !verdict.Ready() && !verdict.Blocked && obstacle != nil {
+			verdict.Cause = fmt.Errorf("%w (%w)", verdict.Cause, obstacle)
 		}
-		s.nodes.SetReadiness(node.Name, readiness, s.holdFor(node, readiness), s.now)
+		verdict.Pods = s.podPolicy(node, verdict)
+		tracked.SetVerdict(&verdict, s.now)
 	}
+	s.keepReadingsFresh(nearlyReady)
 }
 
-// holdFor says whether a joining Node that is not ready should be held.
-func (s *step) holdFor(node *plan.NodeStatus, readiness nodes.Readiness) nodes.Hold {
-	switch {
-	case s.ranges.Unknown && !s.ranges.NotInstalled:
-		return nodes.LeaveHold
-	case s.ranges.Unknown, len(node.PodCIDRs) == 0 && !node.OnDemand:
-		return nodes.EndHold
-	case len(node.PodCIDRs) == 0 && !readiness.Blocked:
-		// It gets its range with its first pod, and nothing shows so far that this will go wrong.
-		return nodes.LeaveHold
-	}
-	return nodes.WantHold
-}
-
-func (s *step) readiness(judge *nodes.Judge, node *plan.NodeStatus) nodes.Readiness {
+func (s *step) verdict(judge *nodes.Judge, node *plan.NodeStatus) nodes.Verdict {
 	switch {
 	case s.ranges.Unknown:
 		return nodes.Waiting(errRangesUnknown)
@@ -131,45 +120,97 @@ func (s *step) readiness(judge *nodes.Judge, node *plan.NodeStatus) nodes.Readin
 	case !s.subnetsTableIsKnown(node.Interface.Subnet):
 		return nodes.Waiting(errNewSubnet)
 	}
-	return judge.Readiness(node)
+	return judge.Verdict(node)
+}
+
+// unlessReadingIsOld is the last word on a Node that is otherwise ready. It has a new plan made when the verdict expires.
+func (s *step) unlessReadingIsOld(instance string) nodes.Verdict {
+	reading := s.seen.Instances.Status(instance)
+	switch {
+	case reading.Failure.Err != nil:
+		return nodes.Verdict{Cause: reading.Failure.Err, Blocked: reading.Failure.Lasts(s.now)}
+	case s.nextPlan.Await(reading.Last.Answered.Add(min(s.settings.Period, oldestReading)), s.now):
+		return nodes.Waiting(errInstanceStale)
+	}
+	return nodes.Verdict{}
+}
+
+// keepReadingsFresh reads the instances of the Nodes that may soon be ready before their readings are too old,
+// so that no Node waits for that. They are read together, in one request. A failing read has its own backoff.
+func (s *step) keepReadingsFresh(instances []string) {
+	instances = slices.DeleteFunc(instances, func(id string) bool { return s.settings.DryRun || s.seen.Instances.Status(id).Failure.Failing() })
+	aging := func(id string) bool {
+		read := s.seen.Instances.Status(id).Last.Answered
+		return !read.IsZero() && s.nextPlan.Await(read.Add(min(s.settings.Period, oldestReading)*9/10), s.now)
+	}
+	if slices.ContainsFunc(instances, aging) {
+		for _, id := range instances {
+			s.seen.Instances.Refresh(id)
+		}
+	}
+}
+
+// podPolicy says whether pods are kept off a joining Node that is not ready.
+func (s *step) podPolicy(node *plan.NodeStatus, verdict nodes.Verdict) nodes.PodPolicy {
+	switch {
+	case s.ranges.Unknown && !s.ranges.NotInstalled:
+		return nodes.LeaveAsIs
+	case s.ranges.Unknown, len(node.PodCIDRs) == 0 && !node.OnDemand:
+		return nodes.LetPodsOn
+	case len(node.PodCIDRs) == 0 && !verdict.Blocked:
+		// It gets its range with its first pod, and nothing shows so far that this will go wrong.
+		return nodes.LeaveAsIs
+	}
+	return nodes.KeepPodsOff
 }
 
 // facts returns what a nodes.Judge needs to know beside the plan.
 func (s *step) facts() nodes.Facts {
-	facts := nodes.Facts{
-		Now: s.now, Tables: s.tables, Policy: s.config.Policy,
-		Waits: s.waits, Unsettled: s.gate.Unsettled(), Unusable: map[string]nodes.Readiness{},
-	}
+	facts := nodes.Facts{Now: s.now, Input: s.input, Waits: s.waits, Unsettled: s.gate.Unsettled(), Unusable: map[string]nodes.Verdict{}}
 	for _, id := range s.plan.Instances {
 		if failure := s.seen.Instances.Status(id).Failure; failure.Failing() {
-			facts.Unusable[id] = nodes.Readiness{Cause: failure.Err, Blocked: s.lasts(failure)}
+			facts.Unusable[id] = nodes.Verdict{Cause: failure.Err, Blocked: failure.Lasts(s.now)}
 		}
 	}
 	return facts
 }
 
 func (s *step) startPatches() {
-	if wait := s.gate.CheckLeader(s.now); wait.Reason != "" || !s.config.PatchNodes {
-		s.wake.Set(wait.Until)
+	if s.settings.DryRun {
 		return
 	}
-	patches, next := s.nodes.Due(s.now)
-	for _, patch := range patches {
-		s.nodes.Start(patch)
-	}
+	patches, next := s.nodes.StartDue(s.now)
 	s.out.Patches = patches
 	s.wake.Set(next)
+	for _, patch := range patches {
+		if patch.Routes == nodes.Ready {
+			s.timeReady(patch.Name)
+			s.planSoon() // The Node's remaining writes are now those of a Node in service.
+		}
+	}
 }
 
-// statusOf pairs the tracked Nodes with those that were planned, which are in the same order.
-func statusOf(tracked []*nodes.Node, planned []plan.Node) map[string]NodeStatus {
-	status := make(map[string]NodeStatus, len(tracked))
-	for i, node := range tracked {
-		readiness := node.Readiness
-		if !node.Ready {
-			readiness.Cause = cmp.Or(readiness.Cause, errNotStarted)
-		}
-		status[node.Name] = NodeStatus{Node: planned[i], UID: node.UID, Ready: node.Ready, InService: node.InService, Readiness: readiness}
+func (in NodePatched) apply(s *step) {
+	s.nodes.Finish(in.Request, in.Err, s.now)
+	if in.Err != nil {
+		s.planSoon()
+	} else {
+		s.reportPatch(in.Request)
 	}
-	return status
+}
+
+// countNodes counts the Nodes by the states that the metric has.
+func (s *step) countNodes() map[string]int {
+	counts := map[string]int{"ready": 0, "waiting": 0, "refused": 0, "ignored": len(s.input.Nodes) - len(s.plan.Nodes)}
+	for _, node := range s.plan.Nodes {
+		switch tracked := s.nodes.Node(node.Name); {
+		case s.started && slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Refused }):
+			counts["refused"]++
+		case tracked.Marks.Routes == nodes.Ready, tracked.Verdict != nil && tracked.Verdict.Ready():
+			counts["ready"]++
+		default:
+			counts["waiting"]++
+		}
+	}
+	return counts
 }

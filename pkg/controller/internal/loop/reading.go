@@ -1,75 +1,49 @@
 package loop
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// subnetsTableIsKnown reports whether the tables have been read since a Node was first seen in a subnet.
-func (l *Loop) subnetsTableIsKnown(subnet string) bool {
-	return !l.seen.AllTables.Last.Sent.Before(l.subnetSeen[subnet])
-}
+const (
+	// ShortestPeriod is the least time between two reads of the same thing, whatever the operator chooses.
+	ShortestPeriod = time.Second
+	// All instances are read again every sweepSyncs syncs, or every longestSweep. That
+	// bounds how long a source/destination check that was turned on again stays on.
+	sweepSyncs   = 24
+	longestSweep = time.Minute
+	// lookupGap gathers the Nodes of a burst into shared reads of their instances.
+	lookupGap = 50 * time.Millisecond
+	// podsEvery is how often a Node's pods are listed while a route to it depends on them.
+	podsEvery = time.Minute
+	// mostPodLists bounds the lists of pods in flight. One wrong setting can call for one for every Node.
+	mostPodLists = 8
+)
 
-// reviewReads asks for the reads that a new plan needs, and forgets the failures of those that it does not.
-func (s *step) reviewReads() {
-	for _, node := range s.plan.Nodes {
-		subnet := node.Interface.Subnet
-		if _, seen := s.subnetSeen[subnet]; !seen && subnet != "" {
-			s.subnetSeen[subnet] = s.seen.Instances.Status(node.Instance).Last.Sent
-		}
-		if !s.subnetsTableIsKnown(subnet) {
-			s.seen.TablesOutdated.Set(s.subnetSeen[subnet])
-		}
-	}
-	s.seen.TablesOutdated.Set(s.seen.Tables.Recheck())
-
-	waits := func(match func(plan.Change) bool) bool { return slices.ContainsFunc(s.plan.Changes, match) }
-	if s.seen.NodeList.Failure.Failing() && !s.auditIsDue() && !waits(func(c plan.Change) bool { return c.Live }) {
-		s.seen.NodeList.Failure = backoff.Backoff{}
-	}
-	maps.DeleteFunc(s.seen.OneTable, func(id string, t *observed.Tracker) bool {
-		return !t.InFlight && !waits(func(c plan.Change) bool { return c.Table == id })
-	})
-}
-
-// sweepInstances has all instances read now and then. It forgets those that no plan
-// needs, but remembers a former Node for as long as its instance exists.
-func (s *step) sweepInstances() {
-	if s.now.Before(s.nextSweep) {
-		s.wake.Set(s.nextSweep)
-		return
-	}
-	s.nextSweep = s.now.Add(min(sweepPasses*s.config.Period, longestSweep))
-	s.wake.Set(s.nextSweep)
-	if s.plan == nil {
-		return
-	}
-	keep := func(id string) bool {
-		_, needed := slices.BinarySearch(s.plan.Instances, id)
-		state := s.seen.Instances.Known()[id].State
-		return needed || s.seen.Instances.Status(id).NodeChanged || s.memory.FormerNodes[id] && state != plan.Terminated && state != plan.NotFound
-	}
-	s.memory.forget(keep)
-	s.seen.Instances.Sweep(keep)
-}
+var readRetry = backoff.Schedule{First: backoff.Usual.First, Longest: 10 * time.Second}
 
 // startReads is the one place where reads are started. A read that has failed is repeated
 // even while no write asks for it, because only its success can end its finding.
 func (s *step) startReads() {
 	seen := s.seen
-	allTablesFrom, listNodes := seen.TablesOutdated, s.auditIsDue() || seen.NodeList.Failure.Failing()
-	wantedTables := map[string]bool{}
+	tablesFrom := seen.Tables.Outdated
+	tablesFrom.Set(seen.Tables.Last.Sent.Add(s.settings.Period))
+	listNodes := s.wake.Await(s.health.nextAudit, s.now) || seen.Nodes.Failure.Failing()
+	var podsOf []string
 	for i := range s.waits {
 		read := &s.waits[i].Read
-		allTablesFrom.Set(read.TablesFrom)
+		tablesFrom.Set(read.TablesFrom)
 		listNodes = listNodes || read.Nodes
-		if read.Table != "" {
-			wantedTables[read.Table] = true
+		if read.PodsOf != "" {
+			podsOf = append(podsOf, read.PodsOf)
 		}
 		if read.Instance != "" {
 			seen.Instances.Refresh(read.Instance)
@@ -79,40 +53,142 @@ func (s *step) startReads() {
 	if seen.Instances.Wanted() && s.wake.Await(s.nextLookup, s.now) {
 		s.out.ReadInstances, s.nextLookup = seen.Instances.Start(s.now), s.now.Add(lookupGap)
 	}
-	s.wake.Await(s.health.nextAudit, s.now)
-	if listNodes {
-		s.out.ListNodes = s.start(&seen.NodeList, s.now)
+	s.out.ListNodes = listNodes && s.start(&seen.Nodes.Tracker, s.now)
+	if s.out.ReadTables = s.start(&seen.Tables.Tracker, tablesFrom.At); s.out.ReadTables {
+		s.out.Subnets = slices.Sorted(maps.Keys(s.subnetSeen))
 	}
+	s.startPodLists(podsOf)
+}
 
-	last := seen.AllTables.Last
-	allTablesFrom.Set(last.Sent.Add(s.config.Period))
-	if len(wantedTables) > 0 && last.Answered.Sub(last.Sent) <= quickRead {
-		allTablesFrom.Set(s.now)
-		clear(wantedTables)
-	}
-	if seen.AllTables.Failure.Failing() {
-		allTablesFrom.Set(s.now)
-	}
-	s.out.ReadTables = s.start(&seen.AllTables, allTablesFrom.At)
-
-	for id := range wantedTables {
-		if seen.OneTable[id] == nil {
-			seen.OneTable[id] = &observed.Tracker{}
+// startPodLists starts the lists that a write is waiting for, and then those that are due by time.
+func (s *step) startPodLists(awaited []string) {
+	free := mostPodLists
+	for _, list := range s.seen.Pods {
+		if list.InFlight {
+			free--
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(seen.OneTable)) {
-		tracker := seen.OneTable[id]
-		if (tracker.Failure.Failing() || wantedTables[id]) && s.start(tracker, s.now) {
-			s.out.ReadTable = append(s.out.ReadTable, id)
+	for i, name := range slices.Concat(awaited, s.plan.PodsNeeded) {
+		list := s.seen.Pods[name]
+		from := list.Last.Sent.Add(podsEvery)
+		if i < len(awaited) {
+			from = s.now
+		}
+		if len(s.out.ListPods) < free && s.start(&list.Tracker, from) {
+			s.out.ListPods = append(s.out.ListPods, name)
 		}
 	}
 }
 
 // start reports whether a read that is wanted from a given time is to be sent now, and records it if so.
 func (s *step) start(tracker *observed.Tracker, from time.Time) bool {
-	if tracker.InFlight || !s.wake.Await(backoff.Later(from, tracker.Earliest(ShortestPeriod)), s.now) {
+	from = backoff.Later(from, tracker.Sent.Add(ShortestPeriod))
+	if tracker.Failure.Failing() {
+		from = tracker.Failure.Retry
+	}
+	if tracker.InFlight || !s.wake.Await(from, s.now) {
 		return false
 	}
 	tracker.Start(s.now)
 	return true
+}
+
+// reviewReads asks for the reads that a new plan needs, and forgets the failures of those that it does not.
+func (s *step) reviewReads() {
+	s.nextPlan.Set(s.seen.Instances.Review(s.plan.Instances, s.plan.Recheck, s.now))
+	s.seen.Pods.Review(s.plan.PodsNeeded)
+
+	before := s.subnetSeen
+	s.subnetSeen = make(map[string]time.Time, len(before))
+	for _, node := range s.plan.Nodes {
+		if subnet := node.Interface.Subnet; subnet != "" && node.InstanceVerdict != plan.Refused {
+			s.subnetSeen[subnet] = cmp.Or(before[subnet], s.now)
+			if !s.subnetsTableIsKnown(subnet) {
+				s.seen.Tables.Outdated.Set(s.subnetSeen[subnet])
+			}
+		}
+	}
+
+	if s.now.Before(s.health.nextAudit) && !slices.ContainsFunc(s.plan.Changes, func(c plan.Change) bool { return c.Live }) {
+		s.seen.Nodes.Failure = backoff.Backoff{}
+	}
+}
+
+// subnetsTableIsKnown reports whether the last read of the tables shows which one a subnet uses. A subnet
+// that it does not mention may use the main table, or one that was not read, or may be newer than the read.
+func (l *Loop) subnetsTableIsKnown(subnet string) bool {
+	return !l.seen.Tables.Last.Sent.Before(l.subnetSeen[subnet]) ||
+		slices.ContainsFunc(l.input.Tables, func(t plan.Table) bool { return slices.Contains(t.Subnets, subnet) })
+}
+
+// sweepInstances has all instances read now and then, and forgets those that no plan needs.
+func (s *step) sweepInstances() {
+	if !s.now.Before(s.nextSweep) {
+		s.nextSweep = s.now.Add(min(sweepSyncs*s.settings.Period, longestSweep))
+		if s.plan != nil {
+			s.seen.Instances.Sweep(s.plan.Instances)
+		}
+	}
+	s.wake.Set(s.nextSweep)
+}
+
+func (in TablesRead) apply(s *step) {
+	s.planNow()
+	s.ec2Answered(in.Err)
+	if in.Err == nil {
+		s.seen.Tables.Accept(in.Tables, s.now)
+		return
+	}
+	if !s.seen.Tables.Failure.Failing() {
+		s.log.Error(in.Err, "Cannot read the route tables; retrying")
+	}
+	s.seen.Tables.Fail(in.Err, s.now, readRetry)
+}
+
+func (in InstancesRead) apply(s *step) {
+	s.planNow()
+	s.ec2Answered(in.Err)
+	for _, instance := range in.Instances {
+		s.seen.Instances.Accept(instance, s.now)
+	}
+	first := false
+	for _, id := range in.Failed {
+		first = s.seen.Instances.Fail(id, in.Err, s.now) || first
+	}
+	// Where the tables cannot be read either, that has been said, and the cause is the same.
+	if first && !s.seen.Tables.Failure.Failing() {
+		s.log.Error(in.Err, "Cannot read instances; their routes stay as they are", "instances", len(in.Failed))
+	}
+}
+
+func (in PodsListed) apply(s *step) {
+	s.planNow()
+	if list := s.seen.Pods[in.Node]; in.Err != nil {
+		list.Fail(in.Err, s.now, backoff.Usual)
+	} else {
+		list.Succeed(s.now)
+		list.Answer = in.Pods
+	}
+}
+
+var errCacheBehind = errors.New("the API server's Nodes differ from the cached ones, so its watch may be stuck")
+
+func (in NodesListed) apply(s *step) {
+	s.planNow()
+	list := &s.seen.Nodes
+	if in.Err != nil {
+		list.Fail(in.Err, s.now, readRetry)
+		return
+	}
+	failure := list.Failure
+	list.Succeed(s.now)
+	list.Listed, list.Cached = in.Nodes, s.cachedNodes()
+	if !list.Sent.Before(s.health.nextAudit) {
+		s.audit()
+	}
+	// The read still counts for the changes that it confirms. For the others it is repeated with backoff.
+	if slices.ContainsFunc(s.plan.Changes, func(c plan.Change) bool { return c.Live && !list.Confirm(&c) }) {
+		list.Failure = failure
+		list.Fail(errCacheBehind, s.now, backoff.Schedule{First: gate.Freshness, Longest: readRetry.Longest})
+	}
 }

@@ -9,6 +9,9 @@ import (
 // startWrites asks the gate about the plan's changes, in the plan's order, and starts those
 // that may start. A new plan clears the answers, so each change is asked about at least once.
 func (s *step) startWrites() {
+	if s.settings.DryRun {
+		return
+	}
 	var emptyBucket vpc.Action
 	for i := range s.plan.Changes {
 		// At a first install, thousands of changes wait for one bucket for an hour. While it is
@@ -38,12 +41,9 @@ func (in Written) apply(s *step) {
 	} else {
 		s.planNow()
 	}
-	switch {
-	case in.Err == nil:
-		s.reporter.Wrote(in.Action, &in.Change, s.now)
-	case outcome.Failed:
-		s.reporter.WriteFailed(&in.Change, in.Err, outcome.First)
-	case outcome.ReplaceRefused:
-		s.reporter.Info("ReplaceRoute was refused; deleting and creating instead", "table", in.Change.Table, "err", in.Err)
+	s.reportWrite(in, outcome)
+	if in.Err == nil && in.Action != vpc.DeleteRoute {
+		s.timeRoute(&in.Change)
+		s.countRepair(&in.Change)
 	}
 }

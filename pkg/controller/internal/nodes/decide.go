@@ -1,92 +1,122 @@
 package nodes
 
-// Hold says what becomes of the hold of a joining Node that is not ready.
-type Hold uint8
+import (
+	"time"
 
-// The choices.
-const (
-	// LeaveHold is for a Node of which too little is known: it stays held, or not held, as it is.
-	LeaveHold Hold = iota
-	WantHold
-	// EndHold is for a Node that waits for its pod CIDR. The CNI's operator, which hands those out, may have to run on it.
-	EndHold
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 )
 
-// situation is everything that a Node's marks depend on.
-type situation struct {
-	// ec2 is set for a Node that is an EC2 instance, and foreign for one whose providerID
-	// is something else. A Node with no providerID yet is neither.
-	ec2, foreign bool
-	// ready is set once the Node has been found ready, and inService once pods may run on it.
-	ready, inService bool
-	// cause says why the Node is not ready, and waited whether it has not been for long enough to say so.
-	cause  string
-	waited bool
-	hold   Hold
-	// othersTrueIsOld is set once another's NetworkUnavailable=True has stood for long enough to be cleared.
-	othersTrueIsOld bool
-	// holdNodes is the operator's choice, and contested is set if something keeps clearing our hold.
-	holdNodes, contested bool
-	// patchedLately is set for a pass after each patch of the conditions.
-	patchedLately bool
+const (
+	// grace is how long work may be under way before a Node is marked as waiting. Most
+	// Nodes are ready sooner, and so cost one patch and not two.
+	grace = time.Second
+	// patchGap is the least time between two patches of one Node that are not urgent, and
+	// how long a patch may take to show in the Node cache.
+	patchGap = 10 * time.Second
+	// othersTrueStands is how long another's NetworkUnavailable=True is left alone. It is long enough for a CNI's agent to restart.
+	othersTrueStands = time.Minute
+)
+
+// Verdict is what one plan says of a Node. The zero value means that its routes are ready.
+type Verdict struct {
+	// Cause says why they are not.
+	Cause error
+	// Blocked is set if that is a failure, and not just work that is under way.
+	Blocked bool
+	// Pods says whether pods are kept off the Node meanwhile, if it is joining.
+	Pods PodPolicy
+	// Ignored is set for a Node that will never be routed, and so has nothing to wait for.
+	Ignored bool
 }
 
-// conditions returns the patch that a Node's conditions need, which may be empty.
-func conditions(marks Marks, s situation) Patch {
+// Ready reports whether the Node has nothing to wait for.
+func (v Verdict) Ready() bool { return v.Cause == nil }
+
+// PodPolicy says what becomes of the NetworkUnavailable condition of a joining Node that waits.
+type PodPolicy uint8
+
+// The policies.
+const (
+	KeepPodsOff PodPolicy = iota
+	// LeaveAsIs is for a Node of which too little is known.
+	LeaveAsIs
+	// LetPodsOn is for a Node that waits for its pod CIDR. The CNI's operator, which hands those out, may have to run on it.
+	LetPodsOn
+)
+
+// conditionsPatch returns the patch that a Node's conditions need, which may be empty, and when it is due.
+func (t *Tracker) conditionsPatch(n *Node, marks Marks, now time.Time) (Patch, time.Time) {
 	switch {
-	case !s.ec2:
-		return Patch{}
-	case s.ready:
-		return whenReady(marks, s)
+	case n.Verdict == nil:
+		return Patch{}, now
+	case n.Verdict.Ignored:
+		// We may have marked it before we knew which CNI the cluster has.
+		return Patch{SetNetwork: marks.Network == NoRouteCreated && marks.Routes == Joining}, now
+	case n.Verdict.Ready():
+		return t.whenReady(n, marks, now)
 	}
-	return whenNotReady(marks, s)
+	return t.whenWaiting(n, marks, now)
 }
 
-func whenReady(marks Marks, s situation) Patch {
+func (t *Tracker) whenReady(n *Node, marks Marks, now time.Time) (Patch, time.Time) {
 	var patch Patch
 	if marks.Routes != Ready {
 		patch.Routes = Ready
 	}
+	// Calico sets True while it restarts, and pods that start meanwhile have no network. It is
+	// cleared in the end, because Calico never takes it back if it returns with its backend off.
+	othersTrueEnds := n.othersTrueSince.Add(othersTrueStands)
 	switch {
-	case !s.holdNodes:
-		patch.SetNetwork = marks.Network == Held
-	case marks.Network == OthersTrue && !s.othersTrueIsOld:
-		// Calico sets it while it restarts, and pods that start meanwhile have no network. It is
-		// cleared in the end, because Calico never takes it back if it returns with its backend off.
-	case marks.Routes != Ready && marks.Network != RouteCreated,
+	case !t.holdNodes:
+		patch.SetNetwork = marks.Network == NoRouteCreated
+	case marks.Routes != Ready:
+		if marks.Network != RouteCreated && !now.Before(othersTrueEnds) {
+			patch.SetNetwork, patch.Network = true, RouteCreated
+		}
+	case marks.Network == NoRouteCreated || marks.Network == OthersTrue:
 		// Another's False is left alone: a CNI may write its own on every update. A True
 		// is cleared, but not so often that the two could keep each other busy.
-		(marks.Network == Held || marks.Network == OthersTrue) && !s.patchedLately:
-		patch.SetNetwork, patch.Network = true, RouteCreated
+		return Patch{SetNetwork: true, Network: RouteCreated}, backoff.Later(othersTrueEnds, n.patches.conditionsSet.Add(patchGap))
 	}
-	return patch
+	return patch, now
 }
 
-func whenNotReady(marks Marks, s situation) Patch {
+func (t *Tracker) whenWaiting(n *Node, marks Marks, now time.Time) (Patch, time.Time) {
 	var patch Patch
+	due := n.waitingSince.Add(grace)
+	if n.Verdict.Blocked {
+		due = now
+	}
 	// The startup taint keeps pods off already. Karpenter knows to wait for it, but would take
-	// a hold as a reason to launch another Node for the same pods, again and again.
-	neverHeld := s.inService || !s.holdNodes || marks.Tainted
+	// NetworkUnavailable as a reason to launch another Node for the same pods, again and again.
+	mayMark := n.State == Joining && t.holdNodes && !marks.Tainted
 	switch {
-	case marks.Network == Held:
-		patch.SetNetwork = neverHeld || s.waited && s.hold == EndHold
+	case marks.Network == NoRouteCreated && !mayMark:
+		if now.Before(due) {
+			return Patch{SetNetwork: true}, now
+		}
+		patch.SetNetwork = true
+	case marks.Network == NoRouteCreated:
+		patch.SetNetwork = n.Verdict.Pods == LetPodsOn
 	case marks.Network == OthersTrue:
 		// It keeps pods off too, and would be lost if ours took its place.
-	case s.waited && s.hold == WantHold && !neverHeld && !s.contested:
-		patch.SetNetwork, patch.Network = true, Held
+	case mayMark && n.Verdict.Pods == KeepPodsOff && n.timesCleared < contestedAfter:
+		patch.SetNetwork, patch.Network = true, NoRouteCreated
 	}
 
-	routes := Joining
-	if s.inService {
-		routes = InService
+	switch cause := n.Verdict.Cause.Error(); {
+	case marks.Routes == Ready && !marks.Tainted:
+		// Once pods have been let on, PodRoutesReady stays true.
+	case patch.SetNetwork || marks.Routes != n.State:
+		patch.Routes, patch.Cause = n.State, cause
+	case marks.Cause != cause:
+		patch.Routes, patch.Cause = n.State, cause
+		due = backoff.Later(due, n.patches.conditionsSet.Add(patchGap))
 	}
-	if s.waited && (patch.SetNetwork || marks.Routes != routes || marks.Message != s.cause && !s.patchedLately) {
-		patch.Routes, patch.Message = routes, s.cause
-	}
-	return patch
+	return patch, due
 }
 
 // losesTaint reports whether the startup taint is to be removed.
-func losesTaint(marks Marks, s situation) bool {
-	return marks.Tainted && (s.ready && s.ec2 || s.foreign)
+func (n *Node) losesTaint(marks Marks) bool {
+	return marks.Tainted && n.Verdict != nil && n.Verdict.Ready()
 }

@@ -1,59 +1,64 @@
-// Package nodes decides whether a Node is ready, and what its conditions and startup
-// taint should say. Only writer.go does I/O.
+// Package nodes decides whether a Node's routes are ready, and what its conditions and
+// startup taint should say. Only writer.go does I/O.
 package nodes
 
 import (
+	"strings"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 )
 
-// Network is the state of a Node's NetworkUnavailable condition.
+// State is where a Node stands. Its PodRoutesReady condition records it.
+type State uint8
+
+// The states.
+const (
+	// Unmarked stands for a Node object with no PodRoutesReady condition.
+	Unmarked State = iota
+	// Joining means that no pod runs on the Node yet, so that pods may be kept off it.
+	Joining
+	// InService means that pods may be running on it. It is never marked NetworkUnavailable again.
+	InService
+	// Released is InService by a user's command, which says nothing about any other Node.
+	Released
+	// Ready means that the Node has been told that its routes are in place. A later failure is a finding.
+	Ready
+)
+
+// Network is the state of a Node's NetworkUnavailable condition. True keeps pods off the Node.
 type Network uint8
 
 // The states of NetworkUnavailable.
 const (
 	NetworkAbsent Network = iota
-	// Held is True with the reason NoRouteCreated, and RouteCreated is False with that reason.
-	Held
+	// NoRouteCreated is True, and RouteCreated is False, with that reason. Route controllers write them.
+	NoRouteCreated
 	RouteCreated
 	// OthersTrue and OthersFalse have any other reason, as a CNI writes them.
 	OthersTrue
 	OthersFalse
 )
 
-// Routes is the state of a Node's PodRoutesReady condition.
-type Routes uint8
-
-// The states of PodRoutesReady. Joining and InService are the two reasons of False.
-const (
-	RoutesAbsent Routes = iota
-	Joining
-	InService
-	Ready
-)
-
 // Marks are what a Node object says about its routes.
 type Marks struct {
 	Network Network
-	Routes  Routes
-	// Message is that of PodRoutesReady=False.
-	Message string
+	Routes  State
+	// Cause is why PodRoutesReady is False.
+	Cause   string
 	Tainted bool
 }
 
-// MarkedReady reports whether a route controller has marked the Node as having its routes.
-func (m Marks) MarkedReady() bool { return m.Routes == Ready || m.Network == RouteCreated }
-
-// MarkedInService reports whether a route controller has marked the Node as one that pods may run on.
-func (m Marks) MarkedInService() bool { return m.MarkedReady() || m.Routes == InService }
+// releasedBecause begins the message of a released Node, so that the next leader knows it as one.
+const releasedBecause = nodepatch.Released + ": "
 
 // MarksOf reads a Node's marks, given the key of the startup taint.
 func MarksOf(node *v1.Node, taint string) Marks {
 	marks := Marks{Tainted: taint != "" && nodepatch.Tainted(node, taint)}
 	switch network := nodepatch.Condition(node, v1.NodeNetworkUnavailable); {
 	case nodepatch.Held(node):
-		marks.Network = Held
+		marks.Network = NoRouteCreated
 	case network.Status == v1.ConditionTrue:
 		marks.Network = OthersTrue
 	case network.Status == v1.ConditionFalse && network.Reason == nodepatch.RouteCreated:
@@ -64,10 +69,12 @@ func MarksOf(node *v1.Node, taint string) Marks {
 	switch routes := nodepatch.Condition(node, nodepatch.PodRoutesReady); {
 	case routes.Status == v1.ConditionTrue:
 		marks.Routes = Ready
+	case strings.HasPrefix(routes.Message, nodepatch.Released):
+		marks.Routes, marks.Cause = Released, strings.TrimPrefix(routes.Message, releasedBecause)
 	case routes.Reason == nodepatch.InService:
-		marks.Routes, marks.Message = InService, routes.Message
+		marks.Routes, marks.Cause = InService, routes.Message
 	case routes.Reason == nodepatch.Joining:
-		marks.Routes, marks.Message = Joining, routes.Message
+		marks.Routes, marks.Cause = Joining, routes.Message
 	}
 	return marks
 }
@@ -78,9 +85,9 @@ type Patch struct {
 	// SetNetwork says whether Network is written. NetworkAbsent deletes the condition.
 	SetNetwork bool
 	Network    Network
-	// Routes is written, with Message, unless it is RoutesAbsent.
-	Routes      Routes
-	Message     string
+	// Routes is written, with Cause, unless it is Unmarked.
+	Routes      State
+	Cause       string
 	RemoveTaint bool
 }
 
@@ -89,8 +96,8 @@ func (p Patch) Apply(marks Marks) Marks {
 	if p.SetNetwork {
 		marks.Network = p.Network
 	}
-	if p.Routes != RoutesAbsent {
-		marks.Routes, marks.Message = p.Routes, p.Message
+	if p.Routes != Unmarked {
+		marks.Routes, marks.Cause = p.Routes, p.Cause
 	}
 	marks.Tainted = marks.Tainted && !p.RemoveTaint
 	return marks
@@ -101,8 +108,8 @@ func (p Patch) then(next Patch) Patch {
 	if next.SetNetwork {
 		p.SetNetwork, p.Network = true, next.Network
 	}
-	if next.Routes != RoutesAbsent {
-		p.Routes, p.Message = next.Routes, next.Message
+	if next.Routes != Unmarked {
+		p.Routes, p.Cause = next.Routes, next.Cause
 	}
 	p.RemoveTaint = p.RemoveTaint || next.RemoveTaint
 	return p

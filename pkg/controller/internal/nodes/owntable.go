@@ -14,24 +14,24 @@ import (
 //
 // A table that a Node in service uses passes, and so does one that the operator has left out on
 // purpose, since pods on an overlay need nothing of their table.
-func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) Readiness {
+func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) Verdict {
 	managed := slices.ContainsFunc(j.plan.Tables, func(t *plan.ManagedTable) bool { return t.ID == node.Table })
 	if managed || j.required[node.Table] || j.facts.Policy.OthersLeftOut || slices.Contains(j.facts.Policy.ExcludeTableIDs, node.Table) {
-		return Readiness{}
+		return Verdict{}
 	}
 	table := plan.TableOf(j.facts.Tables, node.Interface.Subnet)
 	if table == nil {
-		return Readiness{}
+		return Verdict{}
 	}
 	for _, other := range j.inService {
-		for _, claim := range other.CIDRs {
-			if claim.Verdict == plan.Granted && !mayDeliver(longestMatch(table, claim.CIDR), other.Instance) {
+		for _, podCIDR := range other.CIDRs {
+			if podCIDR.Verdict == plan.Granted && !mayDeliver(longestMatch(table, podCIDR.CIDR), other.Instance) {
 				// The message names no range, so that it does not change whenever a Node leaves.
 				return blocked("the Node's own route table %s is not managed, and does not lead to the other Nodes' pods", table.ID)
 			}
 		}
 	}
-	return Readiness{}
+	return Verdict{}
 }
 
 // longestMatch returns the route that a table uses for a range, or nil.

@@ -3,19 +3,35 @@ package nodes
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 )
 
+const (
+	// mostInFlight is the most patches of conditions that are in flight at once, and the most of taints.
+	// Only the latter pass through webhooks for Nodes, and so may hang when the former do not.
+	mostInFlight = 8
+	// quickRemovals is how often a taint that comes back is removed at once, before that is done once in patchGap.
+	quickRemovals = 3
+)
+
+// patchHistory is what has become of one Node's patches.
+type patchHistory struct {
+	inFlight Patch
+	// unseen is the sum of our patches that the Node cache has not shown yet.
+	unseen                         Patch
+	answeredAt, conditionsSet      time.Time
+	conditionFailure, taintFailure backoff.Backoff
+	// taintRemovals counts the removals of the taint in a row, of which taintRemoved was the last.
+	taintRemovals int
+	taintRemoved  time.Time
+}
+
 // Request is a patch for one Node.
 type Request struct {
-	Name string
-	UID  types.UID
+	Name, UID string
 	Patch
 	Sent time.Time
 }
@@ -23,7 +39,7 @@ type Request struct {
 // urgency puts first the patches that let pods onto a Node, then those that keep them off.
 func (r Request) urgency() int {
 	switch {
-	case r.RemoveTaint, r.SetNetwork && r.Network != Held:
+	case r.RemoveTaint, r.SetNetwork && r.Network != NoRouteCreated:
 		return 0
 	case r.SetNetwork:
 		return 1
@@ -31,73 +47,45 @@ func (r Request) urgency() int {
 	return 2
 }
 
-// Due returns the patches to send now, and when more may be due, or the zero time.
-func (t *Tracker) Due(now time.Time) (requests []Request, next time.Time) {
+// StartDue returns the patches to send now, and when more may be due, or the zero time. Patches
+// are worked out from the latest verdicts and never queued, so none outlives its reason.
+func (t *Tracker) StartDue(now time.Time) (requests []Request, next time.Time) {
 	var alarm backoff.Alarm
 	var due []Request
 	for _, n := range t.nodes {
-		if n.inFlight {
+		h := &n.patches
+		if n.Verdict == nil || h.inFlight != (Patch{}) {
 			continue
 		}
-		marks := n.Marks
-		if n.unseen != (Patch{}) && !alarm.Await(n.answeredAt.Add(t.config.Pass), now) {
-			marks = n.unseen.Apply(marks)
+		if h.unseen != (Patch{}) && alarm.Await(h.answeredAt.Add(patchGap), now) {
+			h.unseen = Patch{}
 		}
-		s := t.situationOf(n)
-		s.waited = s.waited && alarm.Await(n.waitingSince.Add(t.config.Grace), now)
-		s.othersTrueIsOld = n.Ready && alarm.Await(n.othersTrueSince.Add(t.config.OthersTrueStands), now)
-		patch := conditions(marks, s)
-		if patch != (Patch{}) {
-			// Only a Node that needs a patch needs to be woken for one.
-			s.patchedLately = !alarm.Await(n.conditionsSet.Add(t.config.Pass), now)
-			patch = conditions(marks, s)
-		}
-		switch {
-		case patch != Patch{} && alarm.Await(n.conditionFailure.Retry, now):
+		marks := h.unseen.Apply(n.Marks)
+		switch patch, at := t.conditionsPatch(n, marks, now); {
+		case patch != Patch{} && alarm.Await(backoff.Later(at, h.conditionFailure.Retry), now):
 			due = append(due, Request{n.Name, n.UID, patch, now})
-		case losesTaint(marks, s) && alarm.Await(t.nextTaintRemoval(n), now):
+		case n.losesTaint(marks) && alarm.Await(h.nextTaintRemoval(), now):
 			due = append(due, Request{n.Name, n.UID, Patch{RemoveTaint: true}, now})
 		}
 	}
 	slices.SortStableFunc(due, func(a, b Request) int { return cmp.Compare(a.urgency(), b.urgency()) })
-	inFlight := maps.Clone(t.inFlight)
-	for _, request := range due {
-		if inFlight[request.RemoveTaint] < t.config.InFlight {
-			inFlight[request.RemoveTaint]++
-			requests = append(requests, request)
+	for _, r := range due {
+		if t.inFlight[r.RemoveTaint] < mostInFlight {
+			t.inFlight[r.RemoveTaint]++
+			// The cache may show the patch before its answer arrives.
+			h := &t.Node(r.Name).patches
+			h.inFlight, h.unseen = r.Patch, h.unseen.then(r.Patch)
+			requests = append(requests, r)
 		}
 	}
 	return requests, alarm.At
 }
 
-func (t *Tracker) nextTaintRemoval(n *Node) time.Time {
-	if n.taintRemovals < t.config.QuickRemovals {
-		return n.taintFailure.Retry
+func (h *patchHistory) nextTaintRemoval() time.Time {
+	if h.taintRemovals < quickRemovals {
+		return h.taintFailure.Retry
 	}
-	return backoff.Later(n.taintFailure.Retry, n.taintRemoved.Add(t.config.Pass))
-}
-
-// situationOf returns a Node's situation as it will be once all waiting is over.
-func (t *Tracker) situationOf(n *Node) situation {
-	s := situation{
-		ec2: n.Instance != "", foreign: n.Foreign, ready: n.Ready, inService: n.InService, hold: n.hold,
-		holdNodes: t.config.HoldNodes, contested: t.contested(n), othersTrueIsOld: true,
-	}
-	if !n.Ready && !n.Readiness.Ready() {
-		s.cause, s.waited = n.Readiness.Cause.Error(), true
-	}
-	return s
-}
-
-// Start records that a patch has been sent.
-func (t *Tracker) Start(r Request) {
-	t.inFlight[r.RemoveTaint]++
-	n := t.Node(r.Name)
-	if r.Sent.Sub(n.answeredAt) >= t.config.Pass {
-		n.unseen = Patch{}
-	}
-	// The cache may show the patch before its answer arrives.
-	n.inFlight, n.unseen = true, n.unseen.then(r.Patch)
+	return backoff.Later(h.taintFailure.Retry, h.taintRemoved.Add(patchGap))
 }
 
 // Finish records the answer to a patch.
@@ -107,28 +95,32 @@ func (t *Tracker) Finish(r Request, err error, now time.Time) {
 	if n == nil || n.UID != r.UID {
 		return
 	}
-	n.inFlight, n.answeredAt = false, now
-	failure := &n.conditionFailure
-	if r.RemoveTaint {
-		failure = &n.taintFailure
-	}
+	h := &n.patches
+	h.inFlight, h.answeredAt = Patch{}, now
 	switch {
 	case err == nil && r.RemoveTaint:
-		if now.Sub(n.taintRemoved) > 2*t.config.Pass {
-			n.taintRemovals = 0
+		if now.Sub(h.taintRemoved) > 2*patchGap {
+			h.taintRemovals = 0
 		}
-		*failure, n.taintRemovals, n.taintRemoved = backoff.Backoff{}, n.taintRemovals+1, now
+		h.taintFailure, h.taintRemovals, h.taintRemoved = backoff.Backoff{}, h.taintRemovals+1, now
 	case err == nil:
-		*failure, n.conditionsSet = backoff.Backoff{}, now
-		n.toldReady = n.toldReady || r.Routes == Ready
+		h.conditionFailure, h.conditionsSet = backoff.Backoff{}, now
 	case r.RemoveTaint:
-		failure.Fail(err, r.Sent, now, t.config.Retry)
-		n.unseen.RemoveTaint = false
+		h.taintFailure.Fail(err, r.Sent, now, backoff.Usual)
+		h.unseen.RemoveTaint = false
 	default:
-		failure.Fail(err, r.Sent, now, t.config.Retry)
-		n.unseen = Patch{RemoveTaint: n.unseen.RemoveTaint}
+		h.conditionFailure.Fail(err, r.Sent, now, backoff.Usual)
+		h.unseen = Patch{RemoveTaint: h.unseen.RemoveTaint}
+	}
+	if err == nil && r.opens() && !n.Verdict.ignored() {
+		n.State, t.routesWork = max(n.State, InService), true
 	}
 }
+
+// opens reports whether a patch tells a Node that its routes are ready.
+func (p Patch) opens() bool { return p.Routes == Ready || p.RemoveTaint }
+
+func (v *Verdict) ignored() bool { return v != nil && v.Ignored }
 
 // ErrTaintReturns is the failure of a Node whose taint has been removed several times in a row.
 var ErrTaintReturns = errors.New("something keeps putting it back")
@@ -140,19 +132,20 @@ type Failure struct {
 }
 
 // Failures returns the Nodes whose conditions cannot be set, and those whose taint cannot be removed.
-func (t *Tracker) Failures() (ofConditions, ofTaint []Failure) {
+func (t *Tracker) Failures(now time.Time) (ofConditions, ofTaint []Failure) {
 	for _, n := range t.nodes {
+		h := &n.patches
 		// A patch that is no longer needed is not tried again, and so never succeeds.
-		if n.conditionFailure.Failing() && conditions(n.Marks, t.situationOf(n)) != (Patch{}) {
-			ofConditions = append(ofConditions, Failure{n.Name, n.conditionFailure})
+		if patch, _ := t.conditionsPatch(n, n.Marks, now); patch != (Patch{}) && h.conditionFailure.Failing() {
+			ofConditions = append(ofConditions, Failure{n.Name, h.conditionFailure})
 		}
 		switch {
-		case !losesTaint(n.Marks, t.situationOf(n)):
-		case n.taintFailure.Failing():
-			ofTaint = append(ofTaint, Failure{n.Name, n.taintFailure})
-		case n.taintRemovals >= t.config.QuickRemovals:
+		case !n.losesTaint(n.Marks):
+		case h.taintFailure.Failing():
+			ofTaint = append(ofTaint, Failure{n.Name, h.taintFailure})
+		case h.taintRemovals >= quickRemovals:
 			// With no Since, this counts as having lasted.
-			ofTaint = append(ofTaint, Failure{n.Name, backoff.Backoff{Failures: n.taintRemovals, Err: ErrTaintReturns}})
+			ofTaint = append(ofTaint, Failure{n.Name, backoff.Backoff{Failures: h.taintRemovals, Err: ErrTaintReturns}})
 		}
 	}
 	return ofConditions, ofTaint

@@ -13,26 +13,15 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// Readiness is where a Node stands. The zero value is ready.
-type Readiness struct {
-	// Cause says why the Node is not ready.
-	Cause error
-	// Blocked is set if that is a fault, and not just work that is under way.
-	Blocked bool
+// Waiting returns the verdict for work that is under way.
+func Waiting(cause error) Verdict { return Verdict{Cause: cause} }
+
+func blocked(format string, args ...any) Verdict {
+	return Verdict{Cause: fmt.Errorf(format, args...), Blocked: true}
 }
 
-// Ready reports whether the Node is ready.
-func (r Readiness) Ready() bool { return r.Cause == nil }
-
-// Waiting returns the readiness for work that is under way.
-func Waiting(cause error) Readiness { return Readiness{Cause: cause} }
-
-func blocked(format string, args ...any) Readiness {
-	return Readiness{Cause: fmt.Errorf(format, args...), Blocked: true}
-}
-
-// worse returns the readiness that matters more, or else the first.
-func worse(a, b Readiness) Readiness {
+// worse returns the verdict that matters more, or else the first.
+func worse(a, b Verdict) Verdict {
 	if a.Ready() || b.Blocked && !a.Blocked {
 		return b
 	}
@@ -42,28 +31,25 @@ func worse(a, b Readiness) Readiness {
 // Facts is what a plan does not show.
 type Facts struct {
 	Now time.Time
-	// Tables are all of the VPC's, and Policy is the plan's.
-	Tables []plan.Table
-	Policy plan.Policy
+	// Input is what the plan was made from.
+	plan.Input
 	// Waits holds the gate's answer for each of the plan's changes, in their order.
 	Waits []gate.Wait
 	// Unsettled holds the slots that a delete or replace may be about to empty, or may have emptied.
 	Unsettled map[observed.Slot]bool
 	// Unusable holds the instances that are unreadable or unknown. Cause is the error,
 	// if there is one, and Blocked is set once that has lasted.
-	Unusable map[string]Readiness
+	Unusable map[string]Verdict
 }
 
-// pending is a change that has not been made, and why.
-type pending struct {
+// Pending is a change that has not been made, and why.
+type Pending struct {
 	*plan.Change
 	*gate.Wait
 }
 
-// ErrOwnTable is the cause for a Node that waits for the routes of others, which may be many.
-var ErrOwnTable = errors.New("the Node's own route table is still being filled")
-
 var (
+	errOwnTable  = errors.New("the Node's own route table is still being filled")
 	errNoRange   = errors.New("the Node has no pod CIDR yet")
 	errUnderWay  = errors.New("the Node's routes are being written")
 	errUnsettled = errors.New("a removal of one of the Node's routes is not settled yet")
@@ -74,37 +60,37 @@ var (
 // A Node is ready when its source/destination check is off, each of its ranges is in its
 // own table and in the tables of all Nodes in service, and its own table leads to all
 // Nodes in service. So any two ready Nodes reach each other. A Node that is still
-// joining is not waited for, because it is itself held until the two reach each other.
+// joining is not waited for, because it itself waits until the two reach each other.
 //
 // The exception is a route of a Node in service that cannot be made at all, because another's
-// is in its place or EC2 refuses its target. Waiting for it would hold a whole zone for the
-// fault of one Node. So a Node with such a route in a joining Node's table is not found ready.
+// is in its place or EC2 refuses its target. Waiting for it would keep pods off a whole zone for the
+// sake of one Node. So a Node with such a route in a joining Node's table is not found ready.
 type Judge struct {
 	plan  *plan.Result
 	facts Facts
 	// byInstance holds the changes that lead traffic to each instance, or clear its way.
-	byInstance map[string][]pending
+	byInstance map[string][]Pending
 	// used holds the tables that any Node uses, and required those that Nodes in service use.
 	used, required map[string]bool
 	// gaps holds, by table, why it does not lead to all Nodes in service.
-	gaps map[string]Readiness
-	// refusals holds, by table, the error of a route that it has no room for, or denies.
+	gaps map[string]Verdict
+	// refusals holds, by table, the error of a route that it has no free entry for, or denies.
 	refusals map[string]error
-	// putOff holds the creates and replaces that the plan does not want made yet.
-	putOff map[observed.Slot]*plan.Change
+	// deferred holds the changes that the plan does not want made yet.
+	deferred map[observed.Slot]*plan.Change
 	// inService are the Nodes in service.
 	inService []*plan.NodeStatus
 }
 
-// NewJudge returns a Judge for a plan in which Node.Routed marks the Nodes in service.
+// NewJudge returns a Judge for a plan.
 func NewJudge(result *plan.Result, facts Facts) *Judge {
 	j := &Judge{
-		plan: result, facts: facts, byInstance: map[string][]pending{},
-		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]Readiness{},
-		refusals: map[string]error{}, putOff: map[observed.Slot]*plan.Change{},
+		plan: result, facts: facts, byInstance: map[string][]Pending{},
+		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]Verdict{},
+		refusals: map[string]error{}, deferred: map[observed.Slot]*plan.Change{},
 	}
 	for i := range result.Changes {
-		change := pending{&result.Changes[i], &facts.Waits[i]}
+		change := Pending{&result.Changes[i], &facts.Waits[i]}
 		if id := cmp.Or(change.Instance, change.Obstructs); id != "" {
 			j.byInstance[id] = append(j.byInstance[id], change)
 		}
@@ -114,9 +100,7 @@ func NewJudge(result *plan.Result, facts Facts) *Judge {
 		}
 	}
 	for i := range result.Deferred {
-		if change := &result.Deferred[i]; change.Op != plan.Delete {
-			j.putOff[observed.SlotOf(change)] = change
-		}
+		j.deferred[observed.SlotOf(&result.Deferred[i])] = &result.Deferred[i]
 	}
 	for _, node := range result.Nodes {
 		j.used[node.Table] = j.used[node.Table] || node.Admitted
@@ -134,98 +118,107 @@ func (j *Judge) PutInService(node *plan.NodeStatus) {
 	}
 	j.required[node.Table], j.inService = true, append(j.inService, node)
 	for _, change := range j.byInstance[node.Instance] {
-		// That EC2 refuses this Node as a target is no fault of the others.
+		// That EC2 refuses this Node as a target is no reason for the others to wait.
 		if change.Op == plan.DisableCheck || j.gaps[change.Table].Blocked || change.TargetRejected {
 			continue
 		}
-		j.gaps[change.Table] = Waiting(ErrOwnTable)
+		j.gaps[change.Table] = Waiting(errOwnTable)
 		if change.Blocked {
 			j.gaps[change.Table] = blocked("the Node's own route table is incomplete: %s: %w", describe(change.Change), change.Err)
 		}
 	}
 }
 
-// Readiness returns where a Node stands.
-func (j *Judge) Readiness(node *plan.NodeStatus) Readiness {
-	var readiness Readiness
+// Verdict says whether a Node is ready.
+func (j *Judge) Verdict(node *plan.NodeStatus) Verdict {
+	var verdict Verdict
 	needsRoutes := node.OnDemand
-	for _, claim := range node.CIDRs {
-		switch claim.Verdict {
+	for _, podCIDR := range node.CIDRs {
+		switch podCIDR.Verdict {
 		case plan.Unneeded:
 		case plan.Refused:
-			return blocked("pod CIDR %s is not routed: %s", claim.CIDR, claim.Why)
+			return blocked("pod CIDR %s is not routed: %s", podCIDR.CIDR, podCIDR.Why)
 		case plan.Undecided:
-			readiness = worse(readiness, j.waitFor(node.Instance, fmt.Sprintf("pod CIDR %s is not routed: %s", claim.CIDR, claim.Why)))
+			verdict = worse(verdict, j.waitFor(node.Instance, fmt.Sprintf("pod CIDR %s is not routed: %s", podCIDR.CIDR, podCIDR.Why)))
 		case plan.Granted:
 			needsRoutes = true
-			readiness = worse(readiness, j.ofClaim(node, claim))
+			verdict = worse(verdict, j.ofPodCIDR(node, podCIDR))
 		}
 	}
 	switch {
 	case len(node.CIDRs) == 0 && !node.OnDemand:
 		return Waiting(errNoRange)
+	case node.InstanceVerdict == plan.Refused:
+		return blocked("the Node is not routed: %s", node.Why)
 	case !node.Admitted:
-		return worse(readiness, j.waitFor(node.Instance, node.Why))
+		return worse(verdict, j.waitFor(node.Instance, node.Why))
 	case !needsRoutes:
-		return readiness
+		return verdict
 	case len(j.plan.Tables) == 0:
 		return blocked("no route table is managed")
 	case node.Interface.SourceDestCheck:
-		readiness = worse(readiness, j.ofChange(node, func(c *plan.Change) bool { return c.Op == plan.DisableCheck }))
+		verdict = worse(verdict, j.ofChange(node, func(c *plan.Change) bool { return c.Op == plan.DisableCheck }))
 	}
-	readiness = worse(readiness, j.gaps[node.Table])
-	readiness = worse(readiness, j.ofUnmanagedTable(node))
+	verdict = worse(verdict, j.gaps[node.Table])
+	verdict = worse(verdict, j.ofUnmanagedTable(node))
 	if len(node.CIDRs) == 0 {
-		readiness = worse(readiness, j.ofFirstRange(node))
+		verdict = worse(verdict, j.ofFirstRange(node))
 	}
 	// The tables that no Node uses get their chance too, so that on a good day a ready Node
 	// is in all of them. A load balancer's subnet may use one.
-	if readiness.Ready() && slices.ContainsFunc(j.byInstance[node.Instance], j.worthWaitingFor) {
+	if verdict.Ready() && slices.ContainsFunc(j.byInstance[node.Instance], j.worthWaitingFor) {
 		return Waiting(errUnderWay)
 	}
-	return readiness
+	return verdict
 }
 
-func (j *Judge) worthWaitingFor(change pending) bool {
+func (j *Judge) worthWaitingFor(change Pending) bool {
 	return change.StalledFrom.IsZero() || j.facts.Now.Before(change.StalledFrom)
 }
 
 // ofFirstRange is for a Node that gets its range with its first pod. It has no route to try
 // before that, so it goes by how other Nodes' routes fare in the tables that it will need.
-func (j *Judge) ofFirstRange(node *plan.NodeStatus) Readiness {
+func (j *Judge) ofFirstRange(node *plan.NodeStatus) Verdict {
 	for _, table := range j.plan.Tables {
-		if err := j.refusals[table.ID]; err != nil && (j.required[table.ID] || table.ID == node.Table) {
+		if !j.required[table.ID] && table.ID != node.Table {
+			continue
+		}
+		if err := j.refusals[table.ID]; err != nil {
 			return blocked("%s would refuse the Node's first route: %w", table.ID, err)
 		}
+		// A table with more routes than RouteQuota evidently has a higher quota.
+		if quota := j.facts.Policy.RouteQuota; table.Used[plan.IPv4] == quota || table.Used[plan.IPv6] == quota {
+			return blocked("%s has %d routes, so the Node's first route would not fit; raise the route quota, or [Routes] RouteQuota if the quota is higher", table.ID, quota)
+		}
 	}
-	return Readiness{}
+	return Verdict{}
 }
 
-// waitFor is the readiness for a Node that waits for a read of an instance.
-func (j *Judge) waitFor(instance, why string) Readiness {
+// waitFor is the verdict for a Node that waits for a read of an instance.
+func (j *Judge) waitFor(instance, why string) Verdict {
 	read := j.facts.Unusable[instance]
 	if read.Cause != nil {
-		return Readiness{fmt.Errorf("%s: %w", why, read.Cause), read.Blocked}
+		return Verdict{Cause: fmt.Errorf("%s: %w", why, read.Cause), Blocked: read.Blocked}
 	}
-	return Readiness{errors.New(why), read.Blocked}
+	return Verdict{Cause: errors.New(why), Blocked: read.Blocked}
 }
 
-func (j *Judge) ofClaim(node *plan.NodeStatus, claim *plan.CIDRStatus) Readiness {
-	var required, best Readiness
+func (j *Judge) ofPodCIDR(node *plan.NodeStatus, podCIDR *plan.CIDRStatus) Verdict {
+	var required, best Verdict
 	somewhere := false
-	for i, cell := range claim.Cells {
-		slot := observed.Slot{Table: j.plan.Tables[i].ID, Destination: claim.CIDR}
+	for i, cell := range podCIDR.Cells {
+		slot := observed.Slot{Table: j.plan.Tables[i].ID, Destination: podCIDR.CIDR}
 		mustHave := j.required[slot.Table] || slot.Table == node.Table || j.used[slot.Table] && j.cannotBeMade(node, slot, cell)
 		if somewhere && !mustHave {
 			continue
 		}
-		readiness := j.ofCell(node, slot, cell)
-		somewhere = somewhere || readiness.Ready()
+		verdict := j.ofCell(node, slot, cell)
+		somewhere = somewhere || verdict.Ready()
 		if mustHave {
-			required = worse(required, readiness)
+			required = worse(required, verdict)
 		}
-		if best.Ready() || best.Blocked && !readiness.Blocked {
-			best = readiness
+		if best.Ready() || best.Blocked && !verdict.Blocked {
+			best = verdict
 		}
 	}
 	if somewhere {
@@ -236,14 +229,14 @@ func (j *Judge) ofClaim(node *plan.NodeStatus, claim *plan.CIDRStatus) Readiness
 
 // cannotBeMade reports whether a route is one that other Nodes would not wait for, were its Node in service.
 func (j *Judge) cannotBeMade(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell) bool {
-	rejected := func(c pending) bool { return observed.SlotOf(c.Change) == slot && c.TargetRejected }
-	return cell.State == plan.Conflict || cell.State == plan.Unknown || j.putOff[slot] != nil ||
+	rejected := func(c Pending) bool { return observed.SlotOf(c.Change) == slot && c.TargetRejected }
+	return cell.State == plan.Conflict || cell.State == plan.Unknown || j.deferred[slot] != nil ||
 		cell.Inside != nil || slices.ContainsFunc(j.byInstance[node.Instance], rejected)
 }
 
-func (j *Judge) ofCell(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell) Readiness {
-	if change := j.putOff[slot]; change != nil {
-		return blocked("%s: %s", describe(change), change.Reason)
+func (j *Judge) ofCell(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell) Verdict {
+	if change := j.deferred[slot]; change != nil {
+		return ofDeferred(change)
 	}
 	switch cell.State {
 	case plan.Correct:
@@ -253,7 +246,7 @@ func (j *Judge) ofCell(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell
 		if j.facts.Unsettled[slot] {
 			return Waiting(errUnsettled)
 		}
-		return Readiness{}
+		return Verdict{}
 	case plan.Conflict:
 		return blocked("%s has a route for %s to %s, which is not this cluster's", slot.Table, slot.Destination, cell.Route.Target())
 	case plan.Unknown:
@@ -263,8 +256,12 @@ func (j *Judge) ofCell(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell
 	}
 }
 
-// ofRouteInside is for a Node that waits for the removal of a route which takes a part of its range elsewhere.
-func (j *Judge) ofRouteInside(node *plan.NodeStatus, table string, route *plan.Route) Readiness {
+func ofDeferred(change *plan.Change) Verdict {
+	return Verdict{Cause: fmt.Errorf("%s: %s", describe(change), change.Reason), Blocked: change.Deferral != plan.PodsUnread}
+}
+
+// ofRouteInside is for a Node that waits for a route to go which takes a part of its range elsewhere.
+func (j *Judge) ofRouteInside(node *plan.NodeStatus, table string, route *plan.Route) Verdict {
 	why := fmt.Sprintf("%s has a route for %s to %s, which takes a part of the Node's pod CIDR", table, route.Destination, route.Target())
 	for _, change := range j.byInstance[node.Instance] {
 		switch {
@@ -275,13 +272,17 @@ func (j *Judge) ofRouteInside(node *plan.NodeStatus, table string, route *plan.R
 			return Waiting(errors.New(why + ", and is being removed"))
 		}
 	}
-	readiness := j.waitFor(route.Instance, why)
-	readiness.Blocked = readiness.Blocked || j.plan.WrongSource
-	return readiness
+	if change := j.deferred[observed.Slot{Table: table, Destination: route.Destination}]; change != nil {
+		return ofDeferred(change)
+	}
+	if _, read := j.facts.Instances[route.Instance]; route.Instance != "" && !read {
+		return j.waitFor(route.Instance, why)
+	}
+	return blocked("%s", why)
 }
 
-// ofChange is the readiness for a Node that waits for one of its own changes.
-func (j *Judge) ofChange(node *plan.NodeStatus, match func(*plan.Change) bool) Readiness {
+// ofChange is the verdict for a Node that waits for one of its own changes.
+func (j *Judge) ofChange(node *plan.NodeStatus, match func(*plan.Change) bool) Verdict {
 	for _, change := range j.byInstance[node.Instance] {
 		if !match(change.Change) {
 			continue

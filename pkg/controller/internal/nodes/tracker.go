@@ -5,88 +5,52 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// Config holds the settings of a Tracker.
-type Config struct {
-	// Owned is false where the stock route controller sets the conditions. It holds any
-	// Node that it has not marked RouteCreated, so no other counts as in service then.
-	Owned     bool
-	HoldNodes bool
-	// Grace is how long a Node waits before it is marked as not ready.
-	Grace time.Duration
-	// Pass is the least time between two patches of one Node that are not urgent, and how
-	// long a patch may take to show in the Node cache.
-	Pass time.Duration
-	// OldAfter is the age at which a new leader takes a Node to be in service.
-	OldAfter time.Duration
-	// ContestedAfter is how often something else may clear a hold before we stop setting it.
-	ContestedAfter int
-	// QuickRemovals is how often a taint that comes back is removed at once, before that is done once a pass.
-	QuickRemovals int
-	// OthersTrueStands is how long another's NetworkUnavailable=True is left alone.
-	OthersTrueStands time.Duration
-	// InFlight is the most patches of conditions that are in flight at once, and the most of taints.
-	// Only the latter pass through webhooks for Nodes, and so may hang when the former do not.
-	InFlight int
-	Retry    backoff.Schedule
-}
+const (
+	// oldAfter is the age at which a new leader takes a Node to be in service.
+	oldAfter = 10 * time.Minute
+	// contestedAfter is how often something else may clear our NetworkUnavailable=True before we stop setting it.
+	contestedAfter = 2
+)
 
-// Object is a Node object, as far as it matters here.
-type Object struct {
-	plan.Node
-	UID types.UID
-	// Foreign is set if the Node has a providerID that is no EC2 instance.
-	Foreign bool
-	Marks   Marks
-}
-
-// Node is a Node and what has become of it.
+// Node is a Node object, and what has become of it.
 type Node struct {
-	Object
-	// Readiness is the latest. It is of no account once the Node is Ready.
-	Readiness Readiness
-	// Ready is set once the Node has been found ready, by us or by an earlier leader.
-	Ready bool
-	// InService is set once pods may be running on the Node. It is then never held.
-	InService bool
-	// routeCreated is set once a route controller has marked the Node as having its routes.
-	routeCreated bool
-	// toldReady is set once the API server has taken our PodRoutesReady=True, which the Node cache may not show yet.
-	toldReady bool
-	hold      Hold
-	// waitingSince is when the Node was first judged.
+	plan.Node
+	Marks Marks
+	State State
+	// Verdict is that of the latest plan. It is nil if the Node is Ready, or there is nothing to say yet.
+	Verdict *Verdict
+
+	// waitingSince is when the verdicts began to be against the Node.
 	waitingSince time.Time
-	holdsCleared int
 	// othersTrueSince is when another's NetworkUnavailable=True was first seen, while it stands.
 	othersTrueSince time.Time
-	// taintRemovals counts the removals of the taint in a row, of which taintRemoved was the last.
-	taintRemovals int
-	taintRemoved  time.Time
-
-	inFlight bool
-	// unseen is the sum of our patches that the Node cache has not shown yet.
-	unseen                    Patch
-	answeredAt, conditionsSet time.Time
-	conditionFailure          backoff.Backoff
-	taintFailure              backoff.Backoff
+	// timesCleared counts how often something else has cleared our NetworkUnavailable=True.
+	timesCleared int
+	patches      patchHistory
 }
+
+// MayHavePods reports whether the Node is in service, or a patch that lets pods onto it is on its way.
+func (n *Node) MayHavePods() bool { return n.State != Joining || n.patches.inFlight.opens() }
 
 // Tracker follows all Nodes.
 type Tracker struct {
-	config Config
+	// holdNodes is the operator's choice of whether joining Nodes are marked NetworkUnavailable.
+	holdNodes bool
 	// nodes are sorted by name.
 	nodes []*Node
+	// routesWork is set once a route controller has marked any Node as having its routes.
+	routesWork bool
 	// inFlight counts the patches in flight, by whether they remove a taint.
 	inFlight map[bool]int
 }
 
 // NewTracker returns a Tracker with no Nodes.
-func NewTracker(config Config) *Tracker { return &Tracker{config: config, inFlight: map[bool]int{}} }
+func NewTracker(holdNodes bool) *Tracker {
+	return &Tracker{holdNodes: holdNodes, inFlight: map[bool]int{}}
+}
 
 // Nodes returns the Nodes, sorted by name. The caller must not change them.
 func (t *Tracker) Nodes() []*Node { return t.nodes }
@@ -104,41 +68,40 @@ func (t *Tracker) Node(name string) *Node {
 }
 
 // Observe records a Node object. One with a new UID is a new Node, and inherits nothing.
-func (t *Tracker) Observe(object Object, now time.Time) {
+func (t *Tracker) Observe(object plan.Node, marks Marks, now time.Time) {
 	i, found := t.index(object.Name)
-	object.MarkedReady = object.Marks.MarkedReady()
-	switch {
+	switch fresh := (&Node{Marks: marks, State: Joining}); {
 	case !found:
-		t.nodes = slices.Insert(t.nodes, i, &Node{Object: object})
+		t.nodes = slices.Insert(t.nodes, i, fresh)
 	case t.nodes[i].UID != object.UID:
-		t.nodes[i] = &Node{Object: object}
+		t.nodes[i] = fresh
 	}
-	n, marks := t.nodes[i], object.Marks
-	releasedByUs := n.unseen.SetNetwork && n.unseen.Network != Held
-	if n.Marks.Network == Held && marks.Network != Held && marks.Network != OthersTrue && !releasedByUs {
-		n.holdsCleared++
+	n := t.nodes[i]
+	unseen := &n.patches.unseen
+	clearedByUs := unseen.SetNetwork && unseen.Network != NoRouteCreated
+	if n.Marks.Network == NoRouteCreated && marks.Network != NoRouteCreated && marks.Network != OthersTrue && !clearedByUs {
+		n.timesCleared++
 	}
-	if n.unseen.Apply(marks) == marks {
-		n.unseen = Patch{}
+	if unseen.Apply(marks) == marks {
+		*unseen = Patch{}
 	}
 	if marks.Network != OthersTrue {
 		n.othersTrueSince = time.Time{}
 	} else if n.othersTrueSince.IsZero() {
 		n.othersTrueSince = now
 	}
-	// The startup taint outranks the marks that a Node came with, but not one that is set while
-	// we watch: `kubectl podroutes release` marks a Node before it removes the taint.
-	markedInService := marks.MarkedInService() && (!marks.Tainted || !n.Marks.MarkedInService())
-	// MarkedReady stays as it was at first sight.
-	object.MarkedReady = n.MarkedReady
-	n.Object = object
+	n.Node, n.Marks = object, marks
 
-	n.routeCreated = n.routeCreated || marks.Network == RouteCreated
-	if t.config.Owned {
-		n.Ready = n.Ready || marks.Routes == Ready
-		n.InService = n.InService || n.Ready || markedInService
-	} else if n.routeCreated {
-		n.Ready, n.InService = true, true
+	routed := marks.Routes == Ready || marks.Network == RouteCreated
+	t.routesWork = t.routesWork || routed && n.Instance != ""
+	switch patch, _ := t.whenReady(n, marks, now); {
+	case patch == Patch{} && !marks.Tainted:
+		n.State, n.Verdict = Ready, nil
+	case marks.Routes == Released || n.State == Released:
+		n.State = Released
+	// The startup taint outranks the marks that another controller has left, or that a Node was restored with.
+	case n.State == Ready, marks.Routes == Ready, !marks.Tainted && (routed || marks.Routes == InService):
+		n.State = InService
 	}
 }
 
@@ -149,63 +112,48 @@ func (t *Tracker) Forget(name string) {
 	}
 }
 
-// Adopt is called when a leader begins to lead, and has seen all Nodes. It believes a Node to be ready
-// only if it is marked so. It cannot know which Nodes run pods, so it takes every sign of that as proof.
+// Adopt is called when a new leader has seen all Nodes. It cannot know which of them
+// run pods, so it takes every sign of that as proof.
 func (t *Tracker) Adopt(now time.Time) {
-	if !t.config.Owned {
-		return
-	}
-	routesWork := t.anyHasBeenReady()
 	for _, n := range t.nodes {
-		n.Ready = n.Marks.Routes == Ready || n.toldReady
-		n.MarkedReady, n.Readiness, n.waitingSince = n.Marks.MarkedReady(), Readiness{}, time.Time{}
-		joining := n.Marks.Routes == Joining
-		// Another route controller's hold keeps pods off as ours does, but is believed only where routes demonstrably work.
-		keptEmpty := n.Marks.Tainted || n.Marks.Network == Held && (joining || routesWork)
-		if !keptEmpty && (n.Marks.Network == OthersFalse && !joining || now.Sub(n.Created) > t.config.OldAfter) {
-			n.InService = true
+		markedJoining := n.Marks.Routes == Joining
+		// Another route controller's mark keeps pods off as ours does, but is believed only where routes demonstrably work.
+		keptEmpty := n.Marks.Tainted || n.Marks.Network == NoRouteCreated && (markedJoining || t.routesWork)
+		if !keptEmpty && (n.Marks.Network == OthersFalse && !markedJoining || now.Sub(n.Created) > oldAfter) {
+			n.State = max(n.State, InService)
 		}
 	}
 }
 
-func (t *Tracker) anyHasBeenReady() bool {
-	return slices.ContainsFunc(t.nodes, func(n *Node) bool { return n.Instance != "" && (n.Ready || n.routeCreated) })
-}
-
-// PutAllInServiceIfRoutesAreUnused puts every Node in service while the cluster evidently works
-// without our routes, as it does on an overlay: some Nodes are in service, and none has
-// been ready. Holding Nodes would then turn a wrong setting into an outage. A Node with the
-// startup taint is joining all the same.
+// PutAllInServiceIfRoutesAreUnused puts every Node in service while the cluster evidently works without our
+// routes, as it does on an overlay: some Nodes are in service, and none has ever had its routes. Keeping pods
+// off new Nodes would then turn a wrong setting into an outage. A Node with the startup taint is joining all the same.
 func (t *Tracker) PutAllInServiceIfRoutesAreUnused() {
-	if t.anyHasBeenReady() || !slices.ContainsFunc(t.nodes, func(n *Node) bool { return n.Instance != "" && n.InService }) {
+	if t.routesWork || !slices.ContainsFunc(t.nodes, func(n *Node) bool { return n.Instance != "" && n.State == InService }) {
 		return
 	}
 	for _, n := range t.nodes {
-		n.InService = n.InService || !n.Marks.Tainted
+		if !n.Marks.Tainted {
+			n.State = max(n.State, InService)
+		}
 	}
 }
 
-// SetReadiness records where a Node stands. hold counts only while it is joining and not ready.
-func (t *Tracker) SetReadiness(name string, readiness Readiness, hold Hold, now time.Time) {
-	n := t.Node(name)
-	n.Readiness, n.hold = readiness, hold
-	if n.waitingSince.IsZero() {
+// SetVerdict records what the latest plan says of a Node.
+func (n *Node) SetVerdict(verdict *Verdict, now time.Time) {
+	if n.Verdict == nil || n.Verdict.Ready() {
 		n.waitingSince = now
 	}
-	if readiness.Ready() {
-		n.Ready, n.InService = true, true
-	}
+	n.Verdict = verdict
 }
 
-// Contested returns the names of the Nodes that should be held, but whose hold something keeps clearing.
+// Contested returns the names of the joining Nodes whose NetworkUnavailable=True something keeps clearing.
 func (t *Tracker) Contested() []string {
 	var names []string
 	for _, n := range t.nodes {
-		if t.contested(n) && !n.InService && !n.Marks.Tainted && n.Marks.Network != Held && n.Marks.Network != OthersTrue {
+		if n.timesCleared >= contestedAfter && n.State == Joining && !n.Marks.Tainted && n.Marks.Network != NoRouteCreated && n.Marks.Network != OthersTrue {
 			names = append(names, n.Name)
 		}
 	}
 	return names
 }
-
-func (t *Tracker) contested(n *Node) bool { return n.holdsCleared >= t.config.ContestedAfter }

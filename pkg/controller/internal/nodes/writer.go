@@ -2,7 +2,6 @@ package nodes
 
 import (
 	"context"
-	"errors"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,7 +14,7 @@ const readyMessage = "The Node's pod routes are in place."
 
 // Writer sends patches to the API server.
 type Writer struct {
-	// Conditions patches the Nodes' status. Taints patches the Nodes themselves, and may be nil.
+	// Conditions patches the Nodes' status. Taints patches the Nodes themselves.
 	Conditions, Taints corev1.NodeInterface
 	TaintKey           string
 }
@@ -23,9 +22,6 @@ type Writer struct {
 // Write sends a patch for the Node that the cache holds.
 func (w Writer) Write(ctx context.Context, node *v1.Node, patch Patch) error {
 	if patch.RemoveTaint {
-		if w.Taints == nil {
-			return errors.New("the controller has no client that may patch Nodes")
-		}
 		return nodepatch.RemoveTaint(ctx, w.Taints, node, w.TaintKey)
 	}
 
@@ -41,7 +37,7 @@ func (w Writer) Write(ctx context.Context, node *v1.Node, patch Patch) error {
 	}
 	switch {
 	case !patch.SetNetwork:
-	case patch.Network == Held:
+	case patch.Network == NoRouteCreated:
 		add(v1.NodeNetworkUnavailable, v1.ConditionTrue, nodepatch.NoRouteCreated, "The Node's pod routes are not ready. Its PodRoutesReady condition says why.")
 	case patch.Network == RouteCreated:
 		add(v1.NodeNetworkUnavailable, v1.ConditionFalse, nodepatch.RouteCreated, readyMessage)
@@ -52,10 +48,12 @@ func (w Writer) Write(ctx context.Context, node *v1.Node, patch Patch) error {
 	case Ready:
 		add(nodepatch.PodRoutesReady, v1.ConditionTrue, nodepatch.RouteCreated, readyMessage)
 	case Joining:
-		add(nodepatch.PodRoutesReady, v1.ConditionFalse, nodepatch.Joining, patch.Message)
+		add(nodepatch.PodRoutesReady, v1.ConditionFalse, nodepatch.Joining, patch.Cause)
 	case InService:
-		add(nodepatch.PodRoutesReady, v1.ConditionFalse, nodepatch.InService, patch.Message)
-	case RoutesAbsent:
+		add(nodepatch.PodRoutesReady, v1.ConditionFalse, nodepatch.InService, patch.Cause)
+	case Released:
+		add(nodepatch.PodRoutesReady, v1.ConditionFalse, nodepatch.InService, releasedBecause+patch.Cause)
+	case Unmarked:
 	}
 	return nodepatch.SetConditions(ctx, w.Conditions, node.Name, node.UID, set, remove...)
 }

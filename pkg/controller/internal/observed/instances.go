@@ -10,19 +10,16 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// InstancesConfig holds the settings of Instances.
-type InstancesConfig struct {
-	// LagBound is how far EC2's reads may trail its writes.
-	LagBound time.Duration
-	// Failed is the schedule for an instance whose read fails, Unusable for one that has
-	// nothing to route to, and Recheck for one that a plan wants read again.
-	Failed, Unusable, Recheck backoff.Schedule
-}
+var (
+	// unusableRetry is for an instance with nothing to route to, which is asked for as long as its Node exists.
+	unusableRetry = backoff.Schedule{First: backoff.Usual.First, Longest: 4 * time.Minute}
+	// recheckRetry is for one that plan after plan wants read again.
+	recheckRetry = backoff.Schedule{First: 2 * time.Second, Longest: backoff.Usual.Longest}
+)
 
 // Instances holds the EC2 instances that plans depend on. One is read when a plan first needs it, when Refresh asks
 // for it, with backoff while it is unreadable, unusable or to be rechecked, and in each Sweep.
 type Instances struct {
-	config  InstancesConfig
 	known   map[string]plan.Instance
 	entries map[string]*entry
 }
@@ -46,8 +43,8 @@ type entry struct {
 }
 
 // NewInstances returns Instances that holds none.
-func NewInstances(config InstancesConfig) *Instances {
-	return &Instances{config: config, known: map[string]plan.Instance{}, entries: map[string]*entry{}}
+func NewInstances() *Instances {
+	return &Instances{known: map[string]plan.Instance{}, entries: map[string]*entry{}}
 }
 
 // Known returns the instances that have been read. The caller must not change it.
@@ -66,13 +63,6 @@ func (c *Instances) NodeChanged(id, zone string) {
 	e.wanted, e.changed = true, true
 	if e.zone == "" {
 		e.zone = zone
-	}
-}
-
-// Distrust has every instance read again, as if its Node had changed.
-func (c *Instances) Distrust() {
-	for _, e := range c.entries {
-		e.wanted, e.changed = true, true
 	}
 }
 
@@ -102,19 +92,19 @@ func (c *Instances) Review(needed, again []string, now time.Time) time.Time {
 		if next.Await(due, now) {
 			e.wanted = true
 			if recheck {
-				e.rechecks.Fail(nil, now, now, c.config.Recheck)
+				e.rechecks.Fail(nil, now, now, recheckRetry)
 			}
 		}
 	}
 	return next.At
 }
 
-// Sweep has every instance read that is still of interest, and forgets the others.
-func (c *Instances) Sweep(keep func(id string) bool) {
+// Sweep has the instances read that the plan needs, which are sorted, and forgets the others.
+func (c *Instances) Sweep(needed []string) {
 	for id, e := range c.entries {
-		switch {
+		switch _, isNeeded := slices.BinarySearch(needed, id); {
 		case e.inFlight:
-		case keep(id):
+		case isNeeded || e.changed:
 			// One that EC2 does not know costs a request of its own, and is retried with backoff anyway.
 			e.wanted = e.wanted || c.known[id].State != plan.NotFound
 		default:
@@ -159,7 +149,7 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 	if instance.Zone != "" {
 		e.zone = instance.Zone
 	}
-	if old, ok := c.known[instance.ID]; ok && instance.Primary == "" {
+	if old, ok := c.known[instance.ID]; ok && instance.Primary().ID == "" {
 		// An instance that is gone shows no interfaces, but routes still name them.
 		if old.State != plan.Terminated {
 			old.State, old.Omitted = instance.State, instance.Omitted
@@ -167,7 +157,7 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 		old.Outdated = false
 		instance = old
 	}
-	maps.DeleteFunc(e.checkOff, func(_ string, at time.Time) bool { return !e.sent.Before(at.Add(c.config.LagBound)) })
+	maps.DeleteFunc(e.checkOff, func(_ string, at time.Time) bool { return !e.sent.Before(at.Add(lagBound)) })
 	for eni := range e.checkOff {
 		instance = withCheckOff(instance, eni)
 	}
@@ -178,10 +168,10 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 			e.unknownSince = now
 		}
 		// A new instance is unknown to reads for a while, too.
-		instance.Outdated = e.sent.Before(e.unknownSince.Add(c.config.LagBound))
-		e.failure.Fail(nil, e.sent, now, c.config.Unusable)
-	case instance.Primary == "" && instance.State != plan.Terminated:
-		e.failure.Fail(nil, e.sent, now, c.config.Unusable)
+		instance.Outdated = e.sent.Before(e.unknownSince.Add(lagBound))
+		e.failure.Fail(nil, e.sent, now, unusableRetry)
+	case instance.Primary().ID == "" && instance.State != plan.Terminated:
+		e.failure.Fail(nil, e.sent, now, unusableRetry)
 	default:
 		e.failure, e.unknownSince = backoff.Backoff{}, time.Time{}
 	}
@@ -195,7 +185,7 @@ func (c *Instances) Fail(id string, err error, now time.Time) (first bool) {
 	if first {
 		e.failure = backoff.Backoff{}
 	}
-	e.failure.Fail(fmt.Errorf("reading instance %s: %w", id, err), e.sent, now, c.config.Failed)
+	e.failure.Fail(fmt.Errorf("reading instance %s: %w", id, err), e.sent, now, backoff.Usual)
 	if instance, ok := c.known[id]; ok {
 		instance.Outdated = true
 		c.known[id] = instance
@@ -218,10 +208,9 @@ func (c *Instances) CheckTurnedOff(id, eni string, now time.Time) {
 }
 
 func withCheckOff(instance plan.Instance, eni string) plan.Instance {
-	instance.SourceDestCheck = instance.SourceDestCheck && eni != instance.Primary
-	instance.Attached = slices.Clone(instance.Attached)
-	for i, attached := range instance.Attached {
-		instance.Attached[i].SourceDestCheck = attached.SourceDestCheck && attached.ID != eni
+	instance.Interfaces = slices.Clone(instance.Interfaces)
+	for i, attached := range instance.Interfaces {
+		instance.Interfaces[i].SourceDestCheck = attached.SourceDestCheck && attached.ID != eni
 	}
 	return instance
 }

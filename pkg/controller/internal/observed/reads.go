@@ -36,14 +36,6 @@ func (t *Tracker) Fail(err error, now time.Time, schedule backoff.Schedule) {
 	t.Failure.Fail(err, t.Sent, now, schedule)
 }
 
-// Earliest returns when the next request may be sent, if requests are at least a gap apart.
-func (t *Tracker) Earliest(gap time.Duration) time.Time {
-	if t.Failure.Failing() {
-		return t.Failure.Retry
-	}
-	return t.Sent.Add(gap)
-}
-
 // NextInChain returns the index of the read in a chain that has to be made next, or the
 // chain's length if it is complete.
 //

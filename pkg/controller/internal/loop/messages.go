@@ -1,4 +1,4 @@
-package report
+package loop
 
 import (
 	"cmp"
@@ -8,42 +8,41 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/denial"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// clientRemedy is for a fault that is no table's and no Node's.
-const clientRemedy = "Check the controller's AWS credentials, its clock, and any proxy between it and EC2."
+// clientFix is for a failure that is no table's and no Node's.
+const clientFix = "Check the controller's AWS credentials, its clock, and any proxy between it and EC2."
 
-// checksSubject stands in for a table in the findings about the checks, which have none.
+// checksSubject stands in for a table in the findings about source/destination checks, which have none.
 const checksSubject = "source/destination check"
 
-// FailedRead is a read that keeps failing.
-type FailedRead struct {
-	Subject string
-	// What begins a sentence that Err ends, and Effect is a sentence of its own.
-	What, Effect string
-	Err          error
+// failedRead is a read that keeps failing. what begins a sentence that err ends, and effect is a sentence of its own.
+type failedRead struct {
+	subject, what string
+	err           error
+	effect        string
 }
 
-// ReadFailed returns the finding for a read that keeps failing.
-func ReadFailed(f FailedRead) plan.Finding {
+func (f failedRead) finding() plan.Finding {
 	finding := plan.Finding{
-		Reason: plan.ReadFailed, Severity: plan.Error, Subject: f.Subject,
-		Message: fmt.Sprintf("%s: %v. %s", f.What, f.Err, f.Effect), Fix: "The read is retried with backoff.",
+		Reason: plan.ReadFailed, Severity: plan.Error, Subject: f.subject,
+		Message: fmt.Sprintf("%s: %v. %s", f.what, f.err, f.effect), Fix: "The read is retried with backoff.",
 	}
-	switch vpc.Classify(f.Err) {
+	switch vpc.Classify(f.err) {
 	case vpc.Denied:
-		finding.Fix = cmp.Or(denial.Fix(f.Err.Error()), "Grant ec2:DescribeRouteTables and ec2:DescribeInstances to the controller's role.")
+		finding.Fix = cmp.Or(denial.Fix(f.err.Error()), "Grant ec2:DescribeRouteTables and ec2:DescribeInstances to the controller's role.")
 	case vpc.ClientFailure:
-		finding.Fix = clientRemedy
+		finding.Fix = clientFix
 	default:
 	}
 	return finding
 }
 
-// Throttled returns the finding for throttling that lasts.
-func Throttled(vpcID string, err error) plan.Finding {
+// throttled returns the finding for throttling that lasts.
+func throttled(vpcID string, err error) plan.Finding {
 	return plan.Finding{
 		Reason: plan.Throttled, Severity: plan.Error, Subject: vpcID,
 		Message: fmt.Sprintf("Routes are waiting because EC2 is throttling the controller: %v.", err),
@@ -51,16 +50,9 @@ func Throttled(vpcID string, err error) plan.Finding {
 	}
 }
 
-// FailedWrite is a change that keeps failing.
-type FailedWrite struct {
-	Change *plan.Change
-	Err    error
-	Class  vpc.Class
-}
-
-// WritesFailed returns one finding for each thing to mend: the client, a role that may
+// writesFailed returns one finding for each thing to fix: the client, a role that may
 // write to none of the managed tables, one table, or the source/destination checks.
-func WritesFailed(vpcID string, policy plan.Policy, managedTables int, failures []FailedWrite) []plan.Finding {
+func writesFailed(vpcID string, managedTables int, failures []nodes.Pending) []plan.Finding {
 	deniedTables := map[string]bool{}
 	for _, f := range failures {
 		if f.Change.Table != "" && f.Class == vpc.Denied {
@@ -88,13 +80,13 @@ func WritesFailed(vpcID string, policy plan.Policy, managedTables int, failures 
 		if !known {
 			i, index[k] = len(findings), len(findings)
 			finding := plan.Finding{Reason: k.reason, Severity: plan.Error, Subject: k.subject}
-			finding.Message, finding.Fix = describeFailure(f, policy, k.subject == vpcID)
+			finding.Message, finding.Fix = describeFailure(f, k.subject == vpcID)
 			if class == vpc.Denied {
 				finding.Fix = cmp.Or(denial.Fix(f.Err.Error()), finding.Fix)
 			}
 			findings = append(findings, finding)
 		}
-		// A fault of the client is nothing that a Node or a table should be blamed for.
+		// A failure of the client is nothing that a Node or a table should be blamed for.
 		if class != vpc.ClientFailure {
 			findings[i].Nodes = appendNew(findings[i].Nodes, f.Change.Node)
 			findings[i].Tables = appendNew(findings[i].Tables, f.Change.Table)
@@ -115,55 +107,50 @@ func appendNew(names []string, name string) []string {
 	return append(names, name)
 }
 
-func describeFailure(f FailedWrite, policy plan.Policy, everywhere bool) (message, remedy string) {
+func describeFailure(f nodes.Pending, everywhere bool) (message, fix string) {
 	c, class := f.Change, f.Class
 	switch {
 	case class == vpc.ClientFailure:
-		return fmt.Sprintf("No write reaches EC2: %v.", f.Err), clientRemedy
+		return fmt.Sprintf("No write reaches EC2: %v.", f.Err), clientFix
 	case everywhere:
 		return fmt.Sprintf("The controller may write to none of the managed route tables: %v.", f.Err),
 			"Grant ec2:CreateRoute, ec2:DeleteRoute and ec2:ModifyInstanceAttribute to the controller's role."
 	case c.Op == plan.DisableCheck:
 		message = fmt.Sprintf("The source/destination check of %s (instance %s, Node %s) cannot be turned off: %v.", c.Interface, c.Instance, c.Node, f.Err)
-		remedy = "Grant that action to the controller's role, or turn the check off when the instance is launched. " +
+		fix = "Grant that action to the controller's role, or turn the check off when the instance is launched. " +
 			"An instance with several interfaces needs ec2:ModifyNetworkInterfaceAttribute."
 	default:
 		message = fmt.Sprintf("Cannot %s route %s in %s: %v.", c.Op, c.Destination, c.Table, f.Err)
-		remedy = "Grant ec2:CreateRoute and ec2:DeleteRoute on it to the controller's role (under kops, tag it KubernetesCluster)."
-		if !policy.NoConfigKeys {
-			remedy += " If it needs no pod routes, list it in [Routes] ExcludeTableID."
-		}
+		fix = "Grant ec2:CreateRoute and ec2:DeleteRoute on it to the controller's role (under kops, tag it KubernetesCluster). " +
+			"If it needs no pod routes, list it in [Routes] ExcludeTableID."
 	}
 	if class != vpc.Denied {
-		remedy = "It is retried with backoff."
+		fix = "It is retried with backoff."
 	}
-	return message, remedy
+	return message, fix
 }
 
-// ConditionContested returns the finding for Nodes whose hold something keeps clearing.
-func ConditionContested(policy plan.Policy, nodes []string) plan.Finding {
-	finding := plan.Finding{
-		Reason: plan.ConditionContested, Severity: plan.Error, Subject: "NetworkUnavailable", Nodes: nodes,
-		Message: fmt.Sprintf("Something keeps clearing the NetworkUnavailable condition of %s, so pods may start there before the routes are ready.", nodesPhrase(nodes)),
-		Fix:     "Register Nodes with the startup taint. Under Cilium, also set operator.setNodeNetworkStatus=false.",
+func conditionContested(names []string) plan.Finding {
+	return plan.Finding{
+		Reason: plan.ConditionContested, Severity: plan.Error, Subject: "NetworkUnavailable", Nodes: names,
+		Message: fmt.Sprintf("Something keeps clearing the NetworkUnavailable condition of %s, so pods may start there before the routes are ready.", phrase.Named("Node", names)),
+		Fix: "Register Nodes with the startup taint. Under Cilium, also upgrade its chart with " +
+			"`--set operator.setNodeNetworkStatus=false --set-string extraConfig.set-cilium-is-up-condition=false`. " +
+			"To leave the condition to the CNI, set HoldNodes = false under [Routes].",
 	}
-	if !policy.NoConfigKeys {
-		finding.Fix += " To leave the condition to the CNI, set HoldNodes = false under [Routes]."
-	}
-	return finding
 }
 
-// NodeUpdatesFailed returns at most one finding for the conditions, and one for the taint.
-func NodeUpdatesFailed(ofConditions, ofTaint []nodes.Failure) (findings []plan.Finding) {
-	add := func(failures []nodes.Failure, subject, format, remedy string) {
+// nodeUpdatesFailed returns at most one finding for the conditions, and one for the taint.
+func nodeUpdatesFailed(ofConditions, ofTaint []nodes.Failure) (findings []plan.Finding) {
+	add := func(failures []nodes.Failure, subject, format, fix string) {
 		if len(failures) == 0 {
 			return
 		}
-		finding := plan.Finding{Reason: plan.NodeUpdateFailed, Severity: plan.Error, Subject: subject, Fix: remedy}
+		finding := plan.Finding{Reason: plan.NodeUpdateFailed, Severity: plan.Error, Subject: subject, Fix: fix}
 		for _, f := range failures {
 			finding.Nodes = append(finding.Nodes, f.Name)
 		}
-		finding.Message = fmt.Sprintf(format, nodesPhrase(finding.Nodes), failures[0].Err)
+		finding.Message = fmt.Sprintf(format, phrase.Named("Node", finding.Nodes), failures[0].Err)
 		if errors.Is(failures[0].Err, nodes.ErrTaintReturns) {
 			finding.Fix = "Find the controller or webhook that adds the taint, and have it do so only when a Node registers."
 		}
@@ -173,11 +160,4 @@ func NodeUpdatesFailed(ofConditions, ofTaint []nodes.Failure) (findings []plan.F
 	add(ofTaint, "taint", "The startup taint of %s cannot be removed: %v.",
 		"Let the controller patch Nodes, and check any webhook for them; or register them without the taint. To remove it by hand: `kubectl podroutes release`")
 	return findings
-}
-
-func nodesPhrase(names []string) string {
-	if len(names) == 1 {
-		return "Node " + names[0]
-	}
-	return fmt.Sprintf("Node %s and %d more", names[0], len(names)-1)
 }

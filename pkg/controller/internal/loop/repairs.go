@@ -1,4 +1,4 @@
-package report
+package loop
 
 import (
 	"cmp"
@@ -7,11 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
+
+// gatherRepairs is the longest that a table's repairs are counted into one event.
+const gatherRepairs = 10 * time.Second
 
 // repairs tells a repair from the filling of a new table or Node, and counts each table's
 // repairs into one finding. The source/destination checks count as one table, with no ID.
@@ -26,24 +28,30 @@ type count struct {
 	since  time.Time
 }
 
-func (r *repairs) findLost(previous, result *plan.Result, cache *observed.Tables) {
-	lost := map[gate.Key]bool{}
-	for i := range result.Changes {
-		change := &result.Changes[i]
-		if change.Op == plan.Delete {
-			continue
-		}
+// countRepairs notes which of a new plan's changes are repairs, and reports the tables whose repairs are over.
+func (s *step) countRepairs(previous *plan.Result) {
+	lost, unfinished := map[gate.Key]bool{}, map[string]bool{}
+	for i := range s.plan.Changes {
+		change := &s.plan.Changes[i]
 		key := gate.KeyOf(change)
-		if r.lost[key] {
-			lost[key] = true
-		} else if wasCorrect(previous, change) {
+		isRepair := s.repairs.lost[key]
+		if !isRepair && wasCorrect(previous, change) {
 			// A read that may lag behind a recent write can show a route, and the next one not.
-			if upToDate, _ := cache.UpToDate(observed.SlotOf(change)); upToDate || change.Op == plan.DisableCheck {
-				lost[key] = true
-			}
+			upToDate, _ := s.seen.Tables.UpToDate(observed.SlotOf(change))
+			isRepair = upToDate || change.Op == plan.DisableCheck
+		}
+		if isRepair {
+			lost[key], unfinished[change.Table] = true, true
 		}
 	}
-	r.lost = lost
+	s.repairs.lost = lost
+
+	for _, table := range slices.Sorted(maps.Keys(s.repairs.counts)) {
+		if c := s.repairs.counts[table]; !unfinished[table] || s.nextPlan.Await(c.since.Add(gatherRepairs), s.now) {
+			delete(s.repairs.counts, table)
+			s.logFinding(s.emit(repaired(table, c.writes)).Finding)
+		}
+	}
 }
 
 func wasCorrect(previous *plan.Result, change *plan.Change) bool {
@@ -63,34 +71,13 @@ func wasCorrect(previous *plan.Result, change *plan.Change) bool {
 	})
 }
 
-// restored records that a change has been made, and reports whether that was a repair.
-func (r *repairs) restored(key gate.Key, now time.Time) bool {
-	if !r.lost[key] {
-		return false
+// countRepair takes in a change that has been made.
+func (s *step) countRepair(change *plan.Change) {
+	if s.repairs.lost[gate.KeyOf(change)] {
+		c := s.repairs.counts[change.Table]
+		s.repairs.counts[change.Table] = count{c.writes + 1, cmp.Or(c.since, s.now)}
+		s.out.Repaired = append(s.out.Repaired, change.Table)
 	}
-	c := r.counts[key.Table]
-	r.counts[key.Table] = count{c.writes + 1, cmp.Or(c.since, now)}
-	return true
-}
-
-// finished returns a finding for each table whose repairs are over or have gone on for
-// long, and starts its count again. It also returns when the next is due, or the zero time.
-func (r *repairs) finished(now time.Time, long time.Duration) ([]plan.Finding, time.Time) {
-	var findings []plan.Finding
-	var next backoff.Alarm
-	unfinished := map[string]bool{}
-	for key := range r.lost {
-		unfinished[key.Table] = true
-	}
-	for _, table := range slices.Sorted(maps.Keys(r.counts)) {
-		c := r.counts[table]
-		if unfinished[table] && !next.Await(c.since.Add(long), now) {
-			continue
-		}
-		delete(r.counts, table)
-		findings = append(findings, repaired(table, c.writes))
-	}
-	return findings, next.At
 }
 
 func repaired(table string, writes int) plan.Finding {

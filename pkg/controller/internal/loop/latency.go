@@ -1,10 +1,12 @@
-package report
+package loop
 
 import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
+
+// This file measures how long joining Nodes take, for the metrics.
 
 // joiner is a Node that is not in service yet, or whose first routes are still being written.
 type joiner struct {
@@ -13,7 +15,8 @@ type joiner struct {
 	lastWrite time.Time
 }
 
-func (r *Reporter) timeJoiners(result *plan.Result, now time.Time) {
+func (s *step) timeJoiners() {
+	result, now := s.plan, s.now
 	unfinished := map[string]bool{}
 	for i := range result.Changes {
 		if i == 0 || result.Changes[i].Node != result.Changes[i-1].Node {
@@ -22,30 +25,29 @@ func (r *Reporter) timeJoiners(result *plan.Result, now time.Time) {
 	}
 	joining := map[string]joiner{}
 	for _, node := range result.Nodes {
-		j, known := r.joining[node.Name]
+		j, known := s.joining[node.Name]
 		if !known {
 			j.since = now
 		}
 		if !j.lastWrite.IsZero() && !unfinished[node.Name] {
-			r.out.Routed = append(r.out.Routed, j.lastWrite.Sub(j.since))
+			s.out.Routed = append(s.out.Routed, j.lastWrite.Sub(j.since))
 			j.lastWrite = time.Time{}
 		}
 		if (len(node.PodCIDRs) > 0 || node.OnDemand) && (!node.InService || !j.lastWrite.IsZero()) {
 			joining[node.Name] = j
 		}
 	}
-	r.joining = joining
+	s.joining = joining
 }
 
-func (r *Reporter) wroteFor(node string, now time.Time) {
-	if j, ok := r.joining[node]; ok {
-		r.joining[node] = joiner{j.since, now}
+func (s *step) timeRoute(change *plan.Change) {
+	if j, known := s.joining[change.Node]; known && change.Op != plan.DisableCheck {
+		s.joining[change.Node] = joiner{j.since, s.now}
 	}
 }
 
-// BecameReady takes in a Node that was joining, and is ready now.
-func (r *Reporter) BecameReady(node string, now time.Time) {
-	if j, ok := r.joining[node]; ok {
-		r.out.Ready = append(r.out.Ready, now.Sub(j.since))
+func (s *step) timeReady(node string) {
+	if j, known := s.joining[node]; known {
+		s.out.Ready = append(s.out.Ready, s.now.Sub(j.since))
 	}
 }

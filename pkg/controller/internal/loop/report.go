@@ -1,0 +1,183 @@
+package loop
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+)
+
+// This file writes the log and the events. It says each thing once.
+
+const (
+	// repeatEvents keeps the event of a lasting finding alive: the API server drops events after an hour.
+	repeatEvents = 30 * time.Minute
+	// endedAfter is how long a finding must be gone to have ended, so that one that flickers is not announced again and again.
+	endedAfter = 5 * time.Second
+)
+
+// FailedToCreateRoute is the event on a Node that a failure keeps from its routes. Kubernetes' route controller has the same one.
+const FailedToCreateRoute plan.Reason = "FailedToCreateRoute"
+
+type findingKey struct {
+	reason  plan.Reason
+	subject string
+}
+
+type announcement struct {
+	// event is the last that was sent for the finding.
+	event Event
+	// gone is when the finding was first missed since.
+	sent, gone time.Time
+}
+
+// announce takes in all findings that hold now, and sends an event for each that has begun or ended.
+func (s *step) announce(findings []plan.Finding) {
+	holds := map[findingKey]bool{}
+	for _, finding := range findings {
+		key := findingKey{finding.Reason, finding.Subject}
+		a, known := s.announced[key]
+		isNew := !known || a.event.Severity != finding.Severity
+		if isNew {
+			s.logFinding(finding)
+		}
+		if isNew || s.now.Sub(a.sent) >= repeatEvents {
+			a.event, a.sent = s.emit(finding), s.now
+		}
+		holds[key], s.announced[key] = true, announcement{event: a.event, sent: a.sent}
+		s.nextPlan.Set(a.sent.Add(repeatEvents))
+	}
+
+	byName := func(a, b findingKey) int {
+		return cmp.Or(cmp.Compare(a.reason, b.reason), cmp.Compare(a.subject, b.subject))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(s.announced), byName) {
+		if holds[key] {
+			continue
+		}
+		a := s.announced[key]
+		a.gone = cmp.Or(a.gone, s.now)
+		s.announced[key] = a
+		if s.nextPlan.Await(a.gone.Add(endedAfter), s.now) {
+			delete(s.announced, key)
+			a.event.Ended = true
+			s.out.Events = append(s.out.Events, a.event)
+			s.log.Info("A problem has ended", "reason", key.reason, "subject", key.subject)
+		}
+	}
+}
+
+func (s *step) logFinding(f plan.Finding) {
+	s.log.Info("Found a problem", "reason", f.Reason, "severity", f.Severity, "message", f.Message, "remedy", f.Fix)
+}
+
+func (s *step) emit(finding plan.Finding) Event {
+	event := Event{Finding: finding}
+	if len(finding.Nodes) > 0 {
+		if node := s.nodes.Node(finding.Nodes[0]); node != nil {
+			event.NodeUID = node.UID
+		}
+	}
+	s.out.Events = append(s.out.Events, event)
+	return event
+}
+
+type loggedChange struct {
+	message string
+	key     gate.Key
+}
+
+// logPlan logs a change of the managed tables, and once each, the changes that are planned but not being made.
+func (s *step) logPlan(previous *plan.Result) {
+	if ids := tableIDs(s.plan); !slices.Equal(ids, tableIDs(previous)) {
+		s.log.Info("Managed route tables changed", "tables", ids)
+	}
+	logged := map[loggedChange]bool{}
+	once := func(message string, change *plan.Change) {
+		key := loggedChange{message, gate.KeyOf(change)}
+		if logged[key] = true; !s.logged[key] {
+			s.log.Info(message, append([]any{"op", change.Op}, describe(change)...)...)
+		}
+	}
+	for _, change := range s.plan.Deferred {
+		if change.Deferral != plan.PodsUnread {
+			once("Leaving a route as it is for now", &change)
+		}
+	}
+	if s.settings.DryRun {
+		for _, change := range s.plan.Changes {
+			once("Dry run: would make a change", &change)
+		}
+	}
+	s.logged = logged
+}
+
+func tableIDs(result *plan.Result) (ids []string) {
+	if result != nil {
+		for _, table := range result.Tables {
+			ids = append(ids, table.ID)
+		}
+	}
+	return ids
+}
+
+func describe(change *plan.Change) []any {
+	if change.Table == "" {
+		return []any{"node", change.Node, "instance", change.Instance, "interface", change.Interface}
+	}
+	fields := []any{"table", change.Table, "cidr", change.Destination.String(), "node", cmp.Or(change.Node, change.FormerNode)}
+	if change.Instance != "" {
+		fields = append(fields, "instance", change.Instance)
+	}
+	if change.From != "" {
+		fields = append(fields, "from", change.From)
+	}
+	return append(fields, "reason", change.Reason)
+}
+
+// reportWrite logs the answer to a write. Of a run of failures, only the first is logged by default.
+func (s *step) reportWrite(in Written, outcome gate.Outcome) {
+	fields := describe(&in.Change)
+	switch {
+	case outcome.ReplaceRefused:
+		s.log.Info("ReplaceRoute was refused; deleting and creating instead", "table", in.Change.Table, "err", in.Err)
+	case outcome.First:
+		s.log.Error(in.Err, "Write failed; retrying with backoff", fields...)
+	case outcome.Failed:
+		s.log.V(4).Info("Write failed again", append(fields, "err", in.Err)...)
+	case in.Err != nil:
+	case in.Action == vpc.DeleteRoute:
+		s.log.Info("Deleted route", fields...)
+	case in.Change.Op == plan.DisableCheck:
+		s.log.Info("Turned source/destination check off", fields...)
+	default:
+		s.log.Info("Routed pod CIDR", fields...)
+	}
+}
+
+// reportPatch is for a patch of a Node that has succeeded. Why a Node waits is in its
+// condition and in a finding, and would be the same line for every Node of a burst.
+func (s *step) reportPatch(patch nodes.Request) {
+	log := s.log.WithValues("node", patch.Name)
+	switch {
+	case patch.RemoveTaint:
+		log.Info("Removed the startup taint")
+	case patch.Routes == nodes.Ready:
+		log.Info("Node is ready")
+	case patch.SetNetwork && patch.Network != nodes.NoRouteCreated:
+		log.Info("Cleared NetworkUnavailable")
+	case patch.SetNetwork:
+		log.V(3).Info("Marked Node NetworkUnavailable")
+	default:
+		log.V(3).Info("Node is not ready")
+	}
+	// A failure of the whole EC2 client is one finding, and nothing to tell each Node.
+	if node := s.nodes.Node(patch.Name); patch.Cause != "" && node != nil && node.Verdict != nil && node.Verdict.Blocked && vpc.Classify(node.Verdict.Cause) != vpc.ClientFailure {
+		s.emit(plan.Finding{Reason: FailedToCreateRoute, Nodes: []string{patch.Name}, Message: "Could not route Node " + patch.Name + ": " + node.Verdict.Cause.Error()})
+	}
+}
