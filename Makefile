@@ -13,7 +13,7 @@ progress = 2>&1 | awk '/^[a-z0-9][^ :]*$$/ { if (++n % 100 == 0) { print "  comp
 SHELL := bash
 .SHELLFLAGS := -o pipefail -ec
 
-.PHONY: help build upstream demo test test-unit test-e2e test-moto test-contract test-ship soak fuzz bench lint vulncheck clean
+.PHONY: help build standard-main upstream demo test test-unit test-e2e test-moto test-contract test-ship soak fuzz bench lint vulncheck clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,6 +21,9 @@ help: ## List the targets.
 build: ## Build both binaries into bin/.
 	@echo "Building bin/ (the first time, about 1,500 packages and 7 to 9 minutes on 2 cores)"
 	@go build -v -ldflags '$(LDFLAGS)' -o bin/ ./cmd/... $(progress)
+
+standard-main: ## Build the example for forks, a standard main with our provider, into bin/.
+	@go build -ldflags '$(LDFLAGS)' -o bin/standard-main ./examples/standard-main
 
 upstream: # Upstream's own command, from the module that we depend on.
 	@go build -ldflags '-s -w' -o bin/upstream/ k8s.io/cloud-provider-aws/cmd/aws-cloud-controller-manager
@@ -55,7 +58,7 @@ soak: ## Play CHECKS histories (100,000) against the loop, from a new SEED.
 fuzz: ## Fuzz the reading of the cloud config.
 	go test ./pkg/config -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)
 
-bench: build upstream ## Measure the binary beside upstream's; ONLY is a pattern for the rows. Linux only.
+bench: build standard-main upstream ## Measure the binary beside upstream's; ONLY is a pattern for the rows. Linux only.
 	@go build -o bin/tests/ ./tests/bench
 	@exec bin/tests/bench $(if $(ONLY),-only '$(ONLY)')
 

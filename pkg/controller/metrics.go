@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +22,7 @@ var (
 	}, []string{"table"})
 	routesBroken = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "routes_broken",
-		Help: "Pod CIDRs of Nodes in service that other Nodes in service cannot reach by a managed table.",
+		Help: "Pod CIDRs of Nodes in service that other Nodes in service cannot reach by a table. It is 1 for an unmanaged table that lacks any.",
 	}, []string{"table"})
 	tableRoutes = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Namespace: namespace, Name: "table_routes",
@@ -105,7 +106,7 @@ func observeRequest(action vpc.Action, code string, took time.Duration) {
 
 // gauges remembers which series name a table, so that it can drop those that no longer apply.
 type gauges struct {
-	managed       map[string]bool
+	tables        map[string]bool
 	tableFindings map[[3]string]int
 }
 
@@ -171,9 +172,16 @@ func (g *gauges) exportTables(result *plan.Result) {
 	}
 	routesUnclaimed.Set(float64(unassigned))
 
-	managed := map[string]bool{}
+	exported := map[string]bool{}
+	inService := func(name string) bool { return result.Node(name).InService }
+	for _, f := range result.Findings {
+		if f.Reason == plan.SubnetNotCovered && f.Severity == plan.Error && slices.ContainsFunc(f.Nodes, inService) {
+			exported[f.Tables[0]] = true
+			routesBroken.WithLabelValues(f.Tables[0]).Set(1)
+		}
+	}
 	for _, table := range result.Tables {
-		managed[table.ID] = true
+		exported[table.ID] = true
 		routesMissing.WithLabelValues(table.ID).Set(float64(table.Missing))
 		routesBroken.WithLabelValues(table.ID).Set(float64(table.Broken))
 		// A counter that first appears at 1 shows no increase.
@@ -182,14 +190,16 @@ func (g *gauges) exportTables(result *plan.Result) {
 			tableRoutes.WithLabelValues(table.ID, string(family)).Set(float64(used))
 		}
 	}
-	for id := range g.managed {
-		if !managed[id] {
-			routesMissing.DeleteLabelValues(id)
+	for id := range g.tables {
+		if !exported[id] {
 			routesBroken.DeleteLabelValues(id)
+		}
+		if !slices.ContainsFunc(result.Tables, func(t *plan.ManagedTable) bool { return t.ID == id }) {
+			routesMissing.DeleteLabelValues(id)
 			repairs.DeleteLabelValues(id)
 			tableRoutes.DeleteLabelValues(id, string(plan.IPv4))
 			tableRoutes.DeleteLabelValues(id, string(plan.IPv6))
 		}
 	}
-	g.managed = managed
+	g.tables = exported
 }

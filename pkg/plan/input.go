@@ -23,8 +23,11 @@ type Input struct {
 	// Pods holds the pods of the Nodes in Result.PodsNeeded, by the Node's name. A Node
 	// that is absent has not been asked about, and the routes to it stay until it has.
 	Pods map[string]NodePods
+	// AskAboutAll has the plan look for pods even behind a route that nothing needs gone,
+	// for a caller that will delete it anyway.
+	AskAboutAll bool
 	// Memory may be left empty by a caller that has no past.
-	Memory Memory
+	Memory Memory `json:"-"`
 }
 
 // Cluster says which cluster is being routed.
@@ -243,6 +246,9 @@ type Node struct {
 	// Zone is from the providerID or the Node's labels, and may be empty.
 	Zone     string
 	PodCIDRs []netip.Prefix
+	// PossibleCIDRs are ranges that a CNI's objects give the Node, while it cannot be told
+	// whether that CNI is in use. They get no routes, but keep those that they have.
+	PossibleCIDRs []netip.Prefix
 	// OnDemand is set for a Node that gets pod CIDRs only once it has pods. Its
 	// source/destination check is turned off before it has any.
 	OnDemand bool

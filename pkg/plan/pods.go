@@ -46,6 +46,12 @@ func (p *planner) protect(change *Change, table *ManagedTable) {
 			return
 		}
 	}
+	for _, node := range p.onInstance[change.From] {
+		if slices.ContainsFunc(node.PossibleCIDRs, change.Destination.Overlaps) {
+			change.postpone(MayBeInUse, "a CNI has given it to Node %s, whose pods may not be listed", node.Name)
+			return
+		}
+	}
 }
 
 func (c *Change) postpone(why Deferral, format string, args ...any) {

@@ -48,7 +48,7 @@ func (p *planner) removeFrom(i int) {
 			nodes[0].KeptRoutes = append(nodes[0].KeptRoutes, route.Destination)
 		}
 
-		if change.Live && len(nodes) == 0 && route.inside == nil && !needed {
+		if change.Live && len(nodes) == 0 && route.inside == nil && !needed && !p.AskAboutAll {
 			// Nothing needs the route gone, so there is no call to ask about any pods.
 			change.postpone(MayBeInUse, "its instance runs")
 		} else {
