@@ -78,7 +78,7 @@ func ciliumConfig(namespace, nativeCIDR string) *v1.ConfigMap {
 	}
 }
 
-// The judgements are tested in package diagnose. PodCIDRSource is node throughout.
+// The judgements are tested in package diagnose.
 func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 	const goodPool = "{cidr: 100.96.0.0/11, natOutgoing: true}"
 	block := func(r *rig, api cni.API, installed ...cni.API) {
@@ -105,6 +105,12 @@ func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 			block(r, cni.CalicoV1)
 			r.putCalico(cni.CalicoV1, "ippools", "default", goodPool)
 		}, []string{"warning StrictAffinityOff"}, 0, "strictAffinity is off"},
+		"a block under another name than its Node's": {func(r *rig) {
+			r.cni = cni.NewFake(cni.CalicoV1)
+			require.NoError(r, cni.Put(r.Context(), r.cni, cni.CalicoV1.Claim("node-0.corp.example", "100.97.0.0/26")...))
+			r.putCalico(cni.CalicoV1, "ipamconfigs", "default", "strictAffinity: true")
+			r.add(pod("default", "web", "node-0", "100.97.0.1"))
+		}, []string{"error PodAddressNotRouted"}, 1, `"node-0.corp.example", which is no Node, but its pods run on Node "node-0"`},
 		"the frozen objects of a migration": {func(r *rig) {
 			block(r, cni.CalicoV3, cni.CalicoV1)
 			r.putCalico(cni.CalicoV1, "ippools", "default", "{cidr: 192.168.0.0/16}")

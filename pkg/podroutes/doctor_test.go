@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
@@ -33,8 +34,6 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 			change: world(func(w *ec2sim.World) {
 				w.Group(ec2sim.NodeGroup).Ingress = []ec2sim.Rule{{Protocol: ec2sim.TCP, From: 22, To: 22, Peer: "0.0.0.0/0"}}
 			})},
-		{name: "a group with no outbound rule", want: []string{"error SecurityGroupClosed"}, phrase: "authorize-security-group-egress",
-			change: world(func(w *ec2sim.World) { w.Group(ec2sim.NodeGroup).Egress = nil })},
 		{name: "a group that admits a prefix list", change: world(func(w *ec2sim.World) {
 			w.PrefixLists = map[string][]string{"pl-00000001": {"10.0.0.0/16", ec2sim.ClusterCIDR}}
 			w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic("pl-00000001")
@@ -43,7 +42,7 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 			change: world(func(w *ec2sim.World) {
 				w.ACL(ec2sim.DefaultACL).Egress = append(ec2sim.AllowAll(), ec2sim.ACLEntry{Number: 50, Protocol: ec2sim.AnyProtocol, CIDR: "100.64.0.0/10"})
 			})},
-		{name: "tables of another account", want: []string{"error NoRouteTable", "error RouteTableNotOwned", "warning SubnetNotCovered"}, phrase: "Account 444455556666 owns",
+		{name: "tables of another account", want: []string{"error RouteTableNotOwned", "error NoRouteTable", "warning SubnetNotCovered"}, phrase: "Account 444455556666 owns",
 			change: world(func(w *ec2sim.World) {
 				for _, table := range w.Tables {
 					table.Owner, table.Tags = "444455556666", nil
@@ -60,22 +59,25 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 			host.Spec.HostNetwork = true
 			r.add(host)
 		}},
-		{name: "a Node of RKE2", want: []string{"error ProviderIDNotEC2", "warning RouteStale"}, phrase: `n3 (providerID "rke2://n3")`, change: func(r *rig) {
+		{name: "a Node of RKE2", want: []string{"error ProviderIDNotEC2", "info RouteStale"}, phrase: `"rke2://n3"`, change: func(r *rig) {
 			r.deleteNodes(r.nodes[2])
 			r.add(&v1.Node{
 				ObjectMeta: metav1.ObjectMeta{Name: "n3"}, Spec: v1.NodeSpec{ProviderID: "rke2://n3"},
 				Status: v1.NodeStatus{Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.96.7"}}},
 			})
 		}},
-		{name: "a denied controller", want: []string{"error RouteMissing", "error RouteWriteDenied", "warning NodeWaiting"},
-			phrase: `node-2 (held; has the startup taint; the controller says "rtb-0000000a (private-a) refuses")`, change: func(r *rig) {
+		{name: "a denied controller", want: []string{"error RouteWriteDenied", "error RouteMissing", "warning NodeWaiting"},
+			phrase: `node-2 (marked NetworkUnavailable; has the startup taint; the controller says "rtb-0000000a (private-a) refuses")`, change: func(r *rig) {
 				r.sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableA).Remove("100.96.2.0/24") })
-				r.add(&v1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "e"}, Reason: "RouteWriteDenied", LastTimestamp: metav1.Now()})
+				r.add(findingEvent(v1.EventTypeWarning, plan.RouteWriteDenied, ec2sim.TableA, 0))
 				r.changeNode("node-2", func(node *v1.Node) {
 					hold(node)
 					node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: "PodRoutesReady", Status: v1.ConditionFalse, Message: "rtb-0000000a refuses"})
 				})
 			}},
+		{name: "a denial that has ended", change: func(r *rig) {
+			r.add(findingEvent(v1.EventTypeWarning, plan.RouteWriteDenied, ec2sim.TableA, time.Minute), findingEvent(v1.EventTypeNormal, plan.RouteWriteDenied, ec2sim.TableA, 0))
+		}},
 		{name: "a second controller", want: []string{"warning SeveralControllers"}, phrase: `"other" holds lease kube-system/multiroute`,
 			change: func(r *rig) { r.add(lease("multiroute", "other")) }},
 		{name: "a lease that has run out", change: func(r *rig) {
@@ -94,13 +96,6 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 			monitor.Spec.Containers = []v1.Container{{Image: "multiroute:1", Command: []string{"/bin/kubectl-podroutes"}, Args: []string{"doctor"}}}
 			r.add(monitor)
 		}},
-		{name: "twenty Nodes that are joining", want: []string{"info NodeWaiting", "info RouteMissing", "info SourceDestCheckOn"}, change: func(r *rig) {
-			for n := range 20 {
-				node := harness.LaunchNth(r.sim, 3+n).Node()
-				node.CreationTimestamp, node.Spec.Taints = metav1.Now(), []v1.Taint{{Key: "readiness.k8s.io/pod-routes"}}
-				r.add(node)
-			}
-		}},
 		{name: "a kubelet on a terminated instance", want: []string{"error NodeNameReused", "warning NodeNotRoutable"}, change: func(r *rig) {
 			r.sim.Update(func(w *ec2sim.World) { w.Instance(r.nodes[1].Instance).State = "terminated" })
 			heartbeat := lease("node-1", "node-1")
@@ -113,7 +108,6 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 				instance.Tags = ec2sim.ClusterTags("c-abc")
 			}
 		})},
-		{name: "several cluster CIDRs", args: []string{"--cluster-cidr=100.96.0.0/23,100.96.2.0/23,172.24.0.0/16"}},
 		{name: "permissions", args: []string{"--check-permissions"}, phrase: "tried as arn:aws:iam::111122223333:user/dummy"},
 		{name: "upstream's policy", args: []string{"--check-permissions"}, want: []string{"warning RouteWriteDenied"}, phrase: "It is optional",
 			change: func(r *rig) { r.deny(ec2sim.Action("ReplaceRoute")) }},
@@ -140,6 +134,34 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 			require.Empty(t, r.writes())
 		})
 	}
+}
+
+func findingEvent(eventType string, reason plan.Reason, subject string, age time.Duration) *v1.Event {
+	annotations := map[string]string{plan.SubjectAnnotation: subject, plan.SeverityAnnotation: string(plan.Error)}
+	return &v1.Event{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: eventType + string(reason), Annotations: annotations},
+		Type:       eventType, Reason: string(reason), LastTimestamp: metav1.NewTime(time.Now().Add(-age)),
+	}
+}
+
+func TestCommandsAgreeAboutAThrottledScaleUp(t *testing.T) {
+	r := newInstalledRig(t, 3, "")
+	for n := range 197 {
+		node := harness.LaunchNth(r.sim, 3+n).Node()
+		node.CreationTimestamp = metav1.NewTime(time.Now().Add(-5 * time.Minute))
+		hold(node)
+		r.add(node)
+	}
+	expectOfAll := func(code int) {
+		for _, command := range []string{"status", "plan", "doctor --strict"} {
+			r.run(strings.Fields(command)...).expect(code, "NodeWaiting")
+		}
+	}
+	expectOfAll(exitBroken)
+	r.add(findingEvent(v1.EventTypeWarning, plan.Throttled, ec2sim.VPCID, 4*time.Minute))
+	expectOfAll(0)
+	r.add(findingEvent(v1.EventTypeWarning, plan.RouteTableFull, ec2sim.TableB+" ipv4", 0))
+	expectOfAll(exitBroken)
 }
 
 // attachGateway joins a transit gateway by the public subnet, and leads 192.168.0.0/16 to it.
@@ -169,11 +191,11 @@ func TestDoctorSkipsWhatItMayNotRead(t *testing.T) {
 	r.run("trace", "node-0", "node-1").expect(0, "not checked The network ACL", "Verdict: unknown")
 }
 
-func TestOneFaultAtTwoThousandNodesFitsTwoScreens(t *testing.T) {
+func TestOneFailureAtTwoThousandNodesFitsTwoScreens(t *testing.T) {
 	r := newInstalledRig(t, 2000, "[Routes]\nRouteQuota = 5000")
 	for _, test := range []struct {
-		name  string
-		fault func(*ec2sim.Table)
+		name   string
+		change func(*ec2sim.Table)
 		// listed is what JSON has once for each Node.
 		listed string
 	}{
@@ -184,7 +206,7 @@ func TestOneFaultAtTwoThousandNodesFitsTwoScreens(t *testing.T) {
 			}
 		}, `"RouteConflict"`},
 	} {
-		r.sim.Update(func(w *ec2sim.World) { test.fault(w.Table(ec2sim.TableB)) })
+		r.sim.Update(func(w *ec2sim.World) { test.change(w.Table(ec2sim.TableB)) })
 		for _, command := range []string{"doctor", "plan", "status"} {
 			require.Less(t, strings.Count(r.run(command).expect(1, "1997 more").stdout, "\n"), 50, "%s: %s", test.name, command)
 		}
@@ -197,7 +219,7 @@ func TestSuggestedCommandsCarryTheUsersFlags(t *testing.T) {
 	r := newInstalledRig(t, 4, "")
 	r.deleteNodes(r.nodes[3])
 	r.sim.Update(func(w *ec2sim.World) {
-		w.Instance(r.nodes[0].Instance).State = "terminated"
+		w.Instance(r.nodes[0].Instance).State, w.Instance(r.nodes[3].Instance).State = "terminated", "terminated"
 		w.Instance(r.nodes[1].Instance).Primary().SourceDestCheck = true
 	})
 	flags := []string{"--cloud-config", os.DevNull, "--context", "my prod", "--token", "s3cret", "--as-group", "a", "--as-group", "b"}

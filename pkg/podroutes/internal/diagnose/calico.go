@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
+
+const strictAffinityOn = "`calicoctl ipam configure --strictaffinity=true`"
 
 func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
 	// A disabled pool is also the usual way to name destinations that are not to be masqueraded.
@@ -34,27 +37,29 @@ func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
 		}
 	}
 
-	if s.Calico.HasBlocks && s.Calico.MayBorrow {
+	if len(s.Calico.Blocks) > 0 && s.Calico.MayBorrow {
 		d.add(plan.Finding{
 			Reason: StrictAffinityOff, Severity: plan.Warning, Subject: "Calico's IPAM configuration",
 			Message: "Calico hands out blocks, and strictAffinity is off. When no block is free, a Node borrows addresses from another's, and those get no route.",
-			Fix:     "Turn it on: `calicoctl ipam configure --strictaffinity=true`",
+			Fix:     "Turn it on: " + strictAffinityOn,
 		})
 	}
 }
 
 func (d *Diagnosis) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
 	subject, tunnel := "Calico's IPPool "+pool.Name, encapsulation(pool)
-	patch := func(field string) string {
-		return fmt.Sprintf("`kubectl patch ippools.%s %s --type=merge --patch='{\"spec\":{%q:true}}'`", s.Calico.Group, phrase.ShellWord(pool.Name), field)
+	// Calico's operator writes its pools back from the Installation, and so undoes a patch.
+	turnOn := func(field, inInstallation string) string {
+		return fmt.Sprintf("If Calico's operator owns the pool, set %s on it in the Installation. If not: `kubectl patch ippools.%s %s --type=merge --patch='{\"spec\":{%q:true}}'`",
+			inInstallation, s.Calico.Group, phrase.ShellWord(pool.Name), field)
 	}
 	if tunnel != "" {
 		d.add(overlayOn(subject, subject+" has "+tunnel))
 	}
 	if !s.Cluster.Contains(pool.CIDR) {
-		finding := poolOutsideClusterCIDR(s, subject, pool.CIDR, "disable the pool: "+patch("disabled"))
+		finding := poolOutsideClusterCIDR(s, subject, pool.CIDR, "Or disable the pool. "+turnOn("disabled", "disableNewAllocations: true"))
 		// With host-local IPAM, no pod gets its address from a pool.
-		if !s.Calico.HasBlocks && s.Ranges.Source != podcidr.Calico {
+		if len(s.Calico.Blocks) == 0 && s.Ranges.Source != podcidr.Calico {
 			finding.Severity = plan.Warning
 		}
 		d.addUnlessOverlay(tunnel != "", finding)
@@ -64,9 +69,21 @@ func (d *Diagnosis) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
 			Reason: NATOutgoingOff, Severity: plan.Warning, Subject: subject, Destination: pool.CIDR,
 			Message: fmt.Sprintf("%s (%s) does not have natOutgoing. Its pods keep their own addresses when they leave the cluster, "+
 				"so they get answers only from subnets whose table has the pod routes, and none through an internet gateway.", subject, pool.CIDR),
-			Fix: "Unless something else masquerades that traffic, turn it on, in the Installation if Calico's operator owns the pool: " + patch("natOutgoing"),
+			Fix: "Unless something else masquerades that traffic, turn it on. " + turnOn("natOutgoing", "natOutgoing: Enabled"),
 		})
 	}
+}
+
+// blockOfUnknownNode returns the block that has an address and Calico's name for its owner, if no Node has that name.
+func blockOfUnknownNode(s *snapshot.Snapshot, address netip.Addr) (netip.Prefix, string) {
+	if s.Calico != nil {
+		for block, owner := range s.Calico.Blocks {
+			if block.Contains(address) && !slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return node.Name == owner }) {
+				return block, owner
+			}
+		}
+	}
+	return netip.Prefix{}, ""
 }
 
 // encapsulation returns the setting that makes a pool an overlay, or "".

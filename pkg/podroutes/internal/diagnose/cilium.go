@@ -10,10 +10,11 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// ciliumKeys reads cilium-config as Cilium's agent does.
+// ciliumKeys reads cilium-config as Cilium's agent does. It has only the keys that package discover keeps.
 type ciliumKeys map[string]string
 
 func (k ciliumKeys) text(key string) string { return strings.TrimSpace(k[key]) }
@@ -31,8 +32,8 @@ func (d *Diagnosis) checkCilium(s *snapshot.Snapshot) {
 	if keys.text("ipam") == "eni" {
 		return // The pods have addresses of the VPC, and need no routes.
 	}
-	// Before Cilium 1.14, "tunnel: disabled" was the way to ask for native routing.
-	overlay := keys.text("routing-mode") != "native" && keys.text("tunnel") != "disabled"
+	// The modes native and hybrid both use the routes. Before Cilium 1.14, "tunnel: disabled" meant native.
+	overlay := cmp.Or(keys.text("routing-mode"), "tunnel") == "tunnel" && keys.text("tunnel") != "disabled"
 	if overlay {
 		d.add(overlayOn(subject, "Cilium's "+subject+" has routing-mode: tunnel"))
 	}
@@ -42,6 +43,14 @@ func (d *Diagnosis) checkCilium(s *snapshot.Snapshot) {
 				d.addUnlessOverlay(overlay, finding)
 			}
 		}
+	}
+	byIptables := keys.flag("enable-ipv4-masquerade", true) && !keys.flag("enable-bpf-masquerade", false)
+	if keys.text("ipam") == "multi-pool" && byIptables && keys.text("egress-masquerade-interfaces") == "" {
+		d.addUnlessOverlay(overlay, plan.Finding{
+			Reason: PodTrafficMasqueraded, Severity: plan.Error, Subject: subject + " egress-masquerade-interfaces",
+			Message: "Cilium's " + subject + " has ipam: multi-pool and masquerades with iptables, but has no egress-masquerade-interfaces. The agents then crash at start.",
+			Fix:     "In Cilium's chart, set egressMasqueradeInterfaces to the Nodes' own interfaces, such as ens+ or eth+, and restart the agents.",
+		})
 	}
 	if keys.flag("auto-direct-node-routes", false) && !keys.flag("direct-routing-skip-unreachable", false) && inSeveralSubnets(s) {
 		d.add(plan.Finding{
@@ -56,7 +65,7 @@ func (d *Diagnosis) checkCilium(s *snapshot.Snapshot) {
 // ciliumMasquerading reports a native-routing CIDR that leaves out some of a family's pods.
 func ciliumMasquerading(s *snapshot.Snapshot, family plan.Family) []plan.Finding {
 	keys, key := ciliumKeys(s.Cilium.Keys), string(family)+"-native-routing-cidr"
-	// The masquerade agent has a list of its own, which by default spares all private ranges.
+	// The masquerade agent has a list of its own, which by default exempts all private ranges.
 	if !keys.flag("enable-"+string(family)+"-masquerade", true) || keys.flag("enable-ip-masq-agent", false) {
 		return nil
 	}
@@ -65,7 +74,7 @@ func ciliumMasquerading(s *snapshot.Snapshot, family plan.Family) []plan.Finding
 	if len(uncovered) == 0 {
 		return nil
 	}
-	problem := fmt.Sprintf("has %s: %s, which does not cover the cluster CIDR %s. Pods outside it are reached from the sender's Node's address, and not from the sender's own.",
+	problem := fmt.Sprintf("has %s: %s, which does not cover the cluster CIDR %s. Pods outside it see the address of the sender's Node, and not that of the sending pod.",
 		key, phrase.AsText(keys.text(key)), phrase.Some(phrase.Strings(uncovered)))
 	if keys.text(key) == "" {
 		problem = fmt.Sprintf("has no %s, and masquerades. With native routing, the agent then refuses to start.", key)
@@ -81,14 +90,49 @@ func ciliumMasquerading(s *snapshot.Snapshot, family plan.Family) []plan.Finding
 // ciliumPools reports the ranges of the mode cluster-pool that are not routed.
 func ciliumPools(s *snapshot.Snapshot, family plan.Family) []plan.Finding {
 	keys, key := ciliumKeys(s.Cilium.Keys), "cluster-pool-"+string(family)+"-cidr"
-	if cmp.Or(keys.text("ipam"), "cluster-pool") != "cluster-pool" {
+	// Behind another plugin, Cilium still has a pool, but that plugin gives the addresses. With portmap, Cilium comes first.
+	chained := !slices.Contains([]string{"", "none", "portmap"}, keys.text("cni-chaining-mode")) || keys.text("cni-chaining-target") != ""
+	if chained || cmp.Or(keys.text("ipam"), "cluster-pool") != "cluster-pool" {
 		return nil
 	}
 	var findings []plan.Finding
 	for text := range strings.FieldsSeq(strings.ReplaceAll(keys.text(key), ",", " ")) {
-		if cidr, err := netip.ParsePrefix(text); err == nil && !s.Cluster.Contains(cidr) {
-			findings = append(findings, poolOutsideClusterCIDR(s, "Cilium's "+key, cidr, "correct the pool, and replace the Nodes that have a range from it."))
+		pool, err := netip.ParsePrefix(text)
+		if err != nil || s.Cluster.Contains(pool) {
+			continue
 		}
+		finding := poolOutsideClusterCIDR(s, "Cilium's "+key, pool, "A part of it is enough, if that has every Node's range. Do not edit the pool, which Cilium forbids.")
+		// Cilium hands out a pool in order, so a cluster CIDR that is a part of it works until that part is used up.
+		if slices.ContainsFunc(s.Cluster.CIDRs, pool.Overlaps) && !ciliumUsesOutside(s, pool) {
+			finding.Severity = plan.Info
+			finding.Fix = "Nothing needs doing, as every Node's range is inside the cluster CIDR. Widen --cluster-cidr before the Nodes use it up."
+		}
+		findings = append(findings, finding)
 	}
 	return findings
+}
+
+// ciliumUsesOutside reports whether Cilium has given a Node a range of a pool that is outside the cluster CIDR.
+func ciliumUsesOutside(s *snapshot.Snapshot, pool netip.Prefix) bool {
+	return slices.ContainsFunc(s.Nodes, func(node plan.Node) bool {
+		ranges := s.Ranges.Elsewhere[podcidr.Cilium][node.Name]
+		if s.Ranges.Source == podcidr.Cilium {
+			ranges = node.PodCIDRs
+		}
+		return slices.ContainsFunc(ranges, func(cidr netip.Prefix) bool { return pool.Overlaps(cidr) && !s.Cluster.Contains(cidr) })
+	})
+}
+
+// ciliumOperatorMayBePending reports whether the startup taint keeps Cilium's operator off every Node.
+func ciliumOperatorMayBePending(s *snapshot.Snapshot) bool {
+	return s.Cilium != nil && ciliumKeys(s.Cilium.Keys).text("ipam") != "kubernetes" &&
+		!slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return !s.Details[node.Name].Tainted })
+}
+
+func restartCiliumAgent(s *snapshot.Snapshot, node string) string {
+	namespace := "kube-system"
+	if s.Cilium != nil {
+		namespace, _, _ = strings.Cut(s.Cilium.Name, "/")
+	}
+	return fmt.Sprintf("`kubectl -n %s delete pod -l k8s-app=cilium --field-selector spec.nodeName=%s`", namespace, node)
 }

@@ -32,11 +32,11 @@ func newCluster(nodes, zones int) cluster {
 	c := cluster{&snapshot.Snapshot{
 		Input: plan.Input{
 			Cluster: plan.Cluster{ID: "demo", VPC: "vpc-1", CIDRs: []netip.Prefix{prefix(podRange)}},
-			Policy:  plan.DefaultPolicy(), Instances: map[string]plan.Instance{},
+			Policy:  plan.DefaultPolicy(), Instances: map[string]plan.Instance{}, Pods: map[string]plan.NodePods{},
 		},
 		Now: time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC), Details: map[string]snapshot.NodeDetails{}, Ranges: snapshot.Ranges{Source: podcidr.Node},
-		Controllers: snapshot.Controllers{Leases: map[string]string{"kube-system/multiroute": "a"}},
 	}}
+	c.lead(time.Hour)
 	local := plan.Route{Destination: prefix(vpcRange), Origin: plan.Local, Gateway: "local"}
 	for z := range zones {
 		subnets := []string{fmt.Sprint("subnet-", z)}
@@ -57,11 +57,11 @@ func newCluster(nodes, zones int) cluster {
 			Addresses: []netip.Addr{address(fmt.Sprintf("10.0.%d.%d", 4*z+i/250, 4+i%250))},
 		}
 		c.Instances[id] = plan.Instance{
-			ID: id, VPC: "vpc-1", Subnet: eni.Subnet, Owner: "111", State: plan.Running, Clusters: []string{"demo"},
-			Primary: eni.ID, Interfaces: []string{eni.ID}, Attached: []plan.Interface{eni}, SecurityGroups: eni.SecurityGroups,
+			ID: id, VPC: "vpc-1", Owner: "111", State: plan.Running, Clusters: []string{"demo"}, Interfaces: []plan.Interface{eni},
 		}
 		cidr := fmt.Sprintf("100.%d.%d.0/24", 96+i/256, i%256)
 		c.Nodes = append(c.Nodes, plan.Node{Name: name, Instance: id, PodCIDRs: []netip.Prefix{prefix(cidr)}, Created: c.Now.Add(-time.Hour)})
+		c.Input.Pods[name] = plan.NodePods{}
 		for t := range zones {
 			c.Tables[t].Routes = append(c.Tables[t].Routes, toNode(cidr, i))
 		}
@@ -106,7 +106,9 @@ func (c cluster) changeInstance(id string, change func(*plan.Instance)) {
 	c.Instances[id] = instance
 }
 
-// dropRange takes a Node's pod CIDR and its routes away.
+func (c cluster) eni(i int) *plan.Interface { return &c.Instances[fmt.Sprint("i-", i)].Interfaces[0] }
+
+// dropRange deletes a Node's pod CIDR and its routes.
 func (c cluster) dropRange(i int) {
 	for table := range c.Tables {
 		c.remove(table, c.Nodes[i].PodCIDRs[0].String())
@@ -119,11 +121,19 @@ func (c cluster) inbound(rules ...network.GroupRule) {
 }
 
 func (c cluster) runPod(node, ip string) {
-	c.Pods = append(c.Pods, snapshot.Pod{Name: "default/web", Node: node, Addresses: []netip.Addr{address(ip)}})
+	addresses := []netip.Addr{address(ip)}
+	c.Pods = append(c.Pods, snapshot.Pod{Name: "default/web", Node: node, Addresses: addresses})
+	c.Input.Pods[node] = plan.NodePods{Pods: []plan.Pod{{Name: "default/web", Addresses: addresses}}}
 }
 
-func (c cluster) event(reason plan.Reason, age time.Duration) {
-	c.Events = append(c.Events, snapshot.Event{Reason: reason, Message: "EC2 said no.", Kind: "RouteTable", Name: "rtb-1", Last: c.Now.Add(-age)})
+// lead gives the cluster a controller that has been the leader for some time.
+func (c cluster) lead(since time.Duration) {
+	c.Controllers.Leases = map[string]snapshot.Lease{"kube-system/multiroute": {Holder: "a", Acquired: c.Now.Add(-since)}}
+}
+
+func (c cluster) event(reason plan.Reason, subject string, age time.Duration) *snapshot.Event {
+	c.Events = append(c.Events, snapshot.Event{Reason: reason, Subject: subject, Severity: plan.Error, Message: "EC2 said no.", Last: c.Now.Add(-age)})
+	return &c.Events[len(c.Events)-1]
 }
 
 func (c cluster) doctor() Diagnosis {

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -12,24 +13,37 @@ import (
 
 // checkCNI reports the CNI's settings that keep pod traffic from using the routes.
 func (d *Diagnosis) checkCNI(s *snapshot.Snapshot) {
-	if s.CalicoErr != nil {
-		d.skip("Calico's settings", s.CalicoErr.Error())
-	}
-	if s.CiliumErr != nil {
-		d.skip("Cilium's settings", s.CiliumErr.Error())
-	}
+	d.skipOn(s.CalicoErr, "Calico's settings")
+	d.skipOn(s.CiliumErr, "Cilium's settings")
 	if s.Calico != nil {
 		d.checkCalico(s)
 	}
 	if s.Cilium != nil {
 		d.checkCilium(s)
 	}
+	for i, f := range d.Findings {
+		d.Findings[i].Fix = cmp.Or(fixForCNI(s, f), f.Fix)
+	}
+}
+
+// fixForCNI returns better advice for a finding that was made without looking at the CNI, or "".
+func fixForCNI(s *snapshot.Snapshot, f plan.Finding) string {
+	switch {
+	case (f.Reason == plan.RemovalPaused || f.Reason == plan.AddressBorrowed) && len(f.Nodes) > 0:
+		return fixForStrayPod(s, f.Nodes[0], f.Destination.Addr())
+	case (f.Reason == NoPodCIDR || f.Reason == plan.ReadFailed && s.RangesUnknown) && ciliumOperatorMayBePending(s):
+		return "Every Node has the startup taint, which Cilium's operator does not tolerate by default. The operator installs Cilium's CRDs and hands out the ranges. " +
+			"If it is Pending, set this in Cilium's chart: `operator.tolerations[0].operator=Exists`"
+	case f.Reason == NoPodCIDR:
+		return otherSource(s, func(ranges map[string][]netip.Prefix) bool { return len(ranges[f.Nodes[0]]) > 0 })
+	}
+	return ""
 }
 
 // addUnlessOverlay adds a finding about a setting that does harm only without an overlay. While
 // the overlay is on it is a warning, which makes --strict the gate for turning the overlay off.
 func (d *Diagnosis) addUnlessOverlay(overlay bool, f plan.Finding) {
-	if overlay {
+	if overlay && f.Severity != plan.Info {
 		f.Severity = plan.Warning
 		f.Message += " That matters once the overlay is off."
 	}
@@ -44,13 +58,13 @@ func overlayOn(subject, setting string) plan.Finding {
 	}
 }
 
-// poolOutsideClusterCIDR is about a range that the CNI takes the Nodes' pod CIDRs from.
-func poolOutsideClusterCIDR(s *snapshot.Snapshot, subject string, cidr netip.Prefix, otherRemedy string) plan.Finding {
+// poolOutsideClusterCIDR is about a range that the CNI allocates the Nodes' pod CIDRs from.
+func poolOutsideClusterCIDR(s *snapshot.Snapshot, subject string, cidr netip.Prefix, fix string) plan.Finding {
 	finding := plan.Finding{
 		Reason: PoolOutsideClusterCIDR, Severity: plan.Error, Subject: subject, Destination: cidr,
 		Message: fmt.Sprintf("%s has the range %s, which is not inside the cluster CIDR %s. A pod CIDR outside that gets no route.",
 			subject, cidr, s.Settings.ClusterCIDR.Value),
-		Fix: "Add the range to the controller's --cluster-cidr, or " + otherRemedy,
+		Fix: "Add the range to the controller's --cluster-cidr. " + fix,
 	}
 	// A whole family may be left out on purpose, for something else to route.
 	if len(clusterCIDRsOf(s, plan.FamilyOf(cidr))) == 0 {
@@ -76,9 +90,7 @@ func inSeveralSubnets(s *snapshot.Snapshot) bool {
 
 // checkServiceCIDRs reports the Services' ranges that pods may get addresses from too.
 func (d *Diagnosis) checkServiceCIDRs(s *snapshot.Snapshot) {
-	if s.ServiceCIDRsErr != nil {
-		d.skip("the Services' ranges", s.ServiceCIDRsErr.Error())
-	}
+	d.skipOn(s.ServiceCIDRsErr, "the Services' ranges")
 	for cidr, name := range s.ServiceCIDRs {
 		i := slices.IndexFunc(s.Cluster.CIDRs, cidr.Overlaps)
 		if i < 0 {

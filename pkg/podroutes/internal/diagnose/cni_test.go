@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
@@ -14,7 +15,7 @@ import (
 // calico installs a Calico that is set up as the manual says.
 func (c cluster) calico() *snapshot.Calico {
 	c.Calico = &snapshot.Calico{
-		Group: "crd.projectcalico.org", HasBlocks: true, ClusterRoutes: map[string]string{"default": ""},
+		Group: "crd.projectcalico.org", Blocks: map[netip.Prefix]string{prefix("100.96.0.0/26"): "n-0"}, ClusterRoutes: map[string]string{"default": ""},
 		Pools: []snapshot.IPPool{{Name: "default", CIDR: prefix(podRange), IPIPMode: "Never", NATOutgoing: true}},
 	}
 	return c.Calico
@@ -49,10 +50,10 @@ func TestCalico(t *testing.T) {
 			"warning DirectNodeRoutes, info OverlayOn", []string{"once the overlay is off"}},
 
 		{"a pool outside", func(c cluster) { addPool(c, outside) }, "error PoolOutsideClusterCIDR",
-			[]string{"IPPool second has the range 192.168.0.0/16", "`kubectl patch ippools.crd.projectcalico.org second --type=merge --patch='{\"spec\":{\"disabled\":true}}'`"}},
+			[]string{"IPPool second has the range 192.168.0.0/16", "disableNewAllocations: true", "`kubectl patch ippools.crd.projectcalico.org second --type=merge --patch='{\"spec\":{\"disabled\":true}}'`"}},
 		{"a pool around", func(c cluster) { addPool(c, snapshot.IPPool{CIDR: prefix("100.64.0.0/10")}) }, "error PoolOutsideClusterCIDR", nil},
-		{"before the first block", func(c cluster) { addPool(c, outside); c.Calico.HasBlocks, c.Ranges.Source = false, podcidr.Calico }, "error PoolOutsideClusterCIDR", nil},
-		{"perhaps with host-local", func(c cluster) { addPool(c, outside); c.Calico.HasBlocks = false }, "warning PoolOutsideClusterCIDR", nil},
+		{"before the first block", func(c cluster) { addPool(c, outside); c.Calico.Blocks, c.Ranges.Source = nil, podcidr.Calico }, "error PoolOutsideClusterCIDR", nil},
+		{"perhaps with host-local", func(c cluster) { addPool(c, outside); c.Calico.Blocks = nil }, "warning PoolOutsideClusterCIDR", nil},
 		{"of another family", func(c cluster) { addPool(c, snapshot.IPPool{CIDR: prefix("fd00::/48")}) }, "warning PoolOutsideClusterCIDR", nil},
 		{"disabled", func(c cluster) { addPool(c, snapshot.IPPool{CIDR: outside.CIDR, Disabled: true}) }, "", nil},
 		{"for load balancers", func(c cluster) {
@@ -61,17 +62,42 @@ func TestCalico(t *testing.T) {
 
 		{"no natOutgoing", func(c cluster) { c.calico().Pools[0].NATOutgoing = false }, "warning NATOutgoingOff", []string{"IPPool default", "natOutgoing"}},
 		{"no strictAffinity", func(c cluster) { c.calico().MayBorrow = true }, "warning StrictAffinityOff", nil},
-		{"nor any block", func(c cluster) { c.calico().MayBorrow = true; c.Calico.HasBlocks = false }, "", nil},
+		{"another name for a Node", func(c cluster) {
+			c.calico().Blocks[prefix("100.97.0.0/26")] = "n-1.corp.example"
+			c.runPod("n-1", "100.97.0.5")
+		},
+			"error PodAddressNotRouted", []string{`belongs to "n-1.corp.example", which is no Node, but its pods run on Node "n-1"`}},
+		{"a borrowed address", func(c cluster) { c.calico(); c.Ranges.Source = podcidr.Calico; c.runPod("n-1", "100.96.0.5") },
+			"error PodAddressNotRouted", []string{"--strictaffinity=true"}},
+		{"blocks that the controller may not be reading", func(c cluster) { c.Ranges.Source, c.Ranges.Auto = podcidr.Calico, true; c.remove(0, "100.96.1.0/24") },
+			"error RouteMissing", []string{"may list and watch the objects of calico"}},
+		{"no strictAffinity, and no block", func(c cluster) { c.calico().MayBorrow = true; c.Calico.Blocks = nil }, "", nil},
 	})
 }
 
 func TestCilium(t *testing.T) {
 	type keys = map[string]string
 	with := func(k keys) func(cluster) { return func(c cluster) { c.cilium(k) } }
-	const native = "ipv4-native-routing-cidr"
+	const native, pool = "ipv4-native-routing-cidr", "cluster-pool-ipv4-cidr"
+	// oldRange leaves n-1 with a pod in its old range, which spec.podCIDRs happens to have too.
+	oldRange := func(c cluster, now ...netip.Prefix) {
+		c.cilium(nil)
+		c.Ranges.Source, c.Ranges.Elsewhere = podcidr.Cilium, map[podcidr.Source]map[string][]netip.Prefix{podcidr.Node: {"n-1": c.Nodes[1].PodCIDRs}}
+		c.runPod("n-1", "100.96.1.5")
+		c.Nodes[1].PodCIDRs = now
+	}
+	restart := []string{"`kubectl -n kube-system delete pod -l k8s-app=cilium --field-selector spec.nodeName=n-1`", "!cleanup", "!PodCIDRSource"}
+	allTainted := func(c cluster) {
+		c.cilium(nil)
+		for i, node := range c.Nodes {
+			c.dropRange(i)
+			c.Details[node.Name] = snapshot.NodeDetails{Tainted: true}
+		}
+	}
 	runCases(t, []testCase{
 		{"as the manual says", with(nil), "", nil},
 		{"an old one's native routing", with(keys{"routing-mode": "", "tunnel": "disabled"}), "", nil},
+		{"hybrid routing", with(keys{"routing-mode": "hybrid", native: vpcRange}), "error PodTrafficMasqueraded", nil},
 		{"an overlay", with(keys{"routing-mode": "tunnel"}), "info OverlayOn", nil},
 		{"an overlay that is not ready to go", with(keys{"routing-mode": "", native: ""}), "warning PodTrafficMasqueraded, info OverlayOn", []string{"has no " + native}},
 
@@ -88,8 +114,29 @@ func TestCilium(t *testing.T) {
 		{"direct routes", with(keys{"auto-direct-node-routes": "true"}), "warning DirectNodeRoutes", []string{"auto-direct-node-routes: true"}},
 		{"which skip other subnets", with(keys{"auto-direct-node-routes": "true", "direct-routing-skip-unreachable": "true"}), "", nil},
 
-		{"a pool outside", with(keys{"cluster-pool-ipv4-cidr": podRange + " 172.24.0.0/16"}), "error PoolOutsideClusterCIDR", []string{"172.24.0.0/16"}},
-		{"which is not used", with(keys{"cluster-pool-ipv4-cidr": "10.0.0.0/8", "ipam": "kubernetes"}), "", nil},
+		{"multi-pool", with(keys{"ipam": "multi-pool"}), "error PodTrafficMasqueraded", []string{"egressMasqueradeInterfaces"}},
+		{"with the interfaces named", with(keys{"ipam": "multi-pool", "egress-masquerade-interfaces": "ens+"}), "", nil},
+		{"with BPF masquerading", with(keys{"ipam": "multi-pool", "enable-bpf-masquerade": "true"}), "", nil},
+
+		{"a pool outside", with(keys{pool: podRange + " 172.24.0.0/16", "cni-chaining-mode": "portmap"}), "error PoolOutsideClusterCIDR", []string{"172.24.0.0/16"}},
+		{"which is not used", with(keys{pool: "10.0.0.0/8", "ipam": "kubernetes"}), "", nil},
+		{"behind another plugin", with(keys{pool: "10.0.0.0/8", "cni-chaining-mode": "generic-veth"}), "", nil},
+		{"a pool around the cluster CIDR", with(keys{pool: "100.0.0.0/8", "routing-mode": "tunnel"}), "info OverlayOn, info PoolOutsideClusterCIDR", nil},
+		{"with a Node outside the cluster CIDR", func(c cluster) {
+			c.cilium(keys{pool: "100.0.0.0/8"})
+			c.dropRange(2)
+			c.Ranges.Source, c.Nodes[2].PodCIDRs = podcidr.Cilium, []netip.Prefix{prefix("100.128.0.0/24")}
+		}, "error PoolOutsideClusterCIDR, error NodeNotRoutable", []string{"Do not edit the pool"}},
+
+		{"a deleted CiliumNode", func(c cluster) { oldRange(c) }, "warning RemovalPaused", restart},
+		{"a Node that has registered again", func(c cluster) { oldRange(c, prefix("100.96.9.0/24")) }, "error RouteMissing, warning RemovalPaused", restart},
+		{"whose old route is gone", func(c cluster) { oldRange(c, prefix("100.96.9.0/24")); c.remove(0, "100.96.1.0/24") },
+			"error PodAddressNotRouted, error RouteMissing, warning RemovalPaused", restart},
+		{"the operator cannot start", allTainted, "error NoPodCIDR, warning NodeWaiting, skipped", []string{"operator.tolerations[0].operator=Exists"}},
+		{"nor install its CRDs", func(c cluster) {
+			allTainted(c)
+			c.RangesUnknown, c.Ranges.Findings = true, []plan.Finding{{Reason: plan.ReadFailed, Severity: plan.Error, Fix: "Install the CNI."}}
+		}, "error ReadFailed, warning NodeWaiting, skipped", []string{"operator.tolerations[0].operator=Exists", "!Install the CNI"}},
 	})
 }
 

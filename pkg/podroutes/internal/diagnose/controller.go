@@ -9,25 +9,45 @@ import (
 	"strings"
 	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// eventLifetime is how long an event may speak of the present. The controller
-// repeats the event of a lasting finding every half hour.
-const eventLifetime = 35 * time.Minute
+const (
+	// eventLifetime is how long an event counts. The controller repeats a lasting finding every half hour.
+	eventLifetime = 35 * time.Minute
+	// restartTime is how long a controller may take to start, or to take over from another.
+	restartTime = 2 * time.Minute
+)
 
-// restartTime is how long a controller may take to start, or to take over from another.
-const restartTime = 2 * time.Minute
+// onlyControllerSees are the findings that come from events. The plugin works out the others itself, from newer reads.
+var onlyControllerSees = []plan.Reason{
+	plan.RouteWriteDenied, plan.RouteWriteFailed, plan.RouteTableFull, plan.ReadFailed, plan.Throttled,
+	plan.RouteRepaired, plan.NodeUpdateFailed, plan.ConditionContested,
+}
+
+// controller is what the workloads and the leases show of whoever writes the routes.
+type controller struct {
+	writers []string
+	whyNone string
+	err     error
+	// since is when the present leader acquired its lease, or the zero time if that is not known.
+	since time.Time
+}
 
 // Writers returns the evidence for each controller that is writing routes. If
 // there is none, whyNone says so, or the error says why that cannot be told.
 func Writers(c snapshot.Controllers) (writers []string, whyNone string, err error) {
-	unexplained := maps.Clone(c.Leases)
+	found := findController(c)
+	return found.writers, found.whyNone, found.err
+}
+
+func findController(all snapshot.Controllers) controller {
+	var c controller
+	unexplained := maps.Clone(all.Leases)
 	var idle, routesOff []string
-	for _, w := range c.Workloads {
-		holder, leads := unexplained[w.Lease]
+	for _, w := range all.Workloads {
+		lease := unexplained[w.Lease]
 		switch {
 		case !w.Routes:
 			routesOff = append(routesOff, w.Name+" has routes off")
@@ -38,162 +58,123 @@ func Writers(c snapshot.Controllers) (writers []string, whyNone string, err erro
 			idle = append(idle, w.Name+" has no ready pod")
 		case w.Lease == "":
 			for pod := range w.ReadyPods {
-				writers = append(writers, fmt.Sprintf("pod %d of %s is ready, with no leader election", pod+1, w.Name))
+				c.writers = append(c.writers, fmt.Sprintf("pod %d of %s is ready, with no leader election", pod+1, w.Name))
 			}
-		case leads:
-			writers = append(writers, fmt.Sprintf("%q holds lease %s for %s", holder, w.Lease, w.Name))
+		case lease.Holder != "":
+			c.writers = append(c.writers, fmt.Sprintf("%q holds lease %s for %s", lease.Holder, w.Lease, w.Name))
+			c.since = cmp.Or(c.since, lease.Acquired)
 		default:
-			idle, err = append(idle, fmt.Sprintf("no pod of %s holds lease %s", w.Name, w.Lease)), c.LeasesErr
+			idle, c.err = append(idle, fmt.Sprintf("no pod of %s holds lease %s", w.Name, w.Lease)), all.LeasesErr
 		}
 		delete(unexplained, w.Lease)
 	}
-	// A controller may run where its workload cannot be seen, but its lease has a telling name.
-	for _, lease := range slices.Sorted(maps.Keys(unexplained)) {
-		if strings.Contains(lease, "multiroute") || strings.Contains(lease, "aws-custom-route-controller") {
-			writers = append(writers, fmt.Sprintf("%q holds lease %s", unexplained[lease], lease))
+	// A controller whose workload cannot be seen can still be recognised by the name of its lease.
+	for _, name := range slices.Sorted(maps.Keys(unexplained)) {
+		lease := unexplained[name]
+		if lease.Holder != "" && (strings.Contains(name, "multiroute") || strings.Contains(name, "aws-custom-route-controller")) {
+			c.writers = append(c.writers, fmt.Sprintf("%q holds lease %s", lease.Holder, name))
+			c.since = cmp.Or(c.since, lease.Acquired)
 		}
 	}
 
-	_, defaultHeld := c.Leases[snapshot.DefaultLease]
-	switch {
-	case len(writers) > 0:
-		return writers, "", nil
+	switch byDefault := all.Leases[snapshot.DefaultLease]; {
+	case len(c.writers) > 0:
+		c.err = nil
 	case len(idle) > 0:
-		return nil, idle[0], err
+		c.whyNone = idle[0]
 	case len(routesOff) > 0:
-		return nil, routesOff[0], cmp.Or(c.LeasesErr, c.WorkloadsErr)
-	case defaultHeld:
-		return nil, "", errors.New("lease " + snapshot.DefaultLease + " is held, but by a workload that cannot be seen, whose routes may be off")
+		c.whyNone, c.err = routesOff[0], cmp.Or(all.LeasesErr, all.WorkloadsErr)
+	case byDefault.Holder != "":
+		c.since = byDefault.Acquired
+		c.err = errors.New("lease " + snapshot.DefaultLease + " is held, but by a workload that cannot be seen, whose routes may be off")
+	default:
+		c.whyNone, c.err = "no cloud-controller-manager was found", cmp.Or(all.LeasesErr, all.WorkloadsErr)
 	}
-	return nil, "no cloud-controller-manager was found", cmp.Or(c.LeasesErr, c.WorkloadsErr)
+	return c
 }
 
-func (d *Diagnosis) checkWriters(s *snapshot.Snapshot) {
-	writers, whyNone, err := Writers(s.Controllers)
-	switch {
-	case err != nil:
-		d.skip("whether a controller is running", err.Error())
-	case len(writers) == 0:
-		d.add(noController(s, whyNone))
-	case len(writers) > 1:
-		d.add(plan.Finding{
+// absent reports whether it is certain that no controller writes routes.
+func (c controller) absent() bool { return len(c.writers) == 0 && c.err == nil }
+
+// latestEvents returns the present leader's latest event about each of its findings, ended or not.
+// An earlier leader can no longer say that a finding has ended, and the present one raises again
+// whatever still holds. RouteRepaired is about the past, so any leader's counts.
+func (c controller) latestEvents(s *snapshot.Snapshot) []snapshot.Event {
+	latest := map[string]snapshot.Event{}
+	for _, e := range s.Events {
+		ofThisLeader := !c.absent() && !e.Last.Before(c.since.Truncate(time.Second))
+		if !slices.Contains(onlyControllerSees, e.Reason) || s.Now.Sub(e.Last) > eventLifetime || !ofThisLeader && e.Reason != plan.RouteRepaired {
+			continue
+		}
+		// A finding ends only after some seconds, but can come back at once. So within one second, the end came first.
+		key := string(e.Reason) + " " + e.Subject
+		if other, seen := latest[key]; !seen || e.Last.After(other.Last) || e.Last.Equal(other.Last) && other.Ended {
+			latest[key] = e
+		}
+	}
+	return slices.Collect(maps.Values(latest))
+}
+
+// findings returns what is wrong with the controller, and what it reports that is not already known.
+func (c controller) findings(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
+	behind := slices.ContainsFunc(known, func(f plan.Finding) bool { return f.Severity == plan.Error && awaitsWrite(s, f) })
+	var findings []plan.Finding
+	if c.absent() {
+		findings = append(findings, noController(s, c.whyNone, behind))
+	}
+	if len(c.writers) > 1 {
+		findings = append(findings, plan.Finding{
 			Reason: SeveralControllers, Severity: plan.Warning, Subject: s.Cluster.ID,
-			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(writers), strings.Join(writers, "; ")),
+			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(c.writers), strings.Join(c.writers, "; ")),
 			Fix:     "Leave one running. Give any other cloud-controller-manager --configure-cloud-routes=false, and keep leader election on.",
 		})
 	}
+	for _, e := range c.latestEvents(s) {
+		if e.Ended || slices.ContainsFunc(known, func(f plan.Finding) bool { return f.Reason == e.Reason && f.Subject == e.Subject }) {
+			continue
+		}
+		// Any client can write an event, so its text is quoted, and never offered as a command to run.
+		finding := plan.Finding{
+			Reason: e.Reason, Severity: plan.Warning, Subject: e.Subject,
+			Message: fmt.Sprintf("The controller reported %s ago: %q", s.Now.Sub(e.Last).Round(time.Second), e.Message),
+			Fix:     "Follow the advice in that message. To list these events: `kubectl get events -A --field-selector reason=" + string(e.Reason) + "`",
+		}
+		if e.Reason == plan.Throttled && !behind {
+			finding.Severity, finding.Fix = throttlingSeverity(s, c), "This delays only Nodes that get no pods yet. "+progress(s)
+		} else if e.Severity == plan.Error {
+			finding.Severity = plan.Error
+		}
+		findings = append(findings, finding)
+	}
+	return findings
 }
 
-// noController is a warning, as the plugin is also used before an install and beside a dry
-// run. It is an error once a controller that should write has been down for a while.
-func noController(s *snapshot.Snapshot, whyNone string) plan.Finding {
+// noController is a warning, because the plugin is also used before an install and beside a dry run. It is an
+// error if pod traffic waits for a write, or once a controller that should be writing has been down for a while.
+func noController(s *snapshot.Snapshot, whyNone string, behind bool) plan.Finding {
 	finding := plan.Finding{
 		Reason: NoController, Severity: plan.Warning, Subject: s.Cluster.ID,
-		Message: "No controller seems to be keeping the routes: " + whyNone + ".",
-		Fix:     "Run Multiroute with --configure-cloud-routes=true and DryRun = false. If it is installed, read its pods' logs.",
+		Message: "No controller seems to be maintaining the routes: " + whyNone + ".",
+		Fix:     "Run Multiroute with --configure-cloud-routes=true and DryRun = false. If it is installed, check that it is not paused or scaled to 0, and read its pods' logs.",
+	}
+	if behind {
+		finding.Severity = plan.Error
 	}
 	for _, w := range s.Controllers.Workloads {
-		renewed, hasLed := s.Controllers.Lapsed[w.Lease]
-		_, leads := s.Controllers.Leases[w.Lease]
-		downSince := cmp.Or(renewed, w.Created, s.Now)
-		if !w.Routes || w.DryRun || leads || s.Now.Sub(downSince) < restartTime {
+		lease := s.Controllers.Leases[w.Lease]
+		downFor := s.Now.Sub(cmp.Or(lease.Renewed, w.Created, s.Now))
+		if !w.Routes || w.DryRun || lease.Holder != "" || downFor < restartTime {
 			continue
 		}
 		why := "it has no ready pod"
-		if hasLed {
-			why = fmt.Sprintf("its lease %s was last renewed %s ago", w.Lease, s.Now.Sub(renewed).Round(time.Second))
+		if !lease.Renewed.IsZero() {
+			why = fmt.Sprintf("its lease %s was last renewed %s ago", w.Lease, downFor.Round(time.Second))
 		} else if w.Lease != "" {
-			why = "it has never taken its lease " + w.Lease
+			why = "it has never acquired its lease " + w.Lease
 		}
 		finding.Severity = plan.Error
 		finding.Message = fmt.Sprintf("%s is installed with routes on, but %s. No new Node gets its routes, and no lost route is restored.", w.Name, why)
-		finding.Fix = "Look at its pods, their events and their logs."
+		finding.Fix = "Check that it is not paused or scaled to 0, and read its pods' events and logs. A pod that cannot reach EC2 does not take the lease, and logs why."
 	}
 	return finding
-}
-
-// quoteEvents reports what only the controller can know, such as how EC2 answers
-// its requests. No event says that a finding has ended, so the severity comes
-// from whether the controller is behind with its work now.
-func (d *Diagnosis) quoteEvents(s *snapshot.Snapshot, underWay joining) {
-	if s.EventsErr != nil {
-		d.skip("the controller's events", s.EventsErr.Error())
-		return
-	}
-	routesDue := underWay.writesDue(s.Plan.Changes)
-	nodesWait := slices.ContainsFunc(s.Nodes, func(node plan.Node) bool {
-		return len(waitingStates(s.Details[node.Name])) > 0 && !underWay.nodes[node.Name]
-	})
-	for _, kind := range []struct {
-		reason plan.Reason
-		// The finding is an error while the controller is behind, and otherwise has the severity beside it.
-		behind    bool
-		otherwise plan.Severity
-	}{
-		{plan.RouteWriteDenied, routesDue, plan.Warning},
-		{plan.RouteWriteFailed, routesDue, plan.Info},
-		{plan.RouteTableFull, routesDue, plan.Warning},
-		{plan.ReadFailed, routesDue, plan.Warning},
-		// Any large first install is throttled for a while.
-		{plan.Throttled, routesDue, plan.Info},
-		{plan.RouteRepaired, false, plan.Warning},
-		{plan.NodeUpdateFailed, nodesWait, plan.Warning},
-		{plan.ConditionContested, nodesWait, plan.Warning},
-	} {
-		events := slices.DeleteFunc(slices.Clone(s.Events), func(e snapshot.Event) bool {
-			return e.Reason != kind.reason || s.Now.Sub(e.Last) > eventLifetime
-		})
-		if len(events) == 0 {
-			continue
-		}
-		latest := slices.MaxFunc(events, func(a, b snapshot.Event) int { return a.Last.Compare(b.Last) })
-		finding := plan.Finding{
-			Reason: kind.reason, Severity: plan.Error, Subject: latest.Name,
-			Message: fmt.Sprintf("%s ago the controller reported on %s %s: %q", s.Now.Sub(latest.Last).Round(time.Second), latest.Kind, latest.Name, latest.Message),
-			Fix:     "Follow the controller's advice. This lists all such events: `kubectl get events -A --field-selector reason=" + string(kind.reason) + "`",
-		}
-		if !kind.behind {
-			finding.Severity = kind.otherwise
-			finding.Message += " It holds nothing up now, so it may be over."
-		}
-		d.add(finding)
-	}
-}
-
-// WritesDue reports whether any of the changes is one that pod traffic waits for.
-func WritesDue(changes []plan.Change) bool {
-	return slices.ContainsFunc(changes, func(c plan.Change) bool { return c.Op != plan.Delete })
-}
-
-// waitingStates returns the signs that a Node waits for its routes.
-func waitingStates(details snapshot.NodeDetails) []string {
-	var states []string
-	if details.Held {
-		states = append(states, "held")
-	}
-	if details.Tainted {
-		states = append(states, "has the startup taint")
-	}
-	if details.NotReady != "" {
-		states = append(states, fmt.Sprintf("the controller says %q", details.NotReady))
-	}
-	return states
-}
-
-// quoteConditions reports the Nodes that the controller calls not ready, or that get no pods because of it.
-func (d *Diagnosis) quoteConditions(s *snapshot.Snapshot) {
-	finding := plan.Finding{Reason: NodeWaiting, Severity: plan.Warning, Subject: s.Cluster.ID}
-	var descriptions []string
-	for _, node := range s.Nodes {
-		states := waitingStates(s.Details[node.Name])
-		if len(states) > 0 {
-			finding.Nodes = append(finding.Nodes, node.Name)
-			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", node.Name, strings.Join(states, "; ")))
-		}
-	}
-	if len(descriptions) > 0 {
-		finding.Message = "Still waiting for pod routes: " + phrase.Named("Node", descriptions) + "."
-		finding.Fix = "A running controller releases a Node once it is ready. If none runs, and pods do not need the routes: `kubectl podroutes release`"
-		d.add(finding)
-	}
 }

@@ -1,5 +1,7 @@
-// Package diagnose turns a snapshot into findings and traces. It does no I/O
-// and reads no clock.
+// Package diagnose turns a snapshot into findings and traces. It does no I/O and reads no clock.
+//
+// Assess judges the routes and the controller, for every command. Doctor adds the
+// checks of security groups, network ACLs, pods and the CNI.
 package diagnose
 
 import (
@@ -10,64 +12,82 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// The reasons that only the plugin gives. The controller either mends these
-// faults, or does not read what shows them.
-const (
-	RouteMissing           plan.Reason = "RouteMissing"
-	RouteWrongTarget       plan.Reason = "RouteWrongTarget"
-	RouteBlackhole         plan.Reason = "RouteBlackhole"
-	RouteDiverted          plan.Reason = "RouteDiverted"
-	RouteStale             plan.Reason = "RouteStale"
-	RouteInClusterCIDR     plan.Reason = "RouteInClusterCIDR"
-	RouteTableUnused       plan.Reason = "RouteTableUnused"
-	RouteTableNotOwned     plan.Reason = "RouteTableNotOwned"
-	GatewayGone            plan.Reason = "GatewayGone"
-	SubnetWithoutPodRoutes plan.Reason = "SubnetWithoutPodRoutes"
-	SourceDestCheckOn      plan.Reason = "SourceDestCheckOn"
-	SecurityGroupClosed    plan.Reason = "SecurityGroupClosed"
-	NetworkACLClosed       plan.Reason = "NetworkACLClosed"
-	PortsClosed            plan.Reason = "PortsClosed"
-	ClusterCIDROverlapsVPC plan.Reason = "ClusterCIDROverlapsVPC"
-	ClusterCIDRFull        plan.Reason = "ClusterCIDRFull"
-	ClusterCIDRNearlyFull  plan.Reason = "ClusterCIDRNearlyFull"
-	NoPodCIDR              plan.Reason = "NoPodCIDR"
-	PodAddressNotRouted    plan.Reason = "PodAddressNotRouted"
-	ProviderIDNotEC2       plan.Reason = "ProviderIDNotEC2"
-	NodeWaiting            plan.Reason = "NodeWaiting"
-	NoController           plan.Reason = "NoController"
-	SeveralControllers     plan.Reason = "SeveralControllers"
-	NodeNameReused         plan.Reason = "NodeNameReused"
-	ServiceCIDROverlap     plan.Reason = "ServiceCIDROverlap"
-	OverlayOn              plan.Reason = "OverlayOn"
-	DirectNodeRoutes       plan.Reason = "DirectNodeRoutes"
-	PoolOutsideClusterCIDR plan.Reason = "PoolOutsideClusterCIDR"
-	NATOutgoingOff         plan.Reason = "NATOutgoingOff"
-	StrictAffinityOff      plan.Reason = "StrictAffinityOff"
-	PodTrafficMasqueraded  plan.Reason = "PodTrafficMasqueraded"
-)
-
-// Reasons lists the reasons above.
-func Reasons() []plan.Reason {
-	return []plan.Reason{
-		RouteMissing, RouteWrongTarget, RouteBlackhole, RouteDiverted, RouteStale, RouteInClusterCIDR, RouteTableUnused,
-		RouteTableNotOwned, GatewayGone, SubnetWithoutPodRoutes, SourceDestCheckOn, SecurityGroupClosed, NetworkACLClosed,
-		PortsClosed, ClusterCIDROverlapsVPC, ClusterCIDRFull, ClusterCIDRNearlyFull, NoPodCIDR, PodAddressNotRouted,
-		ProviderIDNotEC2, NodeWaiting, NoController, SeveralControllers, NodeNameReused, ServiceCIDROverlap,
-		OverlayOn, DirectNodeRoutes, PoolOutsideClusterCIDR, NATOutgoingOff, StrictAffinityOff, PodTrafficMasqueraded,
-	}
+// Assessment is what status, plan, graph and doctor agree on.
+type Assessment struct {
+	// Findings has the worst first, and causes before their effects. Work under way has the severity Info.
+	Findings []plan.Finding
+	// Failed is set if a finding is an error.
+	Failed bool
+	// Joining are the Nodes that get no pods yet, and that a controller is still routing.
+	Joining []string
 }
 
-// Skipped is a check that could not run. It is neither a pass nor a failure.
+// Assess judges the tables, the instances, the Nodes and the controller. It
+// uses nothing that only doctor reads, such as the pods or the CNI's settings.
+func Assess(s *snapshot.Snapshot) Assessment {
+	findings := slices.Concat(
+		s.Plan.Findings, s.Ranges.Findings,
+		wrongRoutes(s), sourceDestChecks(s), stoppedInstances(s), staleRoutes(s), keptRoutes(s),
+		nodesWithoutInstance(s), missingPodCIDRs(s), overlapWithVPC(s), goneGateways(s), routesInClusterCIDR(s),
+	)
+	findings = append(findings, undecidedNodes(s, findings)...)
+	findings = append(findings, divertedRoutes(s, findings)...)
+	findings = explainSharedVPC(s, findings)
+	markFullTables(s, findings)
+
+	controller := findController(s.Controllers)
+	work := findWorkUnderWay(s, controller)
+	findings = append(findings, waitingNodes(s, work)...)
+	work.lowerSeverities(s, findings)
+	findings = append(findings, controller.findings(s, findings)...)
+
+	sortFindings(s, findings)
+	return Assessment{Findings: findings, Failed: Count(findings, plan.Error) > 0, Joining: work.names}
+}
+
+// BeyondPlan returns those of Assess's findings that the plan's changes do not already show.
+func BeyondPlan(s *snapshot.Snapshot) []plan.Finding {
+	return slices.DeleteFunc(Assess(s).Findings, func(f plan.Finding) bool { return awaitsWrite(s, f) })
+}
+
+// Diagnosis is the result of all checks.
+type Diagnosis struct {
+	// Findings is ordered as in an Assessment.
+	Findings []plan.Finding
+	Skipped  []Skipped
+}
+
+// Skipped is a check that could not run. It has neither succeeded nor failed.
 type Skipped struct {
 	Check string `json:"check"`
 	Why   string `json:"why"`
 }
 
-// Diagnosis is what some checks have found.
-type Diagnosis struct {
-	// Findings has the worst first.
-	Findings []plan.Finding
-	Skipped  []Skipped
+// Doctor runs every check.
+func Doctor(s *snapshot.Snapshot) Diagnosis {
+	d := Diagnosis{Findings: Assess(s).Findings}
+	for _, problem := range s.SettingsProblems {
+		d.skip("whether the settings are the controller's", problem)
+	}
+	d.skipOn(s.InstancesErr, "routes to some instances")
+	d.skipOn(s.NodePodsErr, "whether pods use some routes")
+	d.skipOn(findController(s.Controllers).err, "whether a controller is running")
+	d.skipOn(s.EventsErr, "the controller's events")
+
+	d.checkUnusedTables(s)
+	d.checkOtherSubnets(s)
+	vpc := reach.New(s.Tables, s.Network)
+	d.checkFargateSubnets(s, vpc)
+	d.checkTraffic(s, vpc)
+	d.checkPods(s, vpc)
+	d.checkCNI(s)
+	d.checkServiceCIDRs(s)
+	d.checkReusedNames(s)
+	if s.Permissions != nil {
+		d.checkPermissions(s)
+	}
+	sortFindings(s, d.Findings)
+	return d
 }
 
 func (d *Diagnosis) add(f plan.Finding) { d.Findings = append(d.Findings, f) }
@@ -75,6 +95,13 @@ func (d *Diagnosis) add(f plan.Finding) { d.Findings = append(d.Findings, f) }
 func (d *Diagnosis) skip(check, why string) {
 	if !slices.Contains(d.Skipped, Skipped{check, why}) {
 		d.Skipped = append(d.Skipped, Skipped{check, why})
+	}
+}
+
+// skipOn records a check as skipped if err is not nil.
+func (d *Diagnosis) skipOn(err error, check string) {
+	if err != nil {
+		d.skip(check, err.Error())
 	}
 }
 
@@ -89,64 +116,15 @@ func Count(findings []plan.Finding, severity plan.Severity) int {
 	return n
 }
 
-// Routes returns what the tables, the instances and the Nodes show to be wrong.
-func Routes(s *snapshot.Snapshot) []plan.Finding {
-	findings := slices.Concat(lasting(s), mendable(s))
-	findings = append(findings, divertedRoutes(s, findings)...)
-	plan.SortFindings(findings)
-	return findings
-}
-
-// BeyondPlan returns those of Routes' findings that the plan's changes do not already show.
-func BeyondPlan(s *snapshot.Snapshot) []plan.Finding {
-	findings := lasting(s)
-	findings = append(findings, divertedRoutes(s, slices.Concat(findings, mendable(s)))...)
-	plan.SortFindings(findings)
-	return findings
-}
-
-// mendable returns the faults that a running controller mends.
-func mendable(s *snapshot.Snapshot) []plan.Finding {
-	return slices.Concat(routeFaults(s), checksOn(s), staleRoutes(s))
-}
-
-// lasting returns the faults that need an operator.
-func lasting(s *snapshot.Snapshot) []plan.Finding {
-	findings := slices.Concat(
-		s.Plan.Findings, s.Ranges.Findings,
-		stoppedInstances(s), keptRoutes(s), foreignProviderIDs(s), missingRanges(s), overlapWithVPC(s), goneGateways(s), routesInClusterCIDR(s),
-	)
-	findings = append(findings, undecidedNodes(s, findings)...)
-	markFullTables(s, findings)
-	return explainSharedVPC(s, findings)
-}
-
-// Doctor runs every check.
-func Doctor(s *snapshot.Snapshot) Diagnosis {
-	d := Diagnosis{Findings: Routes(s)}
-	for _, problem := range s.SettingsProblems {
-		d.skip("whether the settings are the controller's", problem)
+// nodesIn returns the set of the Nodes that the findings with a reason name.
+func nodesIn(findings []plan.Finding, reason plan.Reason) map[string]bool {
+	named := map[string]bool{}
+	for _, f := range findings {
+		if f.Reason == reason {
+			for _, node := range f.Nodes {
+				named[node] = true
+			}
+		}
 	}
-	if s.InstancesErr != nil {
-		d.skip("routes to some instances", s.InstancesErr.Error())
-	}
-	d.checkUnusedTables(s)
-	d.checkOtherSubnets(s)
-	vpc := reach.New(s.Tables, s.Network)
-	d.checkNodesWithoutInstance(s, vpc)
-	d.checkTraffic(s, vpc)
-	d.checkPods(s)
-	d.checkCNI(s)
-	d.checkServiceCIDRs(s)
-	d.checkReusedNames(s)
-	d.checkWriters(s)
-	underWay := findJoining(s)
-	d.quoteEvents(s, underWay)
-	d.quoteConditions(s)
-	if s.Permissions != nil {
-		d.checkPermissions(s)
-	}
-	underWay.lowerSeverities(s, d.Findings)
-	plan.SortFindings(d.Findings)
-	return d
+	return named
 }

@@ -38,8 +38,8 @@ func firstOfEachFamily(addresses []netip.Addr) []netip.Addr {
 // planner leaves a working route, as it does with one to a second network card.
 func otherTargets(node *plan.NodeStatus) []string {
 	var targets []string
-	for _, claim := range node.CIDRs {
-		for _, cell := range claim.Cells {
+	for _, podCIDR := range node.CIDRs {
+		for _, cell := range podCIDR.Cells {
 			if cell.State == plan.Correct && cell.Route.Interface != "" && cell.Route.Interface != node.Interface.ID {
 				targets = append(targets, cell.Route.Interface)
 			}
@@ -60,9 +60,9 @@ func nodeEndpoints(s *snapshot.Snapshot) (pods, hosts []reach.Endpoint) {
 			e.Range = single(address)
 			hosts = append(hosts, e)
 		}
-		for _, claim := range node.CIDRs {
-			if claim.Verdict == plan.Granted || inAny(e.Instance.Prefixes, claim.CIDR.Addr()) {
-				e.Range, e.Pod = claim.CIDR, true
+		for _, podCIDR := range node.CIDRs {
+			if podCIDR.Verdict == plan.Granted || inAny(e.Instance.Prefixes, podCIDR.CIDR.Addr()) {
+				e.Range, e.Pod = podCIDR.CIDR, true
 				pods = append(pods, e)
 			}
 		}
@@ -163,7 +163,7 @@ func resolveInstance(s *snapshot.Snapshot, id string) ([]reach.Endpoint, error) 
 }
 
 func resolveAddress(s *snapshot.Snapshot, address netip.Addr) (reach.Endpoint, error) {
-	// Of several Nodes that claim an address, the one that is routed has it.
+	// If the pod CIDRs of several Nodes have the address, it is on the Node that is routed.
 	for _, node := range s.Plan.Nodes {
 		instance := s.Instances[node.Instance]
 		granted := slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Granted && c.CIDR.Contains(address) })

@@ -1,7 +1,9 @@
 package diagnose
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
@@ -9,74 +11,131 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// joining is the work that is under way, and so nobody's to act on.
-type joining struct {
-	// nodes are young, get no pods yet, and have a controller at work for them.
-	nodes map[string]bool
-	// tables are those that only such Nodes use.
-	tables map[string]bool
+const (
+	// joinTime is how long a new Node may go without a providerID, a pod CIDR or its routes before that is an error.
+	joinTime = 2 * time.Minute
+	// longWait is how long throttling may keep a Node waiting before that is a warning. The alert MultirouteNodesWaiting fires then too.
+	longWait = 15 * time.Minute
+)
+
+// workUnderWay tells a Node that is still being routed from one that is broken.
+type workUnderWay struct {
+	// names and nodes both have the joining Nodes, and tables has the tables that only they use.
+	names         []string
+	nodes, tables map[string]bool
 }
 
-func findJoining(s *snapshot.Snapshot) joining {
-	j := joining{nodes: map[string]bool{}, tables: map[string]bool{}}
-	if writers, _, _ := Writers(s.Controllers); len(writers) == 0 {
-		return j
+// findWorkUnderWay finds the joining Nodes. Such a Node gets no pods yet, nothing is known to be in
+// its way, and it has not waited for long. Time during which EC2 throttles the controller does not count.
+func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
+	work := workUnderWay{nodes: map[string]bool{}, tables: map[string]bool{}}
+	if len(c.writers) == 0 {
+		return work
 	}
-	// Waiting does not mend a denial or a full table, so one that came after a Node did is not work under way.
-	var refused time.Time
-	for _, event := range s.Events {
-		if (event.Reason == plan.RouteWriteDenied || event.Reason == plan.RouteTableFull) && event.Last.After(refused) {
-			refused = event.Last
+	// unhinderedSince is when the controller was last unable to write at full speed.
+	unhinderedSince := c.since
+	for _, e := range c.latestEvents(s) {
+		switch {
+		case e.Reason == plan.Throttled && e.Ended:
+			unhinderedSince = e.Last
+		case e.Reason == plan.Throttled:
+			unhinderedSince = s.Now
+		case !e.Ended && e.Severity == plan.Error:
+			return work // Waiting does not fix a denial or a full table.
 		}
 	}
+	blocked := map[string]bool{}
+	for _, change := range s.Plan.Deferred {
+		blocked[change.Instance], blocked[change.Obstructs] = true, true
+	}
+
 	for _, node := range s.Nodes {
-		details := s.Details[node.Name]
-		j.nodes[node.Name] = (details.Held || details.Tainted) && s.Now.Sub(node.Created) < joinTime && node.Created.After(refused)
+		details, status := s.Details[node.Name], s.Plan.Node(node.Name)
+		if !details.Held && !details.Tainted || status != nil && (blocked[node.Instance] || refused(s, status)) {
+			continue
+		}
+		waitsForWrites := status != nil && status.Admitted && (len(status.CIDRs) > 0 || status.OnDemand)
+		if s.Now.Sub(node.Created) < joinTime || waitsForWrites && s.Now.Sub(unhinderedSince) < joinTime {
+			work.names, work.nodes[node.Name] = append(work.names, node.Name), true
+		}
 	}
 	for _, node := range s.Plan.Nodes {
-		soFar, seen := j.tables[node.Table]
-		j.tables[node.Table] = j.nodes[node.Name] && (soFar || !seen)
+		soFar, seen := work.tables[node.Table]
+		work.tables[node.Table] = work.nodes[node.Name] && (soFar || !seen)
 	}
-	delete(j.tables, "") // It stands for the Nodes whose table is not known.
-	return j
+	return work
 }
 
-// writesDue reports whether the traffic of pods that may be running waits for a write.
-func (j joining) writesDue(changes []plan.Change) bool {
-	return WritesDue(slices.DeleteFunc(slices.Clone(changes), func(c plan.Change) bool { return j.nodes[c.Node] || j.tables[c.Table] }))
+// refused reports whether the planner has turned down a Node's instance or one of its pod CIDRs.
+// An instance that EC2 does not describe yet is not refused: that takes a moment after a launch.
+func refused(s *snapshot.Snapshot, node *plan.NodeStatus) bool {
+	state := s.Instances[node.Instance].State
+	return slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Refused }) ||
+		!node.Admitted && state != plan.NotFound && state != plan.Pending
 }
 
-// lowerSeverities turns the findings that the controller is about to mend for joining Nodes into infos.
-func (j joining) lowerSeverities(s *snapshot.Snapshot, findings []plan.Finding) {
+// lowerSeverities makes an Info of each finding that concerns only joining Nodes, and that ends when they have joined.
+func (w workUnderWay) lowerSeverities(s *snapshot.Snapshot, findings []plan.Finding) {
 	for i, f := range findings {
-		if j.explains(s, f) {
+		endsByItself := slices.Contains(unwritten, f.Reason) || f.Reason == NoPodCIDR || f.Reason == plan.NodeNotRoutable || f.Reason == NodeWaiting
+		if endsByItself && (all(f.Nodes, w.nodes) || all(f.Tables, w.tables)) {
 			findings[i].Severity = plan.Info
-			findings[i].Fix = "Nothing needs doing yet: this concerns only Nodes that are joining and get no pods, and a controller is at work. " +
-				"It counts once they are " + phrase.Count(int(joinTime.Minutes()), "minute") + " old."
+			findings[i].Fix = "Nothing needs doing yet. This concerns only Nodes that are joining and get no pods. " + progress(s)
 		}
 	}
-}
-
-func (j joining) explains(s *snapshot.Snapshot, f plan.Finding) bool {
-	switch f.Reason {
-	case RouteMissing, RouteWrongTarget, RouteBlackhole, RouteDiverted:
-		return all(f.Nodes, j.nodes) || all(f.Tables, j.tables)
-	case SourceDestCheckOn, NoPodCIDR, plan.NodeHasNoRange, NodeWaiting:
-		return all(f.Nodes, j.nodes)
-	case plan.NodeNotRoutable:
-		// EC2 takes a while to describe a new instance. A refusal does not pass by itself.
-		return all(f.Nodes, j.nodes) && !slices.ContainsFunc(f.Nodes, func(name string) bool { return !undecided(s.Plan.Node(name)) })
-	default:
-		return false
-	}
-}
-
-// undecided reports whether a Node waits for EC2 to show its instance.
-func undecided(node *plan.NodeStatus) bool {
-	return node != nil && slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Undecided })
 }
 
 // all reports whether there are names, and all of them are in the set.
 func all(names []string, set map[string]bool) bool {
 	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !set[name] })
+}
+
+func progress(s *snapshot.Snapshot) string {
+	return fmt.Sprintf("The controller has %s left to make. To follow it: `kubectl podroutes status --wait`", phrase.Count(len(s.Plan.Changes), "change"))
+}
+
+// throttlingSeverity is for throttling that delays no running pod. Any large scale-up is throttled for a while.
+func throttlingSeverity(s *snapshot.Snapshot, c controller) plan.Severity {
+	waitsLong := func(node plan.Node) bool {
+		return len(signsOfWaiting(s.Details[node.Name])) > 0 && min(s.Now.Sub(node.Created), s.Now.Sub(c.since)) > longWait
+	}
+	if slices.ContainsFunc(s.Nodes, waitsLong) {
+		return plan.Warning
+	}
+	return plan.Info
+}
+
+func signsOfWaiting(details snapshot.NodeDetails) []string {
+	var signs []string
+	if details.Held {
+		signs = append(signs, "marked NetworkUnavailable")
+	}
+	if details.Tainted {
+		signs = append(signs, "has the startup taint")
+	}
+	if details.NotReady != "" {
+		signs = append(signs, fmt.Sprintf("the controller says %q", details.NotReady))
+	}
+	return signs
+}
+
+// waitingNodes reports the Nodes that wait for their routes: those that are joining in one finding, and the others in another.
+func waitingNodes(s *snapshot.Snapshot, work workUnderWay) []plan.Finding {
+	names, descriptions := map[bool][]string{}, map[bool][]string{}
+	for _, node := range s.Nodes {
+		if signs, joining := signsOfWaiting(s.Details[node.Name]), work.nodes[node.Name]; len(signs) > 0 {
+			names[joining] = append(names[joining], node.Name)
+			descriptions[joining] = append(descriptions[joining], fmt.Sprintf("%s (%s)", node.Name, strings.Join(signs, "; ")))
+		}
+	}
+	var findings []plan.Finding
+	for joining := range names {
+		findings = append(findings, plan.Finding{
+			Reason: NodeWaiting, Severity: plan.Warning, Subject: s.Cluster.ID, Nodes: names[joining],
+			Message: "Still waiting for pod routes: " + phrase.Named("Node", descriptions[joining]) + ".",
+			Fix: "A running controller lets pods onto a Node once it has its routes." + mayMissRanges(s) +
+				" If no controller runs, and pods do not need the routes: `kubectl podroutes release`",
+		})
+	}
+	return findings
 }

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -16,9 +15,7 @@ import (
 )
 
 const (
-	// joinTime is how long a new Node may go without a providerID, a pod CIDR or its routes before that is an error.
-	joinTime = 2 * time.Minute
-	// heartbeatAge is the most that the lease of a running kubelet has aged. It renews it every 10 s.
+	// heartbeatAge is the oldest that the lease of a running kubelet gets, as it renews it every 10 s.
 	heartbeatAge = 15 * time.Second
 	// nearlyFull is the share of the cluster CIDR at which a warning is raised.
 	nearlyFull = 0.9
@@ -28,40 +25,56 @@ func inAny(cidrs []netip.Prefix, address netip.Addr) bool {
 	return slices.ContainsFunc(cidrs, func(cidr netip.Prefix) bool { return cidr.Contains(address) })
 }
 
-// foreignProviderIDs reports the Nodes that are in the VPC, and are left alone because they name no instance.
-func foreignProviderIDs(s *snapshot.Snapshot) []plan.Finding {
-	finding := plan.Finding{Reason: ProviderIDNotEC2, Severity: plan.Error, Subject: s.Cluster.VPC}
+// nodesWithoutInstance reports the Nodes that should be routed, but whose providerID names no instance.
+func nodesWithoutInstance(s *snapshot.Snapshot) []plan.Finding {
 	vpcCIDRs := plan.VPCCIDRs(s.Tables)
-	var descriptions []string
+	var unset, foreign []string
 	for _, node := range s.Nodes {
 		details := s.Details[node.Name]
+		// An uninitialized Node may have no address either, since the cloud-controller-manager sets both.
 		inVPC := slices.ContainsFunc(details.InternalIPs, func(address netip.Addr) bool { return inAny(vpcCIDRs, address) })
-		// A Fargate Node's one pod has an address of the VPC, and needs no route.
-		fargate := strings.HasPrefix(details.ProviderID, "aws://") && strings.Contains(details.ProviderID, "/fargate-")
-		joining := details.ProviderID == "" && s.Now.Sub(node.Created) < joinTime
-		if node.Instance == "" && inVPC && !fargate && !joining && !details.Ignored {
-			finding.Nodes = append(finding.Nodes, node.Name)
-			descriptions = append(descriptions, fmt.Sprintf("%s (providerID %q)", node.Name, details.ProviderID))
+		switch {
+		case node.Instance != "" || details.Ignored:
+		case strings.HasPrefix(details.ProviderID, "aws://") && strings.Contains(details.ProviderID, "/fargate-"):
+			// A Fargate Node's one pod has an address of the VPC, and needs no route.
+		case details.ProviderID != "" && inVPC:
+			foreign = append(foreign, node.Name)
+		case details.ProviderID == "" && (inVPC || details.Uninitialized) && s.Now.Sub(node.Created) >= joinTime:
+			unset = append(unset, node.Name)
 		}
 	}
-	if len(descriptions) == 0 {
-		return nil
+
+	var findings []plan.Finding
+	if len(unset) > 0 {
+		findings = append(findings, plan.Finding{
+			Reason: ProviderIDNotEC2, Severity: plan.Error, Subject: s.Cluster.ID, Nodes: unset,
+			Message: fmt.Sprintf("No route is made for %s: there is still no providerID, so the instance is not known.", phrase.Named("Node", unset)),
+			Fix: "The cloud-controller-manager finds a Node's instance by the Node's name, which must be the instance's private DNS name. A DHCP domain name can change it. " +
+				"Give the kubelet --provider-id=aws:///ZONE/INSTANCE-ID, or that name in --hostname-override, as well as --cloud-provider=external. Then have the Node register again.",
+		})
 	}
-	finding.Message = fmt.Sprintf("No route is made for %s: the address is in %s, but the providerID names no EC2 instance.",
-		phrase.Named("Node", descriptions), s.Cluster.VPC)
-	finding.Fix = "Run the kubelet with --cloud-provider=external, and turn off any built-in cloud controller, as RKE2 and k3s have. " +
-		"A providerID cannot be changed, so the Node then has to register again."
-	return []plan.Finding{finding}
+	if len(foreign) > 0 {
+		findings = append(findings, plan.Finding{
+			Reason: ProviderIDNotEC2, Severity: plan.Error, Subject: s.Cluster.VPC, Nodes: foreign,
+			Message: fmt.Sprintf("No route is made for %s: the address is in %s, but a providerID such as %q names no EC2 instance.",
+				phrase.Named("Node", foreign), s.Cluster.VPC, s.Details[foreign[0]].ProviderID),
+			Fix: "Run the kubelet with --cloud-provider=external, and turn off any built-in cloud controller, as RKE2 and k3s have. " +
+				"A providerID cannot be changed, so the Node then has to register again.",
+		})
+	}
+	if len(s.Plan.Nodes) == 0 {
+		findings = append(findings, plan.Finding{
+			Reason: NoEC2Node, Severity: plan.Error, Subject: s.Cluster.ID,
+			Message: fmt.Sprintf("The cluster has %s, and none with the providerID of an EC2 instance, so no route could be checked.", phrase.Count(len(s.Nodes), "Node")),
+			Fix:     "Check that this is the right cluster, and that a cloud-controller-manager initializes its Nodes.",
+		})
+	}
+	return findings
 }
 
 // undecidedNodes reports the pod CIDRs that cannot be judged, unless a known finding names their Node.
 func undecidedNodes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
-	named := map[string]bool{}
-	for _, f := range known {
-		for _, node := range f.Nodes {
-			named[node] = named[node] || f.Reason == plan.NodeNotRoutable
-		}
-	}
+	named := nodesIn(known, plan.NodeNotRoutable)
 	var findings []plan.Finding
 	var unread []string
 	for _, node := range s.Plan.Nodes {
@@ -72,11 +85,11 @@ func undecidedNodes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 		case !read:
 			unread = append(unread, node.Name)
 		default:
-			claim := node.CIDRs[i]
+			podCIDR := node.CIDRs[i]
 			findings = append(findings, plan.Finding{
-				Reason: plan.NodeNotRoutable, Severity: plan.Error, Subject: node.Name + " " + claim.CIDR.String(), Nodes: []string{node.Name}, Destination: claim.CIDR,
-				Message: fmt.Sprintf("Pod CIDR %s of Node %s is not routed: %s.", claim.CIDR, node.Name, claim.Why),
-				Fix:     "This passes once the instance has started. If it lasts, look at the instance in EC2.",
+				Reason: plan.NodeNotRoutable, Severity: plan.Error, Subject: node.Name + " " + podCIDR.CIDR.String(), Nodes: []string{node.Name}, Destination: podCIDR.CIDR,
+				Message: fmt.Sprintf("Pod CIDR %s of Node %s is not routed: %s.", podCIDR.CIDR, node.Name, podCIDR.Why),
+				Fix:     "This ends once the instance has started. If it does not, look at the instance in EC2.",
 			})
 		}
 	}
@@ -92,34 +105,40 @@ func undecidedNodes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 }
 
 // checkReusedNames reports the Nodes whose kubelet runs although their instance is terminated. A new
-// instance with the old one's address has taken over the Node, whose providerID cannot be changed.
+// instance with the old one's address has assigned over the Node, whose providerID cannot be changed.
 func (d *Diagnosis) checkReusedNames(s *snapshot.Snapshot) {
-	if s.HeartbeatsErr != nil {
-		d.skip("whether a new instance has taken the name of a terminated one's Node", s.HeartbeatsErr.Error())
-	}
+	d.skipOn(s.HeartbeatsErr, "whether a new instance uses the Node name of a terminated one")
 	for _, node := range s.Plan.Nodes {
 		if age, known := s.Heartbeats[node.Name]; known && age <= heartbeatAge && s.Instances[node.Instance].State == plan.Terminated {
 			d.add(plan.Finding{
 				Reason: NodeNameReused, Severity: plan.Error, Subject: node.Name, Nodes: []string{node.Name},
 				Message: fmt.Sprintf("Instance %s of Node %s is terminated, yet a kubelet still renews the Node's lease. "+
-					"A new instance has taken the Node's name, and no route leads to its pods.", node.Instance, node.Name),
+					"A new instance uses the Node's name, and no route leads to its pods.", node.Instance, node.Name),
 				Fix: "Delete the Node, and then restart the kubelet of the new instance, so that it registers with its own providerID: `kubectl delete node " + node.Name + "`",
 			})
 		}
 	}
 }
 
+// overlapWithVPC is a warning until a Node has a pod CIDR in the overlap.
 func overlapWithVPC(s *snapshot.Snapshot) []plan.Finding {
 	var findings []plan.Finding
 	vpcCIDRs := plan.VPCCIDRs(s.Tables)
 	for _, cidr := range s.Cluster.CIDRs {
-		if i := slices.IndexFunc(vpcCIDRs, cidr.Overlaps); i >= 0 && !onlyDelegated(s, plan.FamilyOf(cidr)) {
-			findings = append(findings, plan.Finding{
-				Reason: ClusterCIDROverlapsVPC, Severity: plan.Error, Subject: cidr.String(), Destination: cidr,
-				Message: fmt.Sprintf("The cluster CIDR %s overlaps %s of %s. A pod CIDR in the overlap is never routed.", cidr, vpcCIDRs[i], s.Cluster.VPC),
-				Fix:     "Set --cluster-cidr, here and where pod CIDRs are allocated, to a range outside the VPC, such as 100.96.0.0/11.",
-			})
+		i := slices.IndexFunc(vpcCIDRs, cidr.Overlaps)
+		if i < 0 || onlyDelegated(s, plan.FamilyOf(cidr)) {
+			continue
 		}
+		finding := plan.Finding{
+			Reason: ClusterCIDROverlapsVPC, Severity: plan.Warning, Subject: cidr.String(), Destination: cidr,
+			Message: fmt.Sprintf("The cluster CIDR %s overlaps %s of %s. A pod CIDR in the overlap is never routed.", cidr, vpcCIDRs[i], s.Cluster.VPC),
+			Fix: "Set the controller's --cluster-cidr to a part of that range that is outside the VPC and has every Node's pod CIDR. " +
+				"If there is none, allocate pod CIDRs from a range outside the VPC, such as 100.96.0.0/11.",
+		}
+		if slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return slices.ContainsFunc(node.PodCIDRs, vpcCIDRs[i].Overlaps) }) {
+			finding.Severity = plan.Error
+		}
+		findings = append(findings, finding)
 	}
 	return findings
 }
@@ -129,9 +148,9 @@ func overlapWithVPC(s *snapshot.Snapshot) []plan.Finding {
 func onlyDelegated(s *snapshot.Snapshot, family plan.Family) bool {
 	found := false
 	for _, node := range s.Plan.Nodes {
-		for _, claim := range node.CIDRs {
-			if plan.FamilyOf(claim.CIDR) == family {
-				if claim.Verdict != plan.Unneeded {
+		for _, podCIDR := range node.CIDRs {
+			if plan.FamilyOf(podCIDR.CIDR) == family {
+				if podCIDR.Verdict != plan.Unneeded {
 					return false
 				}
 				found = true
@@ -141,15 +160,15 @@ func onlyDelegated(s *snapshot.Snapshot, family plan.Family) bool {
 	return found
 }
 
-// missingRanges reports the Nodes that have no pod CIDR, and a cluster CIDR that is running out.
-func missingRanges(s *snapshot.Snapshot) []plan.Finding {
+// missingPodCIDRs reports the Nodes that have neither a pod CIDR nor a route, and a cluster CIDR that is running out.
+func missingPodCIDRs(s *snapshot.Snapshot) []plan.Finding {
 	if s.RangesUnknown {
 		return nil
 	}
 	var waiting []string
 	overdue := false
 	for _, node := range s.Plan.Nodes {
-		if len(node.PodCIDRs) == 0 && !node.OnDemand {
+		if len(node.PodCIDRs) == 0 && len(node.KeptRoutes) == 0 && !node.OnDemand {
 			waiting, overdue = append(waiting, node.Name), overdue || s.Now.Sub(node.Created) >= joinTime
 		}
 	}
@@ -160,17 +179,14 @@ func missingRanges(s *snapshot.Snapshot) []plan.Finding {
 
 	finding := plan.Finding{
 		Reason: NoPodCIDR, Severity: plan.Warning, Subject: s.Cluster.ID, Nodes: waiting,
-		Message: fmt.Sprintf("There is no pod CIDR to route for %s (PodCIDRSource = %s).", phrase.Named("Node", waiting), s.Ranges.Source),
-		Fix:     "Run kube-controller-manager with --allocate-node-cidrs=true and --cluster-cidr, or set PodCIDRSource under [Routes] if the CNI hands out ranges.",
+		Message: fmt.Sprintf("The source %s has no pod CIDR for %s.", s.Ranges.Source, phrase.Named("Node", waiting)),
+		Fix:     "Run kube-controller-manager with --allocate-node-cidrs=true and --cluster-cidr. If the CNI should hand out ranges of its own, read its operator's logs.",
 	}
 	if overdue || len(waiting) == len(s.Plan.Nodes) {
 		finding.Severity = plan.Error
 	}
 	if s.Ranges.Source != podcidr.Node {
-		finding.Fix = "The CNI hands out the ranges, so read the logs of its operator."
-	}
-	if source := fittingSource(s, func(ranges map[string][]netip.Prefix) bool { return len(ranges[waiting[0]]) > 0 }); source != "" {
-		finding.Fix = useSource(source)
+		finding.Fix = "The CNI hands out the ranges, so read its operator's logs. If its object for a Node has been deleted, restart its agent on that Node."
 	}
 	return append(findings, finding)
 }
@@ -178,10 +194,10 @@ func missingRanges(s *snapshot.Snapshot) []plan.Finding {
 // clusterCIDRUsage reports each family whose cluster CIDRs are nearly or wholly handed out.
 func clusterCIDRUsage(s *snapshot.Snapshot, waiting []string) []plan.Finding {
 	size := func(p netip.Prefix) float64 { return math.Exp2(float64(p.Addr().BitLen() - p.Bits())) }
-	taken := map[netip.Prefix]bool{}
+	assigned := map[netip.Prefix]bool{}
 	for _, node := range s.Nodes {
 		for _, cidr := range node.PodCIDRs {
-			taken[cidr] = s.Cluster.Contains(cidr)
+			assigned[cidr] = s.Cluster.Contains(cidr)
 		}
 	}
 	total, used := map[plan.Family]float64{}, map[plan.Family]float64{}
@@ -190,7 +206,7 @@ func clusterCIDRUsage(s *snapshot.Snapshot, waiting []string) []plan.Finding {
 		family := plan.FamilyOf(cidr)
 		total[family], cidrs[family] = total[family]+size(cidr), append(cidrs[family], cidr.String())
 	}
-	for cidr, inside := range taken {
+	for cidr, inside := range assigned {
 		if inside {
 			used[plan.FamilyOf(cidr)] += size(cidr)
 		}
@@ -213,18 +229,4 @@ func clusterCIDRUsage(s *snapshot.Snapshot, waiting []string) []plan.Finding {
 		}
 	}
 	return findings
-}
-
-// fittingSource returns another PodCIDRSource whose ranges fit, or "".
-func fittingSource(s *snapshot.Snapshot, fits func(rangesByNode map[string][]netip.Prefix) bool) podcidr.Source {
-	for _, source := range slices.Sorted(maps.Keys(s.Ranges.Elsewhere)) {
-		if fits(s.Ranges.Elsewhere[source]) {
-			return source
-		}
-	}
-	return ""
-}
-
-func useSource(source podcidr.Source) string {
-	return "The ranges in use come from another source. Check that --cluster-cidr contains them, and add this under [Routes]: `PodCIDRSource = " + string(source) + "`"
 }

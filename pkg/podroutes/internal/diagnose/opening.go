@@ -13,7 +13,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// This file words the commands that open a closed filter. They name only the
+// This file builds the commands that open a closed filter. They name only the
 // directions, protocols and peers that were found closed.
 
 // etcdPorts are those that kubeadm's etcd listens on, and kops's four: main, events, Cilium's and leases.
@@ -49,27 +49,31 @@ func nodesGroup(s *snapshot.Snapshot, groups []string) string {
 	return slices.Min(groups)
 }
 
-func (c *closedFilter) groupRemedy(s *snapshot.Snapshot) string {
+func (c *closedFilter) groupFix(s *snapshot.Snapshot) string {
 	group := nodesGroup(s, c.groups)
 	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
-		return s.Details[node.Name].ControlPlane && slices.Contains(node.Interface.SecurityGroups, group)
+		return slices.Contains(node.Interface.SecurityGroups, group) && s.Details[node.Name].ControlPlane
 	})
+	sourceGroups := c.hostGroups(s)
 	var commands []string
 	for _, kind := range ruleKinds {
 		for _, span := range c.toOpen(kind, controlPlane) {
 			start := fmt.Sprintf("aws ec2 authorize-security-group-%s --group-id %s ", directionNames[kind.direction], group)
 			short := fmt.Sprintf("%s--protocol %s --port %s ", start, protocolNames[kind.protocol], span)
-			switch {
-			case !c.pods.IsValid():
-				for _, source := range c.hostGroups(s) {
-					commands = append(commands, short+"--source-group "+source)
+			for _, source := range sourceGroups {
+				commands = append(commands, short+"--source-group "+source)
+			}
+			if len(sourceGroups) > 0 {
+				continue
+			}
+			for _, peer := range c.peerCIDRs(s) {
+				if peer.Addr().Is4() {
+					commands = append(commands, short+"--cidr "+peer.String())
+				} else {
+					// The CLI's short form has no flag for an IPv6 range.
+					commands = append(commands, fmt.Sprintf("%s--ip-permissions 'IpProtocol=%s,FromPort=%d,ToPort=%d,Ipv6Ranges=[{CidrIpv6=%s}]'",
+						start, protocolNames[kind.protocol], span.From, span.To, peer))
 				}
-			case c.pods.Addr().Is4():
-				commands = append(commands, short+"--cidr "+c.pods.String())
-			default:
-				// The CLI's short form has no flag for an IPv6 range.
-				commands = append(commands, fmt.Sprintf("%s--ip-permissions 'IpProtocol=%s,FromPort=%d,ToPort=%d,Ipv6Ranges=[{CidrIpv6=%s}]'",
-					start, protocolNames[kind.protocol], span.From, span.To, c.pods))
 			}
 		}
 	}
@@ -80,19 +84,26 @@ func (c *closedFilter) groupRemedy(s *snapshot.Snapshot) string {
 	return advice + ": " + quoteCommands(commands)
 }
 
-// hostGroups returns a few groups, such that every Node that is shut out is in one of them.
+// hostGroups returns a few groups, such that every Node whose own address is shut out is in one of
+// them. It returns nil if that takes too many, because a security group may have only 60 rules.
 func (c *closedFilter) hostGroups(s *snapshot.Snapshot) []string {
+	const most = 5
 	var groups []string
-	for _, address := range slices.SortedFunc(maps.Keys(c.hosts), netip.Prefix.Compare) {
-		own := c.hosts[address].Interface.SecurityGroups
-		if len(own) > 0 && !slices.ContainsFunc(own, func(id string) bool { return slices.Contains(groups, id) }) {
-			groups = append(groups, nodesGroup(s, own))
+	for _, first := range slices.SortedFunc(maps.Keys(c.hosts), netip.Prefix.Compare) {
+		for _, host := range c.hosts[first] {
+			own := host.Interface.SecurityGroups
+			if len(own) > 0 && !slices.ContainsFunc(own, func(id string) bool { return slices.Contains(groups, id) }) {
+				groups = append(groups, nodesGroup(s, own))
+			}
+			if len(groups) > most {
+				return nil
+			}
 		}
 	}
 	return groups
 }
 
-func (c *closedFilter) aclRemedy(s *snapshot.Snapshot) string {
+func (c *closedFilter) aclFix(s *snapshot.Snapshot) string {
 	acl := s.Network.ACLs[slices.IndexFunc(s.Network.ACLs, func(acl network.ACL) bool { return acl.ID == c.filter })]
 	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
 		return s.Details[node.Name].ControlPlane && slices.Contains(acl.Subnets, node.Interface.Subnet)
@@ -104,7 +115,7 @@ func (c *closedFilter) aclRemedy(s *snapshot.Snapshot) string {
 	var commands []string
 	for _, kind := range ruleKinds {
 		for _, span := range c.toOpen(kind, controlPlane) {
-			for _, peer := range c.aclPeers(s) {
+			for _, peer := range c.peerCIDRs(s) {
 				if len(free[kind.direction]) == 0 {
 					return fmt.Sprintf("Renumber the ACL's %s rules, and allow that traffic before the rule that denies it.", kind.direction)
 				}
@@ -126,8 +137,8 @@ func (c *closedFilter) aclRemedy(s *snapshot.Snapshot) string {
 	return advice + ": " + quoteCommands(commands)
 }
 
-// aclPeers returns the cluster CIDR, or the CIDRs of the subnets of the Nodes that are closed out.
-func (c *closedFilter) aclPeers(s *snapshot.Snapshot) []netip.Prefix {
+// peerCIDRs returns the cluster CIDR, or the CIDRs of the subnets of the Nodes that are shut out.
+func (c *closedFilter) peerCIDRs(s *snapshot.Snapshot) []netip.Prefix {
 	if c.pods.IsValid() {
 		return []netip.Prefix{c.pods}
 	}

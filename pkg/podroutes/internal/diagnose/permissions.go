@@ -12,17 +12,13 @@ import (
 // checkPermissions reports the trial writes that EC2 has refused.
 func (d *Diagnosis) checkPermissions(s *snapshot.Snapshot) {
 	p := s.Permissions
-	if p.IdentityErr != nil {
-		d.skip("whose permissions are tried", p.IdentityErr.Error())
-	}
+	d.skipOn(p.IdentityErr, "whose permissions are tried")
 	if len(p.Trials) == 0 {
 		d.skip("permissions", "there is no routable Node to try them with")
 	}
 	for _, trial := range p.Trials {
 		resource := cmp.Or(trial.Table, trial.Instance)
-		if trial.Err != nil {
-			d.skip(fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource), trial.Err.Error())
-		}
+		d.skipOn(trial.Err, fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource))
 		if trial.Denial == "" {
 			continue
 		}
@@ -35,9 +31,7 @@ func (d *Diagnosis) checkPermissions(s *snapshot.Snapshot) {
 			finding.Tables = []string{trial.Table}
 			finding.Fix += offerTags(s, trial.Table)
 		}
-		if remedy := denial.Fix(trial.Denial); remedy != "" {
-			finding.Fix = remedy
-		}
+		finding.Fix = cmp.Or(denial.Fix(trial.Denial), finding.Fix)
 		if trial.Optional {
 			finding.Severity = plan.Warning
 			finding.Message += " It is optional: without it, a route is deleted and created again."

@@ -1,14 +1,15 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -22,8 +23,8 @@ func (a podAddress) String() string {
 	return fmt.Sprintf("%s (%s, on Node %s)", a.Name, a.address, a.Node)
 }
 
-// checkPods reports the running pods whose addresses no route is made for.
-func (d *Diagnosis) checkPods(s *snapshot.Snapshot) {
+// checkPods reports the running pods that no route leads to.
+func (d *Diagnosis) checkPods(s *snapshot.Snapshot, vpc *reach.Network) {
 	const check = "the addresses of running pods"
 	if s.PodsErr != nil {
 		d.skip(check, s.PodsErr.Error())
@@ -34,6 +35,7 @@ func (d *Diagnosis) checkPods(s *snapshot.Snapshot) {
 		return
 	}
 
+	users := tableUsers(s)
 	var outside, otherFamily []podAddress
 	for _, pod := range s.Pods {
 		node := s.Plan.Node(pod.Node)
@@ -42,22 +44,25 @@ func (d *Diagnosis) checkPods(s *snapshot.Snapshot) {
 		}
 		instance, read := s.Instances[node.Instance]
 		for _, address := range pod.Addresses {
-			sameFamily := func(cidr netip.Prefix) bool { return cidr.Addr().Is4() == address.Is4() }
+			to := reach.Endpoint{Range: single(address), Pod: true, Instance: instance, Interface: node.Interface}
+			unreachableFrom := func(user *plan.NodeStatus) bool { return vpc.Route(user.Interface.Subnet, to).Outcome == reach.Fails }
 			switch {
 			case !read, inAny(instance.Prefixes, address), interfaceWith(instance, address) != nil:
 				// EC2 has assigned the address to the instance, so it needs no route.
-			case !inAny(node.PodCIDRs, address):
+			case inAny(node.PodCIDRs, address):
+				if !slices.ContainsFunc(s.Cluster.CIDRs, func(cidr netip.Prefix) bool { return cidr.Addr().Is4() == address.Is4() }) {
+					otherFamily = append(otherFamily, podAddress{pod, address})
+				}
+			case slices.ContainsFunc(users, unreachableFrom):
+				// Otherwise a route has stayed for the pod, and RemovalPaused says so.
 				outside = append(outside, podAddress{pod, address})
-			case !slices.ContainsFunc(s.Cluster.CIDRs, sameFamily):
-				otherFamily = append(otherFamily, podAddress{pod, address})
 			}
 		}
 	}
 
 	if len(outside) > 0 {
-		finding := podFinding(outside, plan.Error, "outside the pod CIDRs of its Node (PodCIDRSource = "+string(s.Ranges.Source)+")")
-		finding.Subject = s.Cluster.ID
-		finding.Fix = remedyForStrayPod(s, outside[0])
+		finding := podFinding(outside, plan.Error, "outside the pod CIDRs that the source "+string(s.Ranges.Source)+" gives its Node")
+		finding.Subject, finding.Fix = s.Cluster.ID, fixForStrayPod(s, outside[0].Node, outside[0].address)
 		d.add(finding)
 	}
 	if len(otherFamily) > 0 {
@@ -79,22 +84,38 @@ func podFinding(addresses []podAddress, severity plan.Severity, where string) pl
 	}
 }
 
-func remedyForStrayPod(s *snapshot.Snapshot, stray podAddress) string {
-	exact := fittingSource(s, func(ranges map[string][]netip.Prefix) bool { return inAny(ranges[stray.Node], stray.address) })
-	if exact != "" {
-		return useSource(exact)
+// fixForStrayPod says what to do about a pod whose address is outside its Node's pod CIDRs.
+func fixForStrayPod(s *snapshot.Snapshot, node string, address netip.Addr) string {
+	if block, owner := blockOfUnknownNode(s, address); owner != "" {
+		return fmt.Sprintf("Calico's block %s belongs to %q, which is no Node, but its pods run on Node %q. Calico must call a Node by its name in Kubernetes: "+
+			"set calico-node's NODENAME from spec.nodeName, and replace the Node. If the block is a deleted Node's, turn strictAffinity on and re-create the pods.", block, owner, node)
 	}
-	if s.Ranges.Source != podcidr.Node {
-		return "Delete the pod, so that it gets an address from its Node's ranges. With Calico, first set strictAffinity: true, or addresses are borrowed again."
+	if fix := otherSource(s, func(ranges map[string][]netip.Prefix) bool { return inAny(ranges[node], address) }); fix != "" {
+		return fix
 	}
-	var installed podcidr.Source
-	for _, cni := range []podcidr.Source{podcidr.Calico, podcidr.Cilium} {
-		if _, found := s.Ranges.Elsewhere[cni]; found {
-			installed = cni
+	switch s.Ranges.Source {
+	case podcidr.Cilium:
+		return "Cilium's agent keeps using the range that it started with. Restart it, and only then re-create the Node's pods: " + restartCiliumAgent(s, node)
+	case podcidr.Calico:
+		return "Turn strictAffinity on, so that Calico borrows no addresses, and then re-create the pod: " + strictAffinityOn
+	default:
+		return "If the Node has been given another pod CIDR, restart its CNI's agent, and then re-create its pods. If Cilium or Calico hands out ranges of its own, " +
+			"put its pool into --cluster-cidr, leave PodCIDRSource unset, and check that both you and the controller may list its objects."
+	}
+}
+
+// otherSource returns the advice to use another PodCIDRSource whose ranges fit, or "" if there is none. A CNI that has
+// given any Node a range is the right source: spec.podCIDRs can fit by chance, when both are allocated from one pool.
+func otherSource(s *snapshot.Snapshot, fits func(rangesByNode map[string][]netip.Prefix) bool) string {
+	if s.Ranges.Source != podcidr.Node && slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return len(node.PodCIDRs) > 0 }) {
+		return ""
+	}
+	for _, source := range slices.Sorted(maps.Keys(s.Ranges.Elsewhere)) {
+		if fits(s.Ranges.Elsewhere[source]) {
+			return "The ranges in use come from another source. Check that --cluster-cidr contains them, and set this under [Routes]: `PodCIDRSource = " + string(source) + "`"
 		}
 	}
-	return fmt.Sprintf("Have the CNI take addresses from spec.podCIDRs and restart the pod, or set PodCIDRSource = %s under [Routes] if the CNI hands out ranges of its own.",
-		cmp.Or(installed, "cilium or calico"))
+	return ""
 }
 
 // PodBehind returns a running pod that a route still leads to, if there is one.

@@ -1,11 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
@@ -43,62 +46,98 @@ func StateOf(cell plan.Cell) State {
 // eachCell visits the routes of every granted pod CIDR in the t-th managed table.
 func eachCell(s *snapshot.Snapshot, t int, visit func(*plan.NodeStatus, *plan.CIDRStatus, plan.Cell)) {
 	for _, node := range s.Plan.Nodes {
-		for _, claim := range node.CIDRs {
-			if claim.Verdict == plan.Granted {
-				visit(node, claim, claim.Cells[t])
+		for _, podCIDR := range node.CIDRs {
+			if podCIDR.Verdict == plan.Granted {
+				visit(node, podCIDR, podCIDR.Cells[t])
 			}
 		}
 	}
 }
 
-// routeFaults returns one finding for each table and kind of fault, however many Nodes have it.
-func routeFaults(s *snapshot.Snapshot) []plan.Finding {
+// awaitsWrite reports whether a finding is about changes in the plan.
+func awaitsWrite(s *snapshot.Snapshot, f plan.Finding) bool {
+	ofStoppedInstance := f.Reason == RouteBlackhole && f.Subject == s.Cluster.VPC
+	return slices.Contains([]plan.Reason{RouteMissing, RouteWrongTarget, RouteBlackhole, SourceDestCheckOn, RouteStale}, f.Reason) && !ofStoppedInstance
+}
+
+// podsKnown reports whether the plan has seen all pods that may be on an instance. The
+// user's role may be unable to list pods that the controller is keeping a route for.
+func podsKnown(s *snapshot.Snapshot, instance string) bool {
+	return !slices.ContainsFunc(s.Plan.NodesAskedAbout(instance), func(node string) bool {
+		pods, listed := s.Input.Pods[node]
+		return !listed || pods.Forbidden
+	})
+}
+
+// leaveRoute is the advice for a route that pods may depend on.
+const leaveRoute = "Leave the route that is there, because pods may still use it. The controller changes it once that is safe. RemovalPaused names any such pod."
+
+// wrongRoutes returns one finding for each table and kind of problem, however many Nodes have it.
+func wrongRoutes(s *snapshot.Snapshot) []plan.Finding {
+	type entry struct {
+		table       string
+		destination netip.Prefix
+	}
+	safe := map[entry]*plan.Change{}
+	for i, change := range s.Plan.Changes {
+		if !change.Live || podsKnown(s, change.From) {
+			safe[entry{change.Table, change.Destination}] = &s.Plan.Changes[i]
+		}
+	}
+	reasons := map[State]plan.Reason{Missing: RouteMissing, WrongTarget: RouteWrongTarget, Blackhole: RouteBlackhole}
+	problems := map[plan.Reason]string{RouteMissing: "no route", RouteWrongTarget: "the wrong target", RouteBlackhole: "a blackhole"}
+
 	var findings []plan.Finding
 	for t, table := range s.Plan.Tables {
-		for _, kind := range []struct {
-			state  State
+		// Routes that must not be changed yet get a finding of their own, with other advice.
+		type kind struct {
 			reason plan.Reason
-			op     plan.Op
-			has    string
-		}{
-			{Missing, RouteMissing, plan.Create, "no route"},
-			{WrongTarget, RouteWrongTarget, plan.Replace, "the wrong target"},
-			{Blackhole, RouteBlackhole, plan.Replace, "a blackhole"},
-		} {
-			finding := plan.Finding{Reason: kind.reason, Severity: plan.Error, Subject: table.ID, Tables: []string{table.ID}}
-			var cidrs []string
-			eachCell(s, t, func(node *plan.NodeStatus, claim *plan.CIDRStatus, cell plan.Cell) {
-				if cell.State == plan.Correct || StateOf(cell) != kind.state {
-					return
-				}
-				if len(cidrs) == 0 {
-					finding.Fix = byHand(plan.Change{Op: kind.op, Table: table.ID, Destination: claim.CIDR, Interface: node.Interface.ID})
-				}
-				cidrs, finding.Nodes = append(cidrs, describeCell(node, claim, cell)), append(finding.Nodes, node.Name)
-			})
-			if len(cidrs) > 0 {
-				finding.Nodes = slices.Compact(finding.Nodes)
-				finding.Message = fmt.Sprintf("Route table %s has %s for %s.", table.ID, kind.has, phrase.Some(cidrs))
-				findings = append(findings, finding)
+			safe   bool
+		}
+		nodes, descriptions, fixes := map[kind][]string{}, map[kind][]string{}, map[kind]string{}
+		eachCell(s, t, func(node *plan.NodeStatus, podCIDR *plan.CIDRStatus, cell plan.Cell) {
+			if cell.State != plan.Missing && cell.State != plan.Wrong {
+				return
 			}
+			change := safe[entry{table.ID, podCIDR.CIDR}]
+			k := kind{reasons[StateOf(cell)], change != nil}
+			if change != nil && fixes[k] == "" {
+				fixes[k] = byHand(s, *change)
+			}
+			nodes[k], descriptions[k] = append(nodes[k], node.Name), append(descriptions[k], describeCell(node, podCIDR, cell))
+		})
+		for k := range nodes {
+			findings = append(findings, plan.Finding{
+				Reason: k.reason, Severity: plan.Error, Subject: table.ID, Tables: []string{table.ID}, Nodes: slices.Compact(nodes[k]),
+				Message: fmt.Sprintf("Route table %s has %s for %s.", table.ID, problems[k.reason], phrase.Some(descriptions[k])),
+				Fix:     cmp.Or(fixes[k], leaveRoute),
+			})
 		}
 	}
 	return findings
 }
 
-func describeCell(node *plan.NodeStatus, claim *plan.CIDRStatus, cell plan.Cell) string {
+func describeCell(node *plan.NodeStatus, podCIDR *plan.CIDRStatus, cell plan.Cell) string {
 	if cell.Route == nil {
-		return fmt.Sprintf("%s (Node %s)", claim.CIDR, node.Name)
+		return fmt.Sprintf("%s (Node %s)", podCIDR.CIDR, node.Name)
 	}
-	return fmt.Sprintf("%s (Node %s, now to %s)", claim.CIDR, node.Name, cell.Route.Target())
+	return fmt.Sprintf("%s (Node %s, now to %s)", podCIDR.CIDR, node.Name, cell.Route.Target())
 }
 
-func byHand(first plan.Change) string {
-	return "A running controller mends this, or its events say why it cannot. By hand, for the first: `" + first.Command() + "`"
+func byHand(s *snapshot.Snapshot, first plan.Change) string {
+	return "A running controller fixes this, or reports why it cannot." + mayMissRanges(s) + " To fix the first one by hand: `" + first.Command() + "`"
+}
+
+// mayMissRanges returns a sentence about the one failure that the controller does not report, or "" if it cannot have happened.
+func mayMissRanges(s *snapshot.Snapshot) string {
+	if !s.Ranges.Auto || s.Ranges.Source == podcidr.Node {
+		return ""
+	}
+	return fmt.Sprintf(" Check that its role may list and watch the objects of %s: if not, PodCIDRSource = auto silently uses spec.podCIDRs.", s.Ranges.Source)
 }
 
 // stoppedInstances reports the routes that lead to the right interface, and are
-// blackholes because its instance does not run. No write to a table mends them.
+// blackholes because its instance does not run. No write to a table fixes them.
 func stoppedInstances(s *snapshot.Snapshot) []plan.Finding {
 	finding := plan.Finding{Reason: RouteBlackhole, Severity: plan.Error, Subject: s.Cluster.VPC}
 	var descriptions []string
@@ -126,7 +165,7 @@ func stoppedInstances(s *snapshot.Snapshot) []plan.Finding {
 	return []plan.Finding{finding}
 }
 
-func checksOn(s *snapshot.Snapshot) []plan.Finding {
+func sourceDestChecks(s *snapshot.Snapshot) []plan.Finding {
 	finding := plan.Finding{Reason: SourceDestCheckOn, Severity: plan.Error, Subject: s.Cluster.VPC}
 	var names []string
 	for _, change := range s.Plan.Changes {
@@ -134,7 +173,7 @@ func checksOn(s *snapshot.Snapshot) []plan.Finding {
 			continue
 		}
 		if len(names) == 0 {
-			finding.Fix = byHand(change)
+			finding.Fix = byHand(s, change)
 		}
 		finding.Nodes = append(finding.Nodes, change.Node)
 		names = append(names, fmt.Sprintf("%s (%s, %s)", change.Node, change.Instance, change.Interface))
@@ -146,58 +185,67 @@ func checksOn(s *snapshot.Snapshot) []plan.Finding {
 	return []plan.Finding{finding}
 }
 
-// staleRoutes leaves out the routes that keptRoutes reports.
+// staleRoutes reports our routes that are assigned to no Node. It leaves those that stay
+// for a pod to RemovalPaused, and those of a Node with no pod CIDR to keptRoutes.
 func staleRoutes(s *snapshot.Snapshot) []plan.Finding {
-	var findings []plan.Finding
-	kept := map[plan.Assignment]bool{}
+	hasKeptRoutes := map[string]bool{}
 	for _, node := range s.Plan.Nodes {
-		for _, destination := range node.KeptRoutes {
-			kept[plan.Assignment{Destination: destination, Instance: node.Instance}] = true
+		hasKeptRoutes[node.Instance] = len(node.KeptRoutes) > 0
+	}
+	type kind struct {
+		table string
+		stays bool
+	}
+	routes := map[kind][]string{}
+	for _, change := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
+		if change.Op == plan.Delete && change.Deferral != plan.PodInRange && !hasKeptRoutes[change.From] {
+			k := kind{change.Table, change.Deferral != 0 || !podsKnown(s, change.From)}
+			routes[k] = append(routes[k], fmt.Sprintf("%s (to %s)", change.Destination, change.From))
 		}
 	}
-	unclaimed := slices.DeleteFunc(snapshot.Unclaimed(s.Plan), func(c plan.Change) bool { return kept[plan.Assignment{Destination: c.Destination, Instance: c.From}] })
-	for _, table := range s.Plan.Tables {
-		var names []string
-		for _, change := range unclaimed {
-			if change.Table == table.ID {
-				names = append(names, fmt.Sprintf("%s (to %s)", change.Destination, change.From))
-			}
+	var findings []plan.Finding
+	for k := range routes {
+		finding := plan.Finding{
+			Reason: RouteStale, Severity: plan.Warning, Subject: k.table, Tables: []string{k.table},
+			Message: fmt.Sprintf("Route table %s has pod routes that are assigned to no Node: %s.", k.table, phrase.Some(routes[k])),
+			Fix:     "A running controller deletes them. To do it without one: `kubectl podroutes cleanup --stale`",
 		}
-		if len(names) > 0 {
-			findings = append(findings, plan.Finding{
-				Reason: RouteStale, Severity: plan.Warning, Subject: table.ID, Tables: []string{table.ID},
-				Message: fmt.Sprintf("Route table %s has pod routes that no Node claims: %s.", table.ID, phrase.Some(names)),
-				Fix:     "A running controller removes them, at the latest after RemovalDelay, unless it has paused removals. To remove them now: `kubectl podroutes cleanup --stale`",
-			})
+		if k.stays {
+			finding.Severity = plan.Info
+			finding.Fix = "Nothing needs doing. Such a route stays while pods may use it, and goes at the latest when its instance stops."
 		}
+		findings = append(findings, finding)
 	}
 	return findings
 }
 
-// keptRoutes reports the working routes of Nodes that have no pod CIDR. The
-// controller first waits for RemovalDelay, but one look cannot tell how long it has been so.
+// keptRoutes reports the working routes of Nodes that have no pod CIDR, unless RemovalPaused names a pod behind
+// them. The controller first waits for RemovalDelay, but the plugin cannot tell how long ago the pod CIDR was lost.
 func keptRoutes(s *snapshot.Snapshot) []plan.Finding {
 	finding := plan.Finding{Reason: plan.NodeHasNoRange, Severity: plan.Warning, Subject: s.Cluster.VPC}
+	paused, unused := nodesIn(s.Plan.Findings, plan.RemovalPaused), true
 	var descriptions []string
 	for _, node := range s.Plan.Nodes {
-		if len(node.KeptRoutes) > 0 {
-			finding.Nodes = append(finding.Nodes, node.Name)
+		if len(node.KeptRoutes) > 0 && !paused[node.Name] {
+			finding.Nodes, unused = append(finding.Nodes, node.Name), unused && podsKnown(s, node.Instance)
 			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", node.Name, phrase.Some(phrase.Strings(node.KeptRoutes))))
 		}
 	}
 	if len(descriptions) == 0 {
 		return nil
 	}
-	finding.Message = fmt.Sprintf("With PodCIDRSource = %s there is no pod CIDR for %s. The working routes stay, because pods may still use them.",
+	finding.Message = fmt.Sprintf("The source %s has no pod CIDR for %s. The working routes stay, because the CNI may still give pods addresses there.",
 		s.Ranges.Source, phrase.Named("Node", descriptions))
-	finding.Fix = "Check PodCIDRSource, and that the CNI's objects for those Nodes exist. If no pod uses the routes: `kubectl podroutes cleanup --stale`"
+	finding.Fix = "Check PodCIDRSource. If the CNI's object for a Node has been deleted, restart the CNI's agent on that Node."
+	if unused {
+		finding.Fix += " No pod uses the routes now, so if the CNI has given the ranges back: `kubectl podroutes cleanup --stale`"
+	}
 	return []plan.Finding{finding}
 }
 
-// divertedRoutes follows every table that a Node uses to every Node and its
-// pods, and reports what fails there although no known error accounts for it.
-// The planner has no finding for a narrower route of ours, which it removes. It
-// does not see a prefix list, or what an unmanaged table does.
+// divertedRoutes follows each table that a Node uses to every Node and its pods, and reports the
+// failures that no known error explains. The planner has no finding for a narrower route of ours,
+// since it deletes that. Nor does it see prefix lists, or look inside a table that is not managed.
 func divertedRoutes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 	type pair struct{ table, node string }
 	explained := map[pair]bool{}
@@ -236,7 +284,13 @@ func divertedRoutes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
 		}
 		if first != "" {
 			finding.Message = fmt.Sprintf("Route table %s does not deliver all traffic for %s. %s", user.Table, phrase.Named("Node", finding.Nodes), first)
-			finding.Fix = fmt.Sprintf("Remove or correct that route. If it is the cluster's own, a running controller does. This shows the whole way: `kubectl podroutes trace %s %s`", user.Name, finding.Nodes[0])
+			finding.Fix = "Remove or correct that route. If it is the cluster's own, a running controller does."
+			if slices.ContainsFunc(slices.Concat(s.Plan.Changes, s.Plan.Deferred), func(c plan.Change) bool {
+				return c.Table == user.Table && c.Obstructs != "" && (c.Deferral != 0 || !podsKnown(s, c.From))
+			}) {
+				finding.Fix = leaveRoute
+			}
+			finding.Fix += fmt.Sprintf(" To see every hop: `kubectl podroutes trace %s %s`", user.Name, finding.Nodes[0])
 			findings = append(findings, finding)
 		}
 	}

@@ -14,12 +14,8 @@ import (
 
 // checkOtherSubnets reports the subnets that have no Node, but from which traffic may be sent to pods.
 func (d *Diagnosis) checkOtherSubnets(s *snapshot.Snapshot) {
-	if err := s.Network.SubnetsErr; err != nil {
-		d.skip("the subnets of load balancers", err.Error())
-	}
-	if err := s.Network.AttachmentsErr; err != nil {
-		d.skip("the subnets of transit gateways", err.Error())
-	}
+	d.skipOn(s.Network.SubnetsErr, "the subnets of load balancers")
+	d.skipOn(s.Network.AttachmentsErr, "the subnets of transit gateways")
 	users := map[string][]string{}
 	for _, subnet := range s.Network.Subnets {
 		_, public := subnet.Tags["kubernetes.io/role/elb"]
@@ -51,9 +47,9 @@ func (d *Diagnosis) checkOtherSubnets(s *snapshot.Snapshot) {
 	}
 }
 
-// checkNodesWithoutInstance reports the tables from which a Node that is no instance, such as
+// checkFargateSubnets reports the tables from which a Node that is not an instance, such as
 // Fargate's, cannot reach the pods. The planner knows the subnets of instances only.
-func (d *Diagnosis) checkNodesWithoutInstance(s *snapshot.Snapshot, vpc *reach.Network) {
+func (d *Diagnosis) checkFargateSubnets(s *snapshot.Snapshot, vpc *reach.Network) {
 	bySubnet := map[string][]string{}
 	for _, node := range s.Nodes {
 		details := s.Details[node.Name]
@@ -87,8 +83,8 @@ func uncheckedTableOf(s *snapshot.Snapshot, subnet string) *plan.Table {
 	return table
 }
 
-// offerTags returns a sentence that gives a table the cluster's tags which the managed tables have
-// and it lacks, or "". A role may be allowed to write only by one of them: kops's, by KubernetesCluster.
+// offerTags returns the advice to give a table the cluster tags that the managed tables have and it
+// lacks, or "". An IAM policy may require one of them, as kops's requires KubernetesCluster.
 func offerTags(s *snapshot.Snapshot, id string) string {
 	own := s.Tables[slices.IndexFunc(s.Tables, func(t plan.Table) bool { return t.ID == id })].Tags
 	lacking := map[string]string{}

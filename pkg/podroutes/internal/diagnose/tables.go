@@ -5,25 +5,43 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// markFullTables turns the warning for a table at its quota into an error. Only
-// a write can prove a table full, so the configured quota has to do.
-func markFullTables(s *snapshot.Snapshot, findings []plan.Finding) {
-	full := map[string]bool{}
+// FullTables returns the route quotas that are used up: those that EC2 has refused the controller a route for, whatever
+// RouteQuota says, and those with exactly RouteQuota routes. A table with more than that evidently has a higher quota.
+func FullTables(s *snapshot.Snapshot) map[plan.Quota]bool {
+	full := map[plan.Quota]bool{}
 	for _, table := range s.Plan.Tables {
 		for family, used := range table.Used {
-			full[table.ID+" "+string(family)] = used >= s.Policy.RouteQuota
+			full[plan.Quota{Table: table.ID, Family: family}] = used == s.Policy.RouteQuota
 		}
 	}
-	for i, finding := range findings {
-		if finding.Reason == plan.RouteTableNearlyFull && full[finding.Subject] {
+	for _, e := range findController(s.Controllers).latestEvents(s) {
+		if e.Reason == plan.RouteTableFull && !e.Ended {
+			full[quotaOf(e.Subject)] = true
+		}
+	}
+	return full
+}
+
+// quotaOf reads the subject of a finding about a route quota.
+func quotaOf(subject string) plan.Quota {
+	table, family, _ := strings.Cut(subject, " ")
+	return plan.Quota{Table: table, Family: plan.Family(family)}
+}
+
+// markFullTables turns the planner's warning about a nearly full table into an error if the table is full.
+func markFullTables(s *snapshot.Snapshot, findings []plan.Finding) {
+	full := FullTables(s)
+	for i, f := range findings {
+		if f.Reason == plan.RouteTableNearlyFull && full[quotaOf(f.Subject)] {
 			findings[i].Reason, findings[i].Severity = plan.RouteTableFull, plan.Error
-			findings[i].Message += " At that quota it is full, and a new Node gets no route in it."
+			findings[i].Message += " It is full, so a new Node gets no route in it."
 		}
 	}
 }
@@ -37,8 +55,8 @@ func tablesInUse(s *snapshot.Snapshot) []plan.Table {
 	return slices.DeleteFunc(slices.Clone(s.Tables), func(t plan.Table) bool { return !slices.Contains(ids, t.ID) })
 }
 
-// explainSharedVPC adds a finding if the tables are another account's, and takes
-// back the advice to tag or select them, which cannot help then.
+// explainSharedVPC adds a finding if the tables are another account's, and
+// withdraws the advice to tag or select them, which cannot help then.
 func explainSharedVPC(s *snapshot.Snapshot, findings []plan.Finding) []plan.Finding {
 	var accounts []string
 	for _, node := range s.Plan.Nodes {
@@ -66,7 +84,7 @@ func explainSharedVPC(s *snapshot.Snapshot, findings []plan.Finding) []plan.Find
 	return append(findings, shared)
 }
 
-// goneGateways reports the blackholes that are no pod routes: those to a
+// goneGateways reports the blackholes that are not pod routes: those to a
 // gateway, and default routes to anything. There is one finding for each target.
 func goneGateways(s *snapshot.Snapshot) []plan.Finding {
 	tables, destinations := map[string][]string{}, map[string][]string{}
@@ -92,7 +110,7 @@ func goneGateways(s *snapshot.Snapshot) []plan.Finding {
 }
 
 // routesInClusterCIDR reports the routes of others that lie inside the cluster
-// CIDR. A Node that gets a range there takes that slice of their traffic.
+// CIDR. A Node that gets a pod CIDR there would receive a part of their traffic.
 func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
 	type entry struct {
 		table       string
@@ -120,7 +138,7 @@ func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
 	}
 
 	// Each gateway gets a finding. Instances share one, as a neighbouring cluster has many.
-	tables, routes := map[string][]string{}, map[string][]string{}
+	tables, routes, severities := map[string][]string{}, map[string][]string{}, map[string]plan.Severity{}
 	for _, table := range s.Plan.Tables {
 		for _, route := range table.Routes {
 			if !s.Cluster.Contains(route.Destination) || accounted[entry{table.ID, route.Destination}] || nodeInstances[route.Instance] ||
@@ -130,16 +148,20 @@ func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
 			subject := cmp.Or(route.Gateway, s.Cluster.VPC)
 			tables[subject] = append(tables[subject], table.ID)
 			routes[subject] = append(routes[subject], fmt.Sprintf("%s (to %s)", route.Destination, route.Target()))
+			// An instance with no cluster tag may simply have outlived its Node, which is ordinary.
+			if route.Instance == "" || len(s.Instances[route.Instance].Clusters) > 0 {
+				severities[subject] = plan.Warning
+			}
 		}
 	}
 	var findings []plan.Finding
 	for subject := range tables {
 		ids := distinct(tables[subject])
 		findings = append(findings, plan.Finding{
-			Reason: RouteInClusterCIDR, Severity: plan.Warning, Subject: subject, Tables: ids,
-			Message: fmt.Sprintf("Somebody else routes a part of the cluster CIDR in %s: %s. A Node that gets a pod CIDR there takes that slice of the traffic.",
+			Reason: RouteInClusterCIDR, Severity: cmp.Or(severities[subject], plan.Info), Subject: subject, Tables: ids,
+			Message: fmt.Sprintf("Routes that are not known to be this cluster's lie inside the cluster CIDR, in %s: %s. A Node that gets a pod CIDR there would receive a part of that traffic.",
 				phrase.Named("route table", ids), phrase.Some(distinct(routes[subject]))),
-			Fix: "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool.",
+			Fix: "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool. A former Node's route goes when its instance is terminated.",
 		})
 	}
 	return findings

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -15,22 +14,27 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// closedFilter is what one filter closes for one kind of peer, over all the connections that meet it.
+// closedFilter is what one filter closes for one kind of peer, over all the connections that
+// meet it. A filter is a network ACL, or the security groups of an interface taken together.
 type closedFilter struct {
-	// filter is an ACL's ID, or the IDs of an interface's groups.
-	filter string
+	closedFilterKey
 	groups []string
-	// pods is the cluster CIDR of the peers, or the zero prefix if the peers are the Nodes' own addresses.
-	pods netip.Prefix
-	// denied is set for closed ports that deny connections, as opposed to a few ports.
-	denied bool
 	closed map[ruleKind]reach.Ports
-	// hosts has one peer from each class of Nodes' own addresses.
-	hosts map[netip.Prefix]reach.Endpoint
-	// behind are the classes of endpoints that the filter stands in front of, by their first member.
-	behind map[netip.Prefix][]reach.Endpoint
+	// hosts are the classes of Nodes' own addresses that are shut out, by their first member.
+	hosts map[netip.Prefix][]reach.Endpoint
+	// nodes are the Nodes that the filter stands in front of.
+	nodes map[string]bool
 	// firstDeny is the first ACL rule to blame in each direction, or 0.
 	firstDeny map[reach.Direction]int
+}
+
+type closedFilterKey struct {
+	// filter is an ACL's ID, or the IDs of the groups.
+	filter string
+	// pods is the cluster CIDR of the peers, or the zero prefix if the peers are the Nodes' own addresses.
+	pods netip.Prefix
+	// denied is set if so many ports are closed that connections count as denied.
+	denied bool
 }
 
 type ruleKind struct {
@@ -39,12 +43,6 @@ type ruleKind struct {
 }
 
 var ruleKinds = []ruleKind{{reach.Inbound, network.TCP}, {reach.Inbound, network.UDP}, {reach.Outbound, network.TCP}, {reach.Outbound, network.UDP}}
-
-type closedFilterKey struct {
-	filter string
-	pods   netip.Prefix
-	denied bool
-}
 
 // checkTraffic asks whether pods and Nodes can connect to pods, once for every two classes of them.
 func (d *Diagnosis) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
@@ -56,11 +54,11 @@ func (d *Diagnosis) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
 	d.noteUnfollowedRoutes(s, vpc, hosts)
 
 	filters := map[closedFilterKey]*closedFilter{}
-	receivers := vpc.Classes(pods)
-	for _, from := range slices.Concat(receivers, vpc.Classes(hosts)) {
-		for _, to := range receivers {
+	classes := vpc.Classes(slices.Concat(pods, hosts))
+	for _, from := range classes {
+		for _, to := range classes {
 			connection, possible := sample(from, to)
-			if !possible {
+			if !possible || !to[0].Pod {
 				continue
 			}
 			for _, connection.Protocol = range []network.Protocol{network.TCP, network.UDP} {
@@ -126,45 +124,46 @@ func (d *Diagnosis) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey
 		return
 	}
 
-	key := closedFilterKey{filter: cmp.Or(f.ACL, strings.Join(f.Groups, ",")), denied: hop.Outcome == reach.Fails}
+	key := closedFilterKey{filter: f.ACL, denied: hop.Outcome == reach.Fails}
 	if f.Peer.Pod {
 		key.pods = f.Peer.Range
 		if i := slices.IndexFunc(s.Cluster.CIDRs, f.Peer.Range.Overlaps); i >= 0 {
 			key.pods = s.Cluster.CIDRs[i]
 		}
 	}
-	c := filters[key]
-	if c == nil {
-		c = &closedFilter{
-			filter: key.filter, groups: f.Groups, pods: key.pods, denied: key.denied, closed: map[ruleKind]reach.Ports{},
-			hosts: map[netip.Prefix]reach.Endpoint{}, behind: map[netip.Prefix][]reach.Endpoint{}, firstDeny: map[reach.Direction]int{},
-		}
-		filters[key] = c
-	}
-	kind := ruleKind{f.Direction, protocol}
-	c.closed[kind] = c.closed[kind].Union(f.Closed)
-	if !f.Peer.Pod {
-		c.hosts[f.Peer.Range] = f.Peer
-	}
-	if earlier := c.firstDeny[f.Direction]; f.FirstDeny != 0 && (earlier == 0 || f.FirstDeny < earlier) {
-		c.firstDeny[f.Direction] = f.FirstDeny
-	}
 	// A request enters at the receiver, and a reply enters at the sender.
-	behind := from
+	behind, peers := from, to
 	if (f.Direction == reach.Inbound) != f.Reply {
-		behind = to
+		behind, peers = to, from
 	}
-	c.behind[behind[0].Range] = behind
+	for _, e := range behind {
+		// The members of a class have the same rules, but perhaps in different groups.
+		var groups []string
+		if f.OfGroups {
+			groups = distinct(e.Interface.SecurityGroups)
+			key.filter = strings.Join(groups, ",")
+		}
+		c := filters[key]
+		if c == nil {
+			c = &closedFilter{
+				closedFilterKey: key, groups: groups, closed: map[ruleKind]reach.Ports{},
+				hosts: map[netip.Prefix][]reach.Endpoint{}, nodes: map[string]bool{}, firstDeny: map[reach.Direction]int{},
+			}
+			filters[key] = c
+		}
+		kind := ruleKind{f.Direction, protocol}
+		c.closed[kind], c.nodes[e.Node] = c.closed[kind].Union(f.Closed), true
+		if !f.Peer.Pod {
+			c.hosts[peers[0].Range] = peers
+		}
+		if earlier := c.firstDeny[f.Direction]; f.FirstDeny != 0 && (earlier == 0 || f.FirstDeny < earlier) {
+			c.firstDeny[f.Direction] = f.FirstDeny
+		}
+	}
 }
 
 func (c *closedFilter) finding(s *snapshot.Snapshot) plan.Finding {
-	var nodes []string
-	for _, class := range c.behind {
-		for _, e := range class {
-			nodes = append(nodes, e.Node)
-		}
-	}
-	finding := plan.Finding{Subject: c.filter + " Nodes", Nodes: distinct(nodes), Destination: c.pods}
+	finding := plan.Finding{Subject: c.filter + " Nodes", Nodes: slices.Sorted(maps.Keys(c.nodes)), Destination: c.pods}
 	filter, peers := "network ACL "+c.filter, "other Nodes' own addresses"
 	if len(c.groups) > 0 {
 		filter = phrase.Named("security group", c.groups)
@@ -191,9 +190,9 @@ func (c *closedFilter) finding(s *snapshot.Snapshot) plan.Finding {
 	many := slices.ContainsFunc(slices.Collect(maps.Values(c.closed)), func(ports reach.Ports) bool { return ports.Len() > reach.FewPorts })
 	switch {
 	case c.denied && len(c.groups) > 0:
-		finding.Reason, finding.Severity, finding.Fix = SecurityGroupClosed, plan.Error, c.groupRemedy(s)
+		finding.Reason, finding.Severity, finding.Fix = SecurityGroupClosed, plan.Error, c.groupFix(s)
 	case c.denied:
-		finding.Reason, finding.Severity, finding.Fix = NetworkACLClosed, plan.Error, c.aclRemedy(s)
+		finding.Reason, finding.Severity, finding.Fix = NetworkACLClosed, plan.Error, c.aclFix(s)
 	case many:
 		finding.Reason, finding.Severity, finding.Fix = PortsClosed, plan.Warning, "Open those of the ports that pods listen on."
 	default:

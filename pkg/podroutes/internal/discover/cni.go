@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -30,6 +31,14 @@ const (
 	ciliumConfig      = "cilium-config"
 	aggregatedTimeout = 3 * time.Second
 )
+
+// ciliumKeys are the keys of cilium-config that package diagnose checks.
+var ciliumKeys = []string{
+	"ipam", "routing-mode", "tunnel", "cni-chaining-mode", "cni-chaining-target", "auto-direct-node-routes", "direct-routing-skip-unreachable",
+	"enable-ipv4", "enable-ipv4-masquerade", "ipv4-native-routing-cidr", "cluster-pool-ipv4-cidr",
+	"enable-ipv6", "enable-ipv6-masquerade", "ipv6-native-routing-cidr", "cluster-pool-ipv6-cidr",
+	"enable-bpf-masquerade", "enable-ip-masq-agent", "egress-masquerade-interfaces",
+}
 
 // ReadCNI reads the settings of Calico and of Cilium, whatever PodCIDRSource is.
 func (s *Session) ReadCNI(ctx context.Context) {
@@ -74,7 +83,9 @@ func (k *Kube) readCilium(ctx context.Context) (*snapshot.Cilium, error) {
 		})
 	}
 	if found != nil {
-		return &snapshot.Cilium{Name: found.Namespace + "/" + found.Name, Keys: found.Data}, nil
+		keys := maps.Clone(found.Data)
+		maps.DeleteFunc(keys, func(key, _ string) bool { return !slices.Contains(ciliumKeys, key) })
+		return &snapshot.Cilium{Name: found.Namespace + "/" + found.Name, Keys: keys}, nil
 	}
 	if k.notServed(err, ciliumNodes) {
 		return nil, nil
@@ -88,21 +99,12 @@ func (k *Kube) readCalico(ctx context.Context) (*snapshot.Calico, error) {
 	// Before a migration, Calico's own pods may serve the newer group, and cannot be reached without routes.
 	brief, cancel := context.WithTimeout(ctx, aggregatedTimeout)
 	defer cancel()
-	if migrated, _ := k.hasBlocks(brief, calicoV3); !migrated {
+	if page, err := k.Dynamic.Resource(calicoV3.WithResource("ipamblocks")).List(brief, metav1.ListOptions{Limit: 1}); err != nil || len(page.Items) == 0 {
 		if calico, err := k.readCalicoGroup(ctx, calicoV1, "ipamconfigs"); calico != nil || err != nil {
 			return calico, err
 		}
 	}
 	return k.readCalicoGroup(ctx, calicoV3, "ipamconfigurations")
-}
-
-func (k *Kube) hasBlocks(ctx context.Context, group schema.GroupVersion) (bool, error) {
-	resource := group.WithResource("ipamblocks")
-	page, err := k.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
-	if k.notServed(err, resource) {
-		return false, nil
-	}
-	return err == nil && len(page.Items) > 0, err
 }
 
 // readCalicoGroup returns nil if the API group has none of Calico's settings.
@@ -113,14 +115,20 @@ func (k *Kube) readCalicoGroup(ctx context.Context, group schema.GroupVersion, i
 	if err := cmp.Or(poolsErr, felixErr, ipamErr); err != nil || pools == nil && felix == nil && ipam == nil {
 		return nil, err
 	}
-	hasBlocks, err := k.hasBlocks(ctx, group)
+	affinities, err := readSpecs[struct{ CIDR, Node, Type string }](ctx, k, group.WithResource("blockaffinities"))
 	if err != nil {
 		return nil, err
 	}
 
 	calico := &snapshot.Calico{
 		Group: group.Group, ClusterRoutes: map[string]string{},
-		HasBlocks: hasBlocks, MayBorrow: ipam != nil && !ipam["default"].StrictAffinity,
+		Blocks: map[netip.Prefix]string{}, MayBorrow: ipam != nil && !ipam["default"].StrictAffinity,
+	}
+	for _, affinity := range affinities {
+		// The type "virtual" is for the addresses of load balancers.
+		if block, err := netip.ParsePrefix(affinity.CIDR); err == nil && affinity.Type != "virtual" {
+			calico.Blocks[block] = affinity.Node
+		}
 	}
 	for name, pool := range pools {
 		pool.Name = name

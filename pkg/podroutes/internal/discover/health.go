@@ -49,17 +49,20 @@ func convertPod(in *v1.Pod) snapshot.Pod {
 	return pod
 }
 
-// ReadEvents reads the controller's events.
+// ReadEvents reads the events in which the controller reports its findings.
 func (s *Session) ReadEvents(ctx context.Context) {
+	s.Events = nil
 	s.EventsErr = each(ctx, s.Kube.CoreV1().Events(metav1.NamespaceAll).List, "source="+eventSource, func(event *v1.Event) {
-		s.Events = append(s.Events, snapshot.Event{
-			Reason: plan.Reason(event.Reason), Message: event.Message,
-			Kind: event.InvolvedObject.Kind, Name: event.InvolvedObject.Name, Last: event.LastTimestamp.Time,
-		})
+		if subject, isFinding := event.Annotations[plan.SubjectAnnotation]; isFinding {
+			s.Events = append(s.Events, snapshot.Event{
+				Reason: plan.Reason(event.Reason), Subject: subject, Severity: plan.Severity(event.Annotations[plan.SeverityAnnotation]),
+				Ended: event.Type == v1.EventTypeNormal, Message: event.Message, Last: event.LastTimestamp.Time,
+			})
+		}
 	})
 }
 
-// ReadLeases reads which leases are held, in the namespaces where a controller would have one.
+// ReadLeases reads the leases of the namespaces where a controller would have one.
 func (s *Session) ReadLeases(ctx context.Context) {
 	c := &s.Controllers
 	if s.Kube == nil {
@@ -72,17 +75,21 @@ func (s *Session) ReadLeases(ctx context.Context) {
 			namespaces = append(namespaces, namespace)
 		}
 	}
-	c.Leases, c.Lapsed = map[string]string{}, map[string]time.Time{}
+	c.Leases, c.LeasesErr = map[string]snapshot.Lease{}, nil
 	for _, namespace := range namespaces {
 		c.LeasesErr = errors.Join(c.LeasesErr, each(ctx, s.Kube.CoordinationV1().Leases(namespace).List, "", func(lease *coordinationv1.Lease) {
-			switch name := namespace + "/" + lease.Name; {
-			case inForce(lease.Spec):
-				c.Leases[name] = *lease.Spec.HolderIdentity
-			case lease.Spec.RenewTime != nil:
-				c.Lapsed[name] = lease.Spec.RenewTime.Time
-			}
+			c.Leases[namespace+"/"+lease.Name] = convertLease(lease.Spec)
 		}))
 	}
+}
+
+func convertLease(spec coordinationv1.LeaseSpec) snapshot.Lease {
+	const clockSkew = 30 * time.Second
+	lease := snapshot.Lease{Acquired: ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).Time, Renewed: ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Time}
+	if time.Since(lease.Renewed) < time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second+clockSkew {
+		lease.Holder = ptr.Deref(spec.HolderIdentity, "")
+	}
+	return lease
 }
 
 // ReadHeartbeats reads when the kubelets last renewed their leases. That matters only
@@ -97,10 +104,4 @@ func (s *Session) ReadHeartbeats(ctx context.Context) {
 			s.Heartbeats[lease.Name] = time.Since(lease.Spec.RenewTime.Time)
 		}
 	})
-}
-
-func inForce(spec coordinationv1.LeaseSpec) bool {
-	const clockSkew = 30 * time.Second
-	duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second
-	return ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < duration+clockSkew
 }

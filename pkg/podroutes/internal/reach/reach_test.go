@@ -118,8 +118,8 @@ func TestCheck(t *testing.T) {
 		{"everything is open", func(*world) {}, Allowed, "Reaches Node a by eni-a"},
 		{"one Node", func(w *world) { w.To, w.vpc = w.From, network.VPC{} }, Allowed, "Both ends are on Node a"},
 		{"a stopped instance", func(w *world) { w.From.Instance.State = "stopped" }, Denied, "Instance i-a of Node a is stopped"},
-		{"the receiver's check", func(w *world) { w.To.Interface.SourceDestCheck = true }, Denied, "check of eni-b"},
-		{"a host's check", func(w *world) { w.fromHost(); w.From.Interface.SourceDestCheck = true }, Allowed, ""},
+		{"the receiver's source/destination check", func(w *world) { w.To.Interface.SourceDestCheck = true }, Denied, "check of eni-b"},
+		{"a host's source/destination check", func(w *world) { w.fromHost(); w.From.Interface.SourceDestCheck = true }, Allowed, ""},
 
 		{"no route back", func(w *world) { w.tables[1].Routes = w.tables[1].Routes[:2] }, Denied, "0.0.0.0/0 -> nat-1, not to eni-a"},
 		{"an empty main table", func(w *world) { w.tables[0] = plan.Table{ID: "rtb-main", Main: true} }, Denied, "rtb-main has no route"},
@@ -259,14 +259,18 @@ func TestEvaluateAgreesWithSinglePackets(t *testing.T) {
 	}
 }
 
-func TestClassesSeparateWhatAFilterCan(t *testing.T) {
+func TestClassesSeparateOnlyWhatAFilterCan(t *testing.T) {
 	w := newWorld()
 	w.inbound(admit(network.AllTraffic, "100.96.4.0/23", "100.96.6.9/32")...)
 	var endpoints []Endpoint
 	for i := range 10 {
-		endpoints = append(endpoints, podsOf("b", fmt.Sprintf("100.96.%d.0/24", i)))
-		endpoints[i].Node = fmt.Sprint(i)
+		e, own := podsOf(fmt.Sprint(i), fmt.Sprintf("100.96.%d.0/24", i)), fmt.Sprint("sg-", i)
+		e.Interface.Subnet, e.Interface.SecurityGroups = "subnet-b", []string{"sg-b", own}
+		// None of these rules can apply to another of the endpoints.
+		w.vpc.Groups[own] = network.Group{Inbound: append(admit(tcp(22, 22), fmt.Sprintf("192.0.2.%d/32", i), e.Range.String()), network.GroupRule{Group: own})}
+		endpoints = append(endpoints, e)
 	}
+	w.vpc.Groups["sg-2"] = network.Group{Outbound: []network.GroupRule{{Group: "sg-3"}}}
 	endpoints[7].Interface.Subnet = "subnet-a"
 	endpoints[8].Interface.SecurityGroups = []string{"sg-a"}
 	endpoints[9].Pod = false
@@ -279,5 +283,5 @@ func TestClassesSeparateWhatAFilterCan(t *testing.T) {
 		}
 		classes = append(classes, names)
 	}
-	require.Equal(t, []string{"0123", "45", "6", "7", "8", "9"}, classes)
+	require.Equal(t, []string{"01", "2", "3", "45", "6", "7", "8", "9"}, classes)
 }

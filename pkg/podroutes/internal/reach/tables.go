@@ -84,8 +84,8 @@ func (t *table) longestMatch(destination netip.Prefix) *plan.Route {
 	return propagated
 }
 
-// routeTo returns the route that decides for an endpoint. Of a whole pod CIDR,
-// the part that a narrower route takes elsewhere is what matters.
+// routeTo returns the route that traffic to an endpoint follows. If a narrower
+// route sends a part of a pod CIDR elsewhere, it returns that route.
 func (t *table) routeTo(to Endpoint) *plan.Route {
 	i, _ := slices.BinarySearchFunc(t.routes, to.Range, byAddress)
 	for ; i < len(t.routes) && covers(to.Range, t.routes[i].Destination); i++ {

@@ -111,7 +111,7 @@ func (n *Network) attachmentOf(gateway string) (network.Attachment, bool) {
 }
 
 // enter returns the subnets in which a packet from outside the VPC may appear.
-// It is taken to come by the gateway that its answer would leave by.
+// The packet is assumed to arrive through the gateway that its reply would leave by.
 func (n *Network) enter(p packet) ([]string, Hop) {
 	gateway := n.gatewayTo(p.to.subnet(), p.from)
 	kind, _, _ := strings.Cut(gateway, "-")
@@ -127,7 +127,7 @@ func (n *Network) enter(p packet) ([]string, Hop) {
 	return nil, hop(NotFollowed, "It starts outside the VPC's subnets.")
 }
 
-// leave follows a packet into a transit gateway, which takes it by its subnet in the sender's zone.
+// leave follows a packet into a transit gateway, which receives it in its subnet of the sender's zone.
 func (n *Network) leave(p packet) Way {
 	attachment, attached := n.attachmentOf(n.gatewayTo(p.from.subnet(), p.to))
 	zone := n.zoneOf(p.from.subnet())

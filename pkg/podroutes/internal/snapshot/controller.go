@@ -6,25 +6,33 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// Controllers is what shows whether something keeps the routes.
+// Controllers is the evidence for whether any controller maintains the routes.
 type Controllers struct {
 	Workloads    []Workload
 	WorkloadsErr error
-	// Leases has the holder of each lease that is held, by namespace/name.
-	Leases map[string]string
-	// Lapsed has the time of the last renewal of each lease that is not.
-	Lapsed    map[string]time.Time
+	// Leases is keyed by namespace/name.
+	Leases    map[string]Lease
 	LeasesErr error
 }
 
 // DefaultLease is the lease of a cloud-controller-manager whose flags name no other.
 const DefaultLease = "kube-system/cloud-controller-manager"
 
-// Event is one of the controller's events.
+// Lease is a leader election's lease.
+type Lease struct {
+	// Holder is empty if the lease has been released or has expired.
+	Holder            string
+	Acquired, Renewed time.Time
+}
+
+// Event is the controller's report that a finding holds, or that it has ended.
 type Event struct {
-	Reason  plan.Reason
-	Message string
-	// Kind and Name are those of the object that it is about.
-	Kind, Name string
-	Last       time.Time
+	// Reason and Subject identify the finding.
+	Reason   plan.Reason
+	Subject  string
+	Severity plan.Severity
+	Ended    bool
+	Message  string
+	// Last is when it was last sent, in whole seconds.
+	Last time.Time
 }
