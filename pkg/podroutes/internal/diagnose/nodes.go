@@ -160,15 +160,16 @@ func onlyDelegated(s *snapshot.Snapshot, family plan.Family) bool {
 	return found
 }
 
-// missingPodCIDRs reports the Nodes that have neither a pod CIDR nor a route, and a cluster CIDR that is running out.
+// missingPodCIDRs reports the Nodes that have no pod CIDR, and a cluster CIDR that is running out.
 func missingPodCIDRs(s *snapshot.Snapshot) []plan.Finding {
 	if s.RangesUnknown {
 		return nil
 	}
 	var waiting []string
-	overdue := false
+	overdue, someHaveOne := false, anyHasPodCIDR(s)
 	for _, node := range s.Plan.Nodes {
-		if len(node.PodCIDRs) == 0 && len(node.KeptRoutes) == 0 && !node.OnDemand {
+		// A Node that has lost its pod CIDR but kept its routes still works, and keptRoutes reports it.
+		if len(node.PodCIDRs) == 0 && !node.OnDemand && (len(node.KeptRoutes) == 0 || !someHaveOne) {
 			waiting, overdue = append(waiting, node.Name), overdue || s.Now.Sub(node.Created) >= joinTime
 		}
 	}
@@ -182,13 +183,17 @@ func missingPodCIDRs(s *snapshot.Snapshot) []plan.Finding {
 		Message: fmt.Sprintf("The source %s has no pod CIDR for %s.", s.Ranges.Source, phrase.Named("Node", waiting)),
 		Fix:     "Run kube-controller-manager with --allocate-node-cidrs=true and --cluster-cidr. If the CNI should hand out ranges of its own, read its operator's logs.",
 	}
-	if overdue || len(waiting) == len(s.Plan.Nodes) {
+	if overdue || !someHaveOne {
 		finding.Severity = plan.Error
 	}
 	if s.Ranges.Source != podcidr.Node {
 		finding.Fix = "The CNI hands out the ranges, so read its operator's logs. If its object for a Node has been deleted, restart its agent on that Node."
 	}
 	return append(findings, finding)
+}
+
+func anyHasPodCIDR(s *snapshot.Snapshot) bool {
+	return slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return len(node.PodCIDRs) > 0 })
 }
 
 // clusterCIDRUsage reports each family whose cluster CIDRs are nearly or wholly handed out.

@@ -107,7 +107,7 @@ func fixForStrayPod(s *snapshot.Snapshot, node string, address netip.Addr) strin
 // otherSource returns the advice to use another PodCIDRSource whose ranges fit, or "" if there is none. A CNI that has
 // given any Node a range is the right source: spec.podCIDRs can fit by chance, when both are allocated from one pool.
 func otherSource(s *snapshot.Snapshot, fits func(rangesByNode map[string][]netip.Prefix) bool) string {
-	if s.Ranges.Source != podcidr.Node && slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return len(node.PodCIDRs) > 0 }) {
+	if s.Ranges.Source != podcidr.Node && anyHasPodCIDR(s) {
 		return ""
 	}
 	for _, source := range slices.Sorted(maps.Keys(s.Ranges.Elsewhere)) {
