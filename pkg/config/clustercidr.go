@@ -19,12 +19,6 @@ func ParseClusterCIDR(value string) ([]netip.Prefix, error) {
 	return cidrs, err
 }
 
-// ClusterCIDRWarnings returns the warnings of ParseClusterCIDRs.
-func ClusterCIDRWarnings(value string) []string {
-	_, warnings, _ := ParseClusterCIDRs(value)
-	return warnings
-}
-
 // UseClusterCIDRFlag sets ClusterCIDRs from the value of --cluster-cidr, unless that is empty.
 // If the cloud config names other ranges, nobody can tell which are meant, so that is an error.
 func (c *Config) UseClusterCIDRFlag(value string) error {

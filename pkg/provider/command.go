@@ -3,8 +3,10 @@ package provider
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net/netip"
+	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -12,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
-	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider-aws/pkg/controllers/tagging"
 	upstream "k8s.io/cloud-provider-aws/pkg/providers/v1"
@@ -21,19 +22,17 @@ import (
 	"k8s.io/cloud-provider/names"
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
-	manager "k8s.io/controller-manager/app"
-	"k8s.io/controller-manager/pkg/features"
+	generic "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
-	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
 )
 
-// NewCommand returns the standard cloud-controller-manager command, with
-// upstream's flags and controllers and this package's provider. On SIGTERM or
-// SIGINT it stops the controllers, gives its lease up and returns nil; the process
-// must then exit. It does the same, but returns an error, if routes have stopped
-// working in a way that a standby or a fresh process may not share.
+// NewCommand returns the cloud-controller-manager that Multiroute ships, with upstream's flags
+// and controllers. On SIGTERM or SIGINT it stops the controllers, gives its lease up and returns
+// nil; the process must then exit. It does the same, but returns an error, if routes have
+// stopped working in a way that a standby or a fresh process may not share.
 func NewCommand() (*cobra.Command, error) {
 	opts, err := options.NewCloudControllerManagerOptions()
 	if err != nil {
@@ -43,12 +42,11 @@ func NewCommand() (*cobra.Command, error) {
 	var extraFlags cliflag.NamedFlagSets
 	tagger.Options.AddFlags(extraFlags.FlagSet("tagging controller"))
 	app.ControllersDisabledByDefault.Insert(tagging.TaggingControllerKey)
-
 	version.RegisterBuildInfo()
 
-	s := &startup{opts: opts, steppingDown: make(chan error, 1)}
-	s.running, s.stopControllers = context.WithCancel(context.Background())
-	command := app.NewCloudControllerManagerCommand(opts, s.initCloud, s.controllers(&tagger), names.CCMControllerAliases(), extraFlags, wait.NeverStop)
+	m := &manager{}
+	m.running, m.stop = context.WithCancelCause(context.Background())
+	command := app.NewCloudControllerManagerCommand(opts, m.initCloud, m.controllers(&tagger), names.CCMControllerAliases(), extraFlags, wait.NeverStop)
 	run := command.RunE
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flag("version").Value.String() == "true" {
@@ -57,108 +55,122 @@ func NewCommand() (*cobra.Command, error) {
 		}
 		if cmd.Flag("version").Value.String() == "raw" {
 			cmd.Println(version.String())
-		} else if err := s.check(cmd); err != nil {
+		} else if err := m.configure(cmd, opts); err != nil {
 			return err
 		}
-		return s.untilStopped(cmd.Context(), func() error { return run(cmd, args) })
+		return m.untilStopped(cmd.Context(), func() error { return run(cmd, args) })
 	}
 	return command, nil
 }
 
-// startup carries what was read from the flags to the building of the provider.
-type startup struct {
-	opts   *options.CloudControllerManagerOptions
-	config *config.Config
-	// cidrs is nil when routes are off.
-	cidrs []netip.Prefix
-	// routesOnly is true if no other controller is on.
-	routesOnly bool
+// manager is the state of NewCommand's process.
+type manager struct {
+	cloud *cloud
 	// rateFlagSet is true if the operator has chosen the rate of requests to the API server.
 	rateFlagSet bool
 
 	leases leases
-	// running ends when the process has been told to stop.
-	running         context.Context
-	stopControllers context.CancelFunc
-	// steppingDown has the cause once routes have asked the process to step down.
-	steppingDown chan error
+	// stop ends running, and with it the controllers. Its argument is the command's result.
+	running context.Context
+	stop    context.CancelCauseFunc
 	// routesStopped is set once routes have started, and closed when they have no request in flight any more.
 	routesStopped atomic.Pointer[chan struct{}]
 }
 
-// check finds the operator's mistakes before anything is contacted, on every replica.
-func (s *startup) check(cmd *cobra.Command) (err error) {
-	shared := s.opts.KubeCloudShared
+// configure gets the provider and applies the flags to it. It contacts nothing, so every replica reports a mistake at once.
+func (m *manager) configure(cmd *cobra.Command, opts *options.CloudControllerManagerOptions) (err error) {
+	shared := opts.KubeCloudShared
 	shared.CloudProvider.Name = cmp.Or(shared.CloudProvider.Name, upstream.ProviderName)
 	if name := shared.CloudProvider.Name; name != upstream.ProviderName && name != registryName {
 		return fmt.Errorf("unknown cloud provider %q: set --cloud-provider=%s", name, upstream.ProviderName)
 	}
-	if s.config, err = config.Load(shared.CloudProvider.CloudConfigFile); err != nil {
-		return err
+	if m.cloud, err = fromRegistry(shared.CloudProvider.CloudConfigFile); err != nil {
+		return fmt.Errorf("cloud config %s: %w", shared.CloudProvider.CloudConfigFile, err)
 	}
+	m.rateFlagSet = cmd.Flags().Changed("kube-api-qps") || cmd.Flags().Changed("kube-api-burst")
 
-	s.rateFlagSet = cmd.Flags().Changed("kube-api-qps") || cmd.Flags().Changed("kube-api-burst")
-
-	enabled := canonical(s.opts.Generic.Controllers)
-	if shared.ConfigureCloudRoutes && manager.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, enabled) {
-		if s.cidrs, err = config.ParseClusterCIDR(shared.ClusterCIDR); err != nil {
-			return fmt.Errorf("routes are on, but --cluster-cidr is not usable: %w. "+
-				"Set --cluster-cidr to the cluster's pod range, or set --configure-cloud-routes=false", err)
-		}
-		if shared.RouteReconciliationPeriod.Duration <= 0 {
-			return fmt.Errorf("--route-reconciliation-period is %s, and must be positive", shared.RouteReconciliationPeriod.Duration)
-		}
-	}
-	s.routesOnly = slices.Equal(enabled, []string{names.NodeRouteController})
-	if s.routesOnly && s.opts.Generic.LeaderElection.LeaderElect && !cmd.Flags().Changed("leader-elect-resource-name") {
+	enabled := resolveAliases(opts.Generic.Controllers)
+	m.cloud.ownController, m.cloud.routesOnly = true, slices.Equal(enabled, []string{names.NodeRouteController})
+	if m.cloud.routesOnly && opts.Generic.LeaderElection.LeaderElect && !cmd.Flags().Changed("leader-elect-resource-name") {
 		klog.InfoS("Only routes are on, but the lease is the usual one. Beside another cloud-controller-manager, set --leader-elect-resource-name")
 	}
 
-	// With this gate the stock controller would not look again at a Node that is still
-	// held. Package routes watches Nodes in any case.
-	return utilfeature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
-		string(features.CloudControllerManagerWatchBasedRoutesReconciliation): false,
-	})
+	cfg := m.cloud.config
+	if !shared.ConfigureCloudRoutes || !generic.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, enabled) {
+		cfg.ClusterCIDRs = nil
+		return nil
+	}
+	if period := shared.RouteReconciliationPeriod.Duration; period <= 0 {
+		return fmt.Errorf("--route-reconciliation-period is %s, and must be positive", period)
+	}
+	if err = cfg.UseClusterCIDRFlag(shared.ClusterCIDR); err == nil && len(cfg.ClusterCIDRs) == 0 {
+		err = errors.New("neither --cluster-cidr nor [Routes] ClusterCIDR is set")
+	}
+	if err != nil {
+		return fmt.Errorf("%w. Routes need the cluster's pod range; to turn them off, set --configure-cloud-routes=false", err)
+	}
+	return nil
 }
 
-// canonical resolves the aliases in --controllers.
-func canonical(controllers []string) []string {
-	aliases := names.CCMControllerAliases()
-	resolved := make([]string, len(controllers))
-	for i, entry := range controllers {
+// fromRegistry is cloudprovider.InitCloudProvider without its stack trace for a missing file.
+func fromRegistry(path string) (*cloud, error) {
+	var config io.Reader
+	if path != "" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		config = file
+	}
+	provider, err := cloudprovider.GetCloudProvider(registryName, config)
+	c, _ := provider.(*cloud)
+	return c, err
+}
+
+// resolveAliases returns the entries of --controllers with the controllers' full names.
+func resolveAliases(controllers []string) (resolved []string) {
+	for _, entry := range controllers {
 		name := strings.TrimPrefix(entry, "-")
-		resolved[i] = strings.TrimSuffix(entry, name) + cmp.Or(aliases[name], name)
+		resolved = append(resolved, strings.TrimSuffix(entry, name)+cmp.Or(names.CCMControllerAliases()[name], name))
 	}
 	return resolved
 }
 
-// initCloud has no way to return an error, so it exits, without a stack trace.
-func (s *startup) initCloud(cfg *appconfig.CompletedConfig) cloudprovider.Interface {
-	klog.InfoS("Starting", "version", version.String())
-	for _, warning := range s.config.Warnings {
-		klog.InfoS("Check the cloud config", "problem", warning)
-	}
-	if s.cidrs != nil {
-		for _, warning := range config.ClusterCIDRWarnings(s.opts.KubeCloudShared.ClusterCIDR) {
-			klog.Warningf("--cluster-cidr: %s", warning)
-		}
-	}
-	provider, err := s.buildCloud(cfg)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "Error: cannot start the AWS cloud provider:", err)
-		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
-	}
-	return provider
+// initCloud returns once EC2 has answered. The library then serves its port, and builds its elector from cfg.
+func (m *manager) initCloud(cfg *appconfig.CompletedConfig) cloudprovider.Interface {
+	m.cloud.upstream()
+	exitOn(m.leases.observe(cfg.Kubeconfig, cfg.ComponentConfig.Generic.LeaderElection.RenewDeadline.Duration))
+	exitOn(trimmedNodes{cfg.VersionedClient.CoreV1().Nodes(), m.cloud.routesOnly}.cacheIn(cfg.SharedInformers))
+	return m.cloud
 }
 
-func (s *startup) buildCloud(cfg *appconfig.CompletedConfig) (*cloud, error) {
-	// The library builds its elector from this configuration once the provider is there.
-	if err := s.leases.observe(cfg.Kubeconfig, cfg.ComponentConfig.Generic.LeaderElection.RenewDeadline.Duration); err != nil {
-		return nil, err
+// controllers returns Kubernetes' controllers, with ours for routes, and upstream's tagging controller.
+func (m *manager) controllers(tagger *tagging.ControllerWrapper) map[string]app.ControllerInitFuncConstructor {
+	all := maps.Clone(app.DefaultInitFuncConstructors)
+	all[tagging.TaggingControllerKey] = app.ControllerInitFuncConstructor{
+		InitContext: app.ControllerInitContext{ClientName: tagging.TaggingControllerClientName},
+		Constructor: tagger.StartTaggingControllerWrapper,
 	}
-	c, err := newCloud(s.config, s.routesOnly)
-	if err != nil || s.cidrs == nil {
-		return c, err
+	for name, entry := range all {
+		construct := entry.Constructor
+		entry.Constructor = func(init app.ControllerInitContext, cfg *appconfig.CompletedConfig, _ cloudprovider.Interface) app.InitFunc {
+			return func(leading context.Context, shared generic.ControllerContext) (controller.Interface, bool, error) {
+				// The library has no way to stop its controllers before a handover, so they end with m.running too.
+				ctx, cancel := context.WithCancel(m.running)
+				context.AfterFunc(leading, cancel)
+				switch {
+				case name != names.NodeRouteController:
+					// The tagging controller accepts only upstream's own type.
+					return construct(init, cfg, m.cloud.upstream())(ctx, shared)
+				case len(m.cloud.config.ClusterCIDRs) == 0:
+					klog.InfoS("Routes are off: --configure-cloud-routes=false")
+					return nil, false, nil
+				}
+				return nil, true, m.startRoutes(ctx, cfg)
+			}
+		}
+		all[name] = entry
 	}
-	return c, c.connect(context.Background(), s.cidrs)
+	return all
 }

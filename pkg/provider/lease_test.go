@@ -2,6 +2,8 @@ package provider
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -16,7 +18,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	cloudprovider "k8s.io/cloud-provider"
 )
 
 const renewDeadline = 10 * time.Second
@@ -89,17 +90,19 @@ func TestLeaseIsValidFromWhenARenewalWasSent(t *testing.T) {
 		require.NoError(t, renew())
 		require.Equal(t, sent.Add(renewDeadline), l.validUntil())
 
-		// The process is paused with a successful answer waiting for it.
+		// The process is frozen with a successful answer waiting for it.
 		server.delay = time.Minute
 		require.NoError(t, renew())
 		require.True(t, l.validUntil().Before(time.Now()))
 
 		server.delay = 0
 		require.NoError(t, renew())
-		require.True(t, l.validUntil().After(time.Now()))
+		server.giveTo("us") // A new annotation changes the version like this.
+		require.Error(t, renew())
+		require.True(t, l.validUntil().After(time.Now()), "a conflict alone is harmless")
 		server.giveTo("another")
 		require.Error(t, renew())
-		require.True(t, l.validUntil().Before(time.Now()), "a conflict ends it early")
+		require.True(t, l.validUntil().Before(time.Now()), "another holder ends it early")
 	})
 }
 
@@ -117,8 +120,26 @@ func TestOnlyOurOwnLeaseIsReleased(t *testing.T) {
 	}
 }
 
-func TestStandardMainIsToldWhatToDo(t *testing.T) {
-	provider, err := cloudprovider.InitCloudProvider(registryName, "")
-	require.Nil(t, provider)
-	require.ErrorContains(t, err, "provider.NewCommand")
+func TestSteppingDownStopsTheWritesAndThenGivesTheLeaseUp(t *testing.T) {
+	m, server, cause := &manager{}, &leaseServer{}, errors.New("EC2 does not answer")
+	renew := elect(t, &m.leases, server)
+	require.NoError(t, renew())
+	m.running, m.stop = context.WithCancelCause(t.Context())
+	stopped := make(chan struct{})
+	m.routesStopped.Store(&stopped)
+
+	var holderDuringLastRequest string
+	err := m.untilStopped(t.Context(), func() error {
+		m.stop(cause)
+		for !m.leases.validUntil().IsZero() {
+			time.Sleep(time.Millisecond)
+		}
+		holderDuringLastRequest = *server.lease.Spec.HolderIdentity
+		close(stopped)
+		<-t.Context().Done()
+		return nil
+	})
+	require.ErrorIs(t, err, cause)
+	require.Equal(t, "us", holderDuringLastRequest)
+	require.Empty(t, *server.lease.Spec.HolderIdentity)
 }

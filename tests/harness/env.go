@@ -78,9 +78,10 @@ func Root() string {
 
 // The binaries that the Makefile builds.
 var (
-	CCM      = filepath.Join(Root(), "bin", "aws-cloud-controller-manager")
-	Plugin   = filepath.Join(Root(), "bin", "kubectl-podroutes")
-	Upstream = filepath.Join(Root(), "bin", "upstream", "aws-cloud-controller-manager")
+	CCM          = filepath.Join(Root(), "bin", "aws-cloud-controller-manager")
+	Plugin       = filepath.Join(Root(), "bin", "kubectl-podroutes")
+	StandardMain = filepath.Join(Root(), "bin", "standard-main")
+	Upstream     = filepath.Join(Root(), "bin", "upstream", "aws-cloud-controller-manager")
 )
 
 // Make runs targets of the Makefile.

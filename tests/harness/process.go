@@ -77,6 +77,9 @@ func (p *Process) Exited() bool {
 	}
 }
 
+// ExitCode returns the exit code of a process that has ended.
+func (p *Process) ExitCode() int { return p.cmd.ProcessState.ExitCode() }
+
 // Kill ends the process with SIGKILL, and waits for it.
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // It may have ended by itself.

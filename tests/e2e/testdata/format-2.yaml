@@ -1,0 +1,20 @@
+# This version added PodRoutesReady and four keys. A CNI's own reason was left as it was.
+cloudConfig: |
+  [Routes]
+  RemovalDelay = 0s
+  PodCIDRSource = node
+  HoldNodes = true
+  StartupTaint = example.com/pod-routes
+  ClusterAlias = c-abc12
+tables: [rtb-0000000a, rtb-0000000b, rtb-0000000c]
+nodes:
+  - name: a
+    subnet: subnet-0000000a
+    podCIDRs: [100.96.0.0/24, "fd00:100:0:1::/64"]
+    conditions:
+      - {type: NetworkUnavailable, status: "False", reason: RouteCreated, message: The Node's pod routes are in place.}
+      - &ready {type: PodRoutesReady, status: "True", reason: RouteCreated, message: The Node's pod routes are in place.}
+  - name: b
+    subnet: subnet-0000000b
+    podCIDRs: [100.96.1.0/24]
+    conditions: [*ready, {type: NetworkUnavailable, status: "False", reason: CiliumIsUp}]
