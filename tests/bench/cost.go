@@ -31,7 +31,7 @@ func (t *trial) observe(ctx context.Context, window time.Duration) (cost, error)
 	cpu, err := t.cpuTime()
 	for time.Since(c.since) < window && err == nil {
 		var resident float64
-		resident, err = t.residentMiB()
+		resident, err = memoryMiB(t.process.PID(), "VmRSS")
 		c.highestMiB = max(c.highestMiB, resident)
 		sleep(ctx, time.Second)
 		err = errors.Join(err, ctx.Err())
@@ -44,9 +44,9 @@ func (t *trial) observe(ctx context.Context, window time.Duration) (cost, error)
 	return c, errors.Join(err, endErr)
 }
 
-// procNumber returns a number from a file about the contender's process in /proc.
-func (t *trial) procNumber(file, pattern string) (float64, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", t.process.PID(), file))
+// procNumber returns a number from a file about a process in /proc.
+func procNumber(pid int, file, pattern string) (float64, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	match := regexp.MustCompile(pattern).FindSubmatch(text)
 	if match == nil {
 		return 0, errors.Join(fmt.Errorf("nothing like %s in the process's %s", pattern, file), err)
@@ -54,27 +54,33 @@ func (t *trial) procNumber(file, pattern string) (float64, error) {
 	return strconv.ParseFloat(string(match[1]), 64)
 }
 
-func (t *trial) residentMiB() (float64, error) {
-	kib, err := t.procNumber("status", `VmRSS:\s+(\d+) kB`)
+// memoryMiB returns a process's resident memory: the present one for VmRSS, and the peak for VmHWM.
+func memoryMiB(pid int, field string) (float64, error) {
+	kib, err := procNumber(pid, "status", field+`:\s+(\d+) kB`)
 	return kib / 1024, err
 }
 
 // cpuTime adds the user and system times, the 12th and 13th fields after the process's name, in hundredths of a second.
 func (t *trial) cpuTime() (time.Duration, error) {
-	user, userErr := t.procNumber("stat", `\) (?:\S+ ){11}(\d+)`)
-	system, systemErr := t.procNumber("stat", `\) (?:\S+ ){12}(\d+)`)
+	user, userErr := procNumber(t.process.PID(), "stat", `\) (?:\S+ ){11}(\d+)`)
+	system, systemErr := procNumber(t.process.PID(), "stat", `\) (?:\S+ ){12}(\d+)`)
 	return time.Duration(user+system) * 10 * time.Millisecond, errors.Join(userErr, systemErr)
 }
 
-// idle watches for long enough to include the reading of all instances.
-func idle(ctx context.Context, t *trial) ([]string, error) {
-	const nodes, warmUp, window = 450, 45 * time.Second, 4 * time.Minute
-	machines := t.launch(nodes)
-	t.putRoutes(machines)
-	if _, err := t.register(ctx, machines, 0); err != nil {
+func idleMemory(ctx context.Context, t *trial) ([]string, error) {
+	if _, err := t.startRouted(ctx); err != nil {
 		return nil, err
 	}
-	if err := t.start(ctx); err != nil {
+	sleep(ctx, 45*time.Second)
+	c, err := t.observe(ctx, time.Minute)
+	return []string{fmt.Sprintf("%.0f MiB", c.highestMiB)}, err
+}
+
+// idle watches for long enough to include several reads of all instances.
+func idle(ctx context.Context, t *trial) ([]string, error) {
+	const warmUp, window = 45 * time.Second, 3 * time.Minute
+	machines, err := t.startRouted(ctx)
+	if err != nil {
 		return nil, err
 	}
 	sleep(ctx, warmUp)
@@ -99,17 +105,17 @@ func idle(ctx context.Context, t *trial) ([]string, error) {
 	return append(cells, fmt.Sprintf("%.1f s", routed[0].Sub(lost).Seconds())), nil
 }
 
-// firstInstall measures a minute of the hour that 20,000 routes take, once EC2's bucket is empty.
+// firstInstall measures part of the hour that 20,000 routes take, once EC2's bucket is empty.
 func firstInstall(ctx context.Context, t *trial) ([]string, error) {
-	const nodes, warmUp, window = 1000, 30 * time.Second, time.Minute
-	machines := t.launch(nodes)
+	const warmUp, window = 30 * time.Second, 40 * time.Second
+	machines := t.launch(t.contender.nodes)
 	for n := range machines {
 		machines[n].CIDRs = append(machines[n].CIDRs, fmt.Sprintf("fd00:96:1:%x::/64", n+1))
 	}
 	if _, err := t.register(ctx, machines, 0); err != nil {
 		return nil, err
 	}
-	if err := t.start(ctx, "--cluster-cidr="+ec2sim.ClusterCIDR+",fd00:96::/32"); err != nil {
+	if err := t.start(ctx, "", "--cluster-cidr="+ec2sim.ClusterCIDR+",fd00:96::/32"); err != nil {
 		return nil, err
 	}
 	sleep(ctx, warmUp)
@@ -120,7 +126,8 @@ func firstInstall(ctx context.Context, t *trial) ([]string, error) {
 
 // calicoChurn rewrites a block for each pod that starts, as Calico does.
 func calicoChurn(ctx context.Context, t *trial) ([]string, error) {
-	const nodes, podsInBlock, warmUp, window = 500, 30, 40 * time.Second, 80 * time.Second
+	const podsInBlock, warmUp, window = 30, 40 * time.Second, 80 * time.Second
+	nodes := t.contender.nodes
 	client, err := dynamic.NewForConfig(t.REST)
 	if err != nil {
 		return nil, err
@@ -142,13 +149,10 @@ func calicoChurn(ctx context.Context, t *trial) ([]string, error) {
 		}
 	}
 	t.putRoutes(machines)
-	config, err := t.WriteFile("cloud.conf", "[Routes]\nPodCIDRSource = calico\nRouteQuota = 2000\n")
-	if err != nil {
+	if err := t.start(ctx, "PodCIDRSource = calico\nRouteQuota = 2000"); err != nil {
 		return nil, err
 	}
-	if err := t.start(ctx, "--cloud-config="+config); err != nil {
-		return nil, err
-	}
+	t.shareMachine()
 	sleep(ctx, warmUp)
 	quiet, err := t.observe(ctx, window)
 	if err != nil {

@@ -14,12 +14,12 @@ import (
 // arrival is what happened to some Nodes that joined, each list in the order of the Nodes.
 type arrival struct {
 	created, routed, ready []time.Time
-	// held is the zero time for a Node that never was.
-	held []time.Time
+	// marked is when a Node was marked NetworkUnavailable, or zero if it never was.
+	marked []time.Time
 }
 
-// join starts the contender, waits for a while after its first pass, and has Nodes join a gap apart.
-// Each zone has a routed Node already. Without any, upstream with its watch gate would make no first pass.
+// join starts the contender, waits for a while after its first sync, and has Nodes join a gap apart.
+// Each zone has a routed Node already. Without any, upstream with its watch gate would make no first sync.
 func join(ctx context.Context, t *trial, nodes int, wait, gap time.Duration) (a arrival, err error) {
 	const zones = 3
 	all := t.launch(zones + nodes)
@@ -32,17 +32,19 @@ func join(ctx context.Context, t *trial, nodes int, wait, gap time.Duration) (a 
 	if err != nil {
 		return a, err
 	}
-	if err := t.start(ctx); err != nil {
+	if err := t.start(ctx, ""); err != nil {
 		return a, err
 	}
 	sleep(ctx, wait)
 	if a.created, err = t.register(ctx, machines, gap); err != nil {
 		return a, err
 	}
+	// The next two seconds are when waiting Nodes are marked.
+	time.AfterFunc(2*time.Second, t.shareMachine)
 	if a.routed, err = t.routedAt(ctx, machines); err != nil {
 		return a, err
 	}
-	a.held, a.ready, err = awaitReady(ctx, watch, machines)
+	a.marked, a.ready, err = awaitReady(ctx, watch, machines)
 	return a, err
 }
 
@@ -66,8 +68,8 @@ func medianAndWorst(sorted []time.Duration) string {
 
 // joinOneByOne spaces Nodes so that they fall evenly over the 10 s period.
 func joinOneByOne(ctx context.Context, t *trial) ([]string, error) {
-	const nodes, gap = 20, 1500 * time.Millisecond
-	a, err := join(ctx, t, nodes, gap/6, gap)
+	const nodes, gap = 20, 500 * time.Millisecond
+	a, err := join(ctx, t, nodes, gap/2, gap)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +78,7 @@ func joinOneByOne(ctx context.Context, t *trial) ([]string, error) {
 
 const burstSize = 100
 
-// burst creates the Nodes just before a pass, which is the best case for a controller that
+// burst creates the Nodes just before a sync, which is the best case for a controller that
 // polls. It also returns when each was routed, counted from the start and sorted.
 func burst(ctx context.Context, t *trial) (arrival, []time.Duration, error) {
 	a, err := join(ctx, t, burstSize, 9*time.Second, 0)
@@ -105,11 +107,11 @@ func joinThrottled(ctx context.Context, t *trial) ([]string, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	// A Node takes pods that cannot be reached until it is either held or routed.
+	// A Node takes pods that cannot be reached until it is either marked or routed.
 	safe := slices.Clone(a.routed)
-	for i, held := range a.held {
-		if !held.IsZero() && held.Before(safe[i]) {
-			safe[i] = held
+	for i, marked := range a.marked {
+		if !marked.IsZero() && marked.Before(safe[i]) {
+			safe[i] = marked
 		}
 	}
 	total, floor := slices.Max(routed).Seconds(), float64(burstSize*len(t.tables)-bucket)/refill
@@ -120,4 +122,24 @@ func joinThrottled(ctx context.Context, t *trial) ([]string, error) {
 		fmt.Sprintf("%.1f s", slices.Max(between(a.created, safe)).Seconds()),
 		fmt.Sprintf("%.2f s", median(between(a.routed, a.ready))),
 	}, nil
+}
+
+// awaitReady waits until all of the machines are ready, and returns when each was first marked NetworkUnavailable, and first ready.
+func awaitReady(ctx context.Context, watch *harness.NetworkWatch, machines []harness.Machine) (marked, ready []time.Time, err error) {
+	marked, ready = make([]time.Time, len(machines)), make([]time.Time, len(machines))
+	err = harness.Poll(ctx, 200*time.Millisecond, 2*time.Minute, func() error {
+		for i, m := range machines {
+			var readyErr, markedErr error
+			ready[i], readyErr = watch.First(m.Name, harness.Routed)
+			marked[i], markedErr = watch.First(m.Name, harness.Unavailable)
+			if err := errors.Join(readyErr, markedErr); err != nil {
+				return err
+			}
+			if ready[i].IsZero() {
+				return fmt.Errorf("%s is not ready", m.Name)
+			}
+		}
+		return nil
+	})
+	return marked, ready, err
 }

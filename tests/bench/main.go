@@ -1,4 +1,4 @@
-// Command bench measures the built binary beside upstream's, and prints the tables
+// Command bench measures the built binaries beside upstream's, and prints the tables
 // of docs/performance.md.
 package main
 
@@ -9,61 +9,95 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
 
-// contender is one column of the table.
+// contender is one column of a table.
 type contender struct {
-	name, binary string
-	tables       int
-	flags        []string
+	name, binary  string
+	tables, nodes int
+	flags         []string
+	// config is in the cloud config's [Routes] section.
+	config string
+	// complete runs all of the default controllers, and not only the route controller.
+	complete bool
+	// neighbours is the number of other clusters' tables, and ciliumNodeBytes the size that CiliumNodes are padded to.
+	neighbours, ciliumNodeBytes int
 }
 
-var (
-	upstream      = contender{name: "Upstream, 1 table", binary: harness.Upstream, tables: 1}
-	upstreamWatch = contender{"Upstream with its watch gate, 1 table", harness.Upstream, 1, []string{"--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true"}}
-	oneTable      = contender{name: "Multiroute, 1 table", binary: harness.CCM, tables: 1}
-	fourTables    = contender{name: "Multiroute, 4 tables", binary: harness.CCM, tables: 4}
-)
+var sideBySide = []contender{
+	{name: "Upstream, 1 table", binary: harness.Upstream, tables: 1, nodes: 450},
+	{
+		name: "Upstream with its watch gate, 1 table", binary: harness.Upstream, tables: 1, nodes: 450,
+		flags: []string{"--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true"},
+	},
+	{
+		name: "Standard main, 1 table", binary: filepath.Join(harness.Root(), "bin", "standard-main"), tables: 1, nodes: 450,
+		flags: []string{"--cloud-provider=aws-multiroute"}, config: "ClusterCIDR = " + ec2sim.ClusterCIDR,
+	},
+	{name: "Routes-only, 1 table", tables: 1, nodes: 450},
+	{name: "Routes-only, 4 tables", tables: 4, nodes: 450},
+	{name: "Complete, 4 tables", tables: 4, nodes: 450, complete: true},
+}
 
-// measure is one experiment, which gives a cell for each of its rows.
-type measure struct {
+// experiment gives a cell for each of its rows.
+type experiment struct {
 	rows []string
 	run  func(context.Context, *trial) ([]string, error)
-	// together is set if the contenders do too little to disturb each other.
-	together bool
+	// waits is set if it mostly waits once it is set up, and so can share the machine. The
+	// lowest number starts first, so that the long ones overlap with the most others.
+	waits int
 }
 
 // table is some experiments, each run for the same contenders.
 type table struct {
-	contenders []contender
-	measures   []measure
+	contenders  []contender
+	experiments []experiment
 }
 
 var tables = []table{
-	{[]contender{upstream, upstreamWatch, oneTable, fourTables}, []measure{
+	{sideBySide, []experiment{
 		{run: joinOneByOne, rows: []string{"Node created to routed in all tables: median, worst", "Node created to ready: median, worst"}},
-		{run: joinThrottled, rows: []string{
+		{run: joinThrottled, waits: 3, rows: []string{
 			"100 Nodes at once, all routed", "Calls throttled in that burst", "Half of its Nodes routed by",
 			"Longest that one of them was schedulable and not routed", "Routed to ready in that burst: median",
 		}},
 		{run: joinUnthrottled, rows: []string{"100 Nodes at once, no throttling"}},
-		{run: idle, together: true, rows: []string{
+		{run: idle, waits: 1, rows: []string{
 			"EC2 calls a minute, 450 idle Nodes", "Resident memory, 450 Nodes", "Log lines a minute at --v=2, 450 idle Nodes", "A route lost just after a read is back in",
 		}},
 	}},
-	{[]contender{{name: "Multiroute, 10 tables", binary: harness.CCM, tables: 10}}, []measure{
+	{[]contender{
+		{name: "Upstream, 1 table", binary: harness.Upstream, tables: 1, nodes: 1000},
+		{name: "Routes-only, 20 tables", tables: 20, nodes: 1000},
+		{name: "Complete, 20 tables", tables: 20, nodes: 1000, complete: true},
+	}, []experiment{{run: idleMemory, waits: 2, rows: []string{"Resident memory, 1,000 idle Nodes"}}}},
+	{[]contender{
+		{name: "100 Nodes, 100 tables of others", tables: 4, nodes: 100, neighbours: 100},
+		{name: "1,000 Nodes, 200 tables of others", tables: 4, nodes: 1000, neighbours: 200},
+	}, []experiment{{run: besideNeighbours, waits: 1, rows: []string{
+		"Read from EC2 in a minute in which three Nodes leave: without and with the others' tables", "EC2 calls in that minute",
+	}}}},
+	{[]contender{
+		{name: "10 Nodes", tables: 4, nodes: 10},
+		{name: "1,000 Nodes", tables: 4, nodes: 1000},
+		{name: "150 Nodes with CiliumNodes of 0.5 MB", tables: 4, nodes: 150, ciliumNodeBytes: 500_000},
+	}, []experiment{{run: withCilium, rows: ciliumRows()}}},
+	{[]contender{{name: "Routes-only, 10 tables", tables: 10, nodes: 1000}}, []experiment{
 		{run: firstInstall, rows: []string{"First install, 1,000 Nodes in 2 families: CPU for each route", "Routes written a second, of the 5 that EC2 allows"}},
 	}},
-	{[]contender{fourTables}, []measure{
-		{run: calicoChurn, rows: []string{
+	{[]contender{{name: "Routes-only, 4 tables", tables: 4, nodes: 500}}, []experiment{
+		{run: calicoChurn, waits: 1, rows: []string{
 			"500 Nodes with 2 Calico blocks each: EC2 calls a minute, idle and with 20 pod starts a second", "Resident memory, idle and with those pod starts",
 		}},
 	}},
@@ -71,7 +105,7 @@ var tables = []table{
 
 func main() {
 	only := regexp.MustCompile("")
-	flag.Func("only", "run only the experiments that have a row matching this `pattern`", func(pattern string) (err error) {
+	flag.Func("only", "run only the trials in which \"ROW | COLUMN\" matches this `pattern`", func(pattern string) (err error) {
 		only, err = regexp.Compile(pattern)
 		return err
 	})
@@ -85,78 +119,97 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, only *regexp.Regexp) error {
+// job is one experiment with one contender.
+type job struct {
+	experiment
+	contender
+	cells []string
+	err   error
+}
+
+func run(ctx context.Context, only *regexp.Regexp) (err error) {
+	started := time.Now()
+	var jobs []*job
 	for _, t := range tables {
-		t.measures = slices.DeleteFunc(t.measures, func(m measure) bool { return !slices.ContainsFunc(m.rows, only.MatchString) })
-		if len(t.measures) == 0 {
-			continue
+		for _, e := range t.experiments {
+			for _, c := range t.contenders {
+				if slices.ContainsFunc(e.rows, func(row string) bool { return only.MatchString(row + " | " + c.name) }) {
+					jobs = append(jobs, &job{experiment: e, contender: c})
+				}
+			}
 		}
-		text, err := t.fill(ctx)
-		fmt.Println(text)
-		if err != nil {
-			return err
+	}
+	slices.SortStableFunc(jobs, func(a, b *job) int { return a.waits - b.waits })
+
+	// One job at a time has the processors. A job that only waits lets the next begin once it is set up.
+	var busy sync.Mutex
+	var running sync.WaitGroup
+	for _, j := range jobs {
+		busy.Lock()
+		fmt.Fprintf(os.Stderr, "%4.0f s  %s | %s\n", time.Since(started).Seconds(), j.rows[0], j.name)
+		running.Go(func() {
+			release := sync.OnceFunc(busy.Unlock)
+			defer release()
+			j.cells, j.err = j.measure(ctx, release)
+		})
+	}
+	running.Wait()
+
+	for _, t := range tables {
+		t.print(jobs)
+	}
+	for _, j := range jobs {
+		if j.err != nil {
+			err = errors.Join(err, fmt.Errorf("%s | %s: %w", j.rows[0], j.name, j.err))
 		}
 	}
 	if only.MatchString("Planning") {
-		planning, err := planningTable(ctx)
-		if err != nil {
-			return err
-		}
+		planning, planningErr := planningTable(ctx)
 		fmt.Println(planning)
+		err = errors.Join(err, planningErr)
 	}
-	fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	return nil
+	fmt.Printf("%s/%s, %d cores, %s, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), time.Since(started).Round(time.Second))
+	return err
 }
 
-// fill returns the table as Markdown, as far as it could be measured.
-func (t table) fill(ctx context.Context) (string, error) {
-	var text strings.Builder
-	text.WriteString("| Measure |")
-	for _, c := range t.contenders {
-		text.WriteString(" " + c.name + " |")
+func (j *job) measure(ctx context.Context, release func()) ([]string, error) {
+	t, err := newTrial(ctx, j.contender)
+	if err != nil {
+		return nil, err
 	}
-	text.WriteString("\n|" + strings.Repeat("---|", 1+len(t.contenders)) + "\n")
-	for _, m := range t.measures {
-		columns, err := m.take(ctx, t.contenders)
-		if err != nil {
-			return text.String(), err
-		}
-		for r, row := range m.rows {
-			cells := []string{row}
-			for _, column := range columns {
-				cells = append(cells, column[r])
-			}
-			text.WriteString("| " + strings.Join(cells, " | ") + " |\n")
-		}
+	if t.shareMachine = release; j.waits == 0 {
+		t.shareMachine = func() {}
 	}
-	return text.String(), nil
+	// The trial's watch must end before its API server can.
+	ctx, cancel := context.WithCancel(ctx)
+	cells, err := j.run(ctx, t)
+	cancel()
+	return cells, errors.Join(err, t.Stop())
 }
 
-func (m measure) take(ctx context.Context, contenders []contender) ([][]string, error) {
-	columns, errs := make([][]string, len(contenders)), make([]error, len(contenders))
-	var running sync.WaitGroup
-	for i, c := range contenders {
-		running.Go(func() {
-			fmt.Fprintf(os.Stderr, "%s: %s\n", c.name, m.rows[0])
-			t, err := newTrial(ctx, c)
-			if err != nil {
-				errs[i] = err
-				return
+// print writes the table as Markdown, as far as it was measured.
+func (t table) print(jobs []*job) {
+	var body strings.Builder
+	for _, e := range t.experiments {
+		for r, row := range e.rows {
+			cells := make([]string, len(t.contenders))
+			for _, j := range jobs {
+				if j.rows[0] == e.rows[0] && r < len(j.cells) {
+					cells[slices.IndexFunc(t.contenders, func(c contender) bool { return c.name == j.name })] = j.cells[r]
+				}
 			}
-			// The trial's watch must end before its API server can.
-			ctx, cancel := context.WithCancel(ctx)
-			columns[i], err = m.run(ctx, t)
-			cancel()
-			if err = errors.Join(err, t.Stop()); err != nil {
-				errs[i] = fmt.Errorf("%s: %w", c.name, err)
+			if slices.Max(cells) != "" {
+				fmt.Fprintf(&body, "| %s | %s |\n", row, strings.Join(cells, " | "))
 			}
-		})
-		if !m.together {
-			running.Wait()
 		}
 	}
-	running.Wait()
-	return columns, errors.Join(errs...)
+	if body.Len() > 0 {
+		fmt.Print("| Measure |")
+		for _, c := range t.contenders {
+			fmt.Print(" ", c.name, " |")
+		}
+		fmt.Printf("\n|%s\n%s\n", strings.Repeat("---|", 1+len(t.contenders)), &body)
+	}
 }
 
 func planningTable(ctx context.Context) (string, error) {
@@ -167,7 +220,7 @@ func planningTable(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("benchmarking the planner: %w\n%s", err, out)
 	}
 	var table strings.Builder
-	table.WriteString("| Planning a pass, 10 tables, 2 families | Time | Allocated |\n|---|---|---|\n")
+	table.WriteString("| Planning a sync, 10 tables, 2 families | Time | Allocated |\n|---|---|---|\n")
 	for _, match := range regexp.MustCompile(`nodes=(\d+)\S*\s+\d+\s+(\d+) ns/op\s+(\d+) B/op`).FindAllStringSubmatch(string(out), -1) {
 		nanoseconds, _ := strconv.ParseFloat(match[2], 64)
 		bytes, _ := strconv.ParseFloat(match[3], 64)

@@ -1,18 +1,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
 
-// roomForAll is a quota that keeps a full table out of the measurements.
-const roomForAll = 2000
+// highQuota keeps a full table out of the measurements.
+const highQuota = 2000
 
 // trial is one contender in a cluster of its own.
 type trial struct {
@@ -20,6 +25,8 @@ type trial struct {
 	contender contender
 	tables    []string
 	process   *harness.Process
+	// shareMachine says that the trial only waits from now on.
+	shareMachine func()
 }
 
 func newTrial(ctx context.Context, c contender) (*trial, error) {
@@ -37,7 +44,7 @@ func newTrial(ctx context.Context, c contender) (*trial, error) {
 	for _, table := range w.Tables {
 		table.Tags = nil
 		if slices.Contains(t.tables, table.ID) {
-			table.Tags, quotas[table.ID] = ec2sim.ClusterTags(ec2sim.ClusterID), roomForAll
+			table.Tags, quotas[table.ID] = ec2sim.ClusterTags(ec2sim.ClusterID), highQuota
 		}
 	}
 	for i := range w.Subnets {
@@ -56,12 +63,37 @@ func newTrial(ctx context.Context, c contender) (*trial, error) {
 	return t, nil
 }
 
-// start starts the binary with only the route controller, and waits for its first pass.
-func (t *trial) start(ctx context.Context, flags ...string) (err error) {
-	if t.process, err = t.Run(t.contender.binary, t.Args(slices.Concat([]string{"--controllers=route", "--v=2"}, t.contender.flags, flags)...)); err != nil {
+// start starts the contender with more lines for [Routes] and more flags, and waits for its first read of the tables.
+func (t *trial) start(ctx context.Context, config string, flags ...string) (err error) {
+	c := t.contender
+	if config = strings.TrimSpace(c.config + "\n" + config); config != "" {
+		file, err := t.WriteFile("cloud.conf", "[Routes]\n"+config+"\n")
+		if err != nil {
+			return err
+		}
+		flags = append(flags, "--cloud-config="+file)
+	}
+	if !c.complete {
+		flags = append(flags, "--controllers=route")
+	}
+	if t.process, err = t.Run(cmp.Or(c.binary, harness.CCM), t.Args(slices.Concat([]string{"--v=2"}, c.flags, flags)...)); err != nil {
 		return err
 	}
 	return t.nextRead(ctx)
+}
+
+// startRouted starts the contender in a cluster whose Nodes have their routes, and then shares the machine.
+func (t *trial) startRouted(ctx context.Context) ([]harness.Machine, error) {
+	defer t.shareMachine()
+	machines := t.launch(t.contender.nodes)
+	t.putRoutes(machines)
+	for _, m := range machines {
+		routed := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "RouteCreated"}
+		if err := t.createNode(ctx, m, routed); err != nil {
+			return nil, err
+		}
+	}
+	return machines, t.start(ctx, "")
 }
 
 // nextRead waits until the route tables have been read once more.
@@ -85,12 +117,28 @@ func (t *trial) launch(n int) []harness.Machine {
 	return machines
 }
 
+// createNode creates a Node of about 14 KB. As in a real one, most of that is the list of images and the managed fields.
+func (t *trial) createNode(ctx context.Context, m harness.Machine, conditions ...v1.NodeCondition) error {
+	node := m.Node()
+	node.Status.Conditions = append(node.Status.Conditions, conditions...)
+	node.Labels = map[string]string{}
+	for i := range 25 {
+		node.Labels[fmt.Sprint("node.example.com/label-", i)] = "general-purpose"
+	}
+	for i := range 50 {
+		image := fmt.Sprint("111122223333.dkr.ecr.eu-west-1.example.com/team/service-", i)
+		node.Status.Images = append(node.Status.Images, v1.ContainerImage{Names: []string{fmt.Sprintf("%s@sha256:%064x", image, i), image + ":v1.20.3"}, SizeBytes: 123456789})
+	}
+	_, err := t.Kube.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+	return err
+}
+
 // register creates the machines' Nodes one after the other, and returns when it began with each.
 func (t *trial) register(ctx context.Context, machines []harness.Machine, gap time.Duration) ([]time.Time, error) {
 	var created []time.Time
 	for _, m := range machines {
 		created = append(created, time.Now())
-		if err := m.Register(ctx, t.Kube); err != nil {
+		if err := t.createNode(ctx, m); err != nil {
 			return nil, err
 		}
 		sleep(ctx, time.Until(created[0].Add(time.Duration(len(created))*gap)))
@@ -112,7 +160,7 @@ func (t *trial) putRoutes(machines []harness.Machine) {
 	})
 }
 
-// patience is how long a contender may go without a write while Nodes wait. It is three passes.
+// patience is how long a contender may go without a write while Nodes wait. It is three syncs.
 const patience = 30 * time.Second
 
 // gaveUpError says how many Nodes a contender has left unrouted.
@@ -120,7 +168,7 @@ type gaveUpError int
 
 func (e gaveUpError) Error() string { return fmt.Sprintf("stops with %d Nodes unrouted", int(e)) }
 
-// routedAt waits until the machines are routed in every table with their checks
+// routedAt waits until the machines are routed in every table with their source/destination checks
 // off, and returns when EC2 answered the last write for each.
 func (t *trial) routedAt(ctx context.Context, machines []harness.Machine) ([]time.Time, error) {
 	start := time.Now()
