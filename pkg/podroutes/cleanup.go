@@ -72,7 +72,7 @@ func (c *cleanup) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := render.Print(c.listOutput(), "", render.Diff(s.Snapshot, routes)); err != nil {
+	if err := render.Print(c.listOutput(), "", render.Diff(s.Snapshot, routes, true)); err != nil {
 		return err
 	}
 

@@ -72,19 +72,23 @@ func newRoot(o *options) *cobra.Command {
 		Short:       "See, check and explain the VPC routes of pod CIDRs",
 		Long: `See, check and explain the VPC routes of pod CIDRs.
 
-Settings that no flag gives are taken from the cloud-controller-manager's
-workload and ConfigMap, and from the Nodes and their instances. AWS credentials
-come from the SDK's usual chain. Only cleanup and release change anything, and
-probe runs pods for a moment.
+The plugin finds its settings in the controller's workload and ConfigMap, and in
+the Nodes and their instances. The flags under Settings override them. AWS
+credentials come from the SDK's usual chain. Only cleanup and release change
+anything, and probe runs pods for a moment.
 
-Exit code 0: fine, or warnings only. 1: pod traffic is, or will be, broken.
-2: the command could not run.`,
+The exit code is 0 if all is well or there are only warnings, 1 if pod traffic
+is or will be broken, and 2 if the command could not run.`,
 		Example: `  kubectl podroutes status
   kubectl podroutes doctor --cluster-cidr 100.96.0.0/11`,
 		Version:       version.Multiroute(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a script must not turn a replay into a look at the current cluster.
+			if cmd.Flags().Changed("from") && o.from == "" {
+				return errors.New("--from needs the name of a file")
+			}
 			if !slices.Contains([]string{"", "json", "yaml"}, o.output) {
 				return fmt.Errorf("--output is %q, and must be json or yaml", o.output)
 			}
@@ -98,12 +102,20 @@ Exit code 0: fine, or warnings only. 1: pod traffic is, or will be, broken.
 	root.PersistentFlags().AddFlagSet(o.ownFlags)
 	root.PersistentFlags().AddFlagSet(o.kubectlFlags)
 
-	for _, command := range []*cobra.Command{statusCommand(o), doctorCommand(o), planCommand(o), traceCommand(o), probeCommand(o), cleanupCommand(o), releaseCommand(o)} {
-		command.Flags().StringVarP(&o.output, "output", "o", "", "Output format: json or yaml")
-		completeWith(command, "output", "json", "yaml")
-		root.AddCommand(command)
+	root.PersistentFlags().BoolVarP(&o.verbose, "verbose", "v", false, "Show every setting, and where it came from")
+
+	root.AddCommand(statusCommand(o), doctorCommand(o), planCommand(o), traceCommand(o), graphCommand(o), dumpCommand(o),
+		probeCommand(o), cleanupCommand(o), releaseCommand(o), versionCommand(o))
+	for _, command := range root.Commands() {
+		if slices.Contains([]string{"status", "doctor", "plan", "trace", "graph"}, command.Name()) {
+			command.Flags().StringVar(&o.from, "from", "", "Read the output of dump from this file (- for standard input), and contact nothing")
+		}
+		if !slices.Contains([]string{"graph", "dump"}, command.Name()) {
+			command.Flags().StringVarP(&o.output, "output", "o", "", "Output format: json or yaml")
+			completeWith(command, "output", "json", "yaml")
+		}
 	}
-	root.AddCommand(graphCommand(o), probeAgentCommand())
+	root.AddCommand(probeAgentCommand())
 	return root
 }
 

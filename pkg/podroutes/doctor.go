@@ -2,11 +2,14 @@ package podroutes
 
 import (
 	"cmp"
+	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
 
@@ -14,13 +17,13 @@ func doctorCommand(o *options) *cobra.Command {
 	var permissions, strict, all bool
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "List everything that is wrong, worst first, with remedies",
-		Long: `List everything that is wrong, worst first, with remedies.
+		Short: "List everything that is wrong, causes first, with a fix for each",
+		Long: `List everything that is wrong, causes first, with a fix for each.
 
 It checks the routes, the security groups and network ACLs between the Nodes,
 the addresses of running pods, the settings of Calico and Cilium, and what the
-controller has reported. It exits with 1 when somebody should act, and not for
-Nodes that are still joining, so it can serve as a monitor.`,
+controller reports. It exits with 1 when somebody has to act. Nodes that are
+still joining do not make it fail, so you can run it on a schedule.`,
 		Example: `  kubectl podroutes doctor
 
   # Before turning an overlay off
@@ -30,18 +33,12 @@ Nodes that are still joining, so it can serve as a monitor.`,
   AWS_PROFILE=ccm kubectl podroutes doctor --check-permissions`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			s, err := o.inspect(ctx)
+			s, err := o.readEverything(cmd.Context(), permissions)
 			if err != nil {
 				return err
 			}
-			s.ReadPods(ctx)
-			s.ReadOtherSources(ctx)
-			s.ReadCNI(ctx)
-			s.ReadServiceCIDRs(ctx)
-			s.ReadHeartbeats(ctx)
-			if permissions {
-				s.TryPermissions(ctx)
+			if permissions && s.Permissions == nil {
+				return errors.New("the dump was made without --check-permissions")
 			}
 			d := diagnose.Doctor(s.Snapshot)
 			failsStrict := diagnose.Count(d.Findings, plan.Warning) > 0 || len(d.Skipped) > 0
@@ -49,8 +46,29 @@ Nodes that are still joining, so it can serve as a monitor.`,
 			return cmp.Or(o.print(render.Doctor(s.Snapshot, d, o.suggested(s), all)), brokenIf(broken))
 		},
 	}
-	command.Flags().BoolVar(&permissions, "check-permissions", false, "Try the controller's writes with EC2's DryRun, as your own AWS identity")
+	addPermissionsFlag(command, &permissions)
 	command.Flags().BoolVar(&strict, "strict", false, "Exit with 1 on warnings and skipped checks too")
-	command.Flags().BoolVar(&all, "all", false, "Show every finding, not folding those that are alike")
+	command.Flags().BoolVar(&all, "all", false, "Show every finding, even where many are alike")
 	return command
+}
+
+func addPermissionsFlag(command *cobra.Command, value *bool) {
+	command.Flags().BoolVar(value, "check-permissions", false, "Try the controller's writes with EC2's DryRun, as your own AWS identity")
+}
+
+// readEverything is inspect with the further reads that doctor needs, and that a dump therefore has.
+func (o *options) readEverything(ctx context.Context, permissions bool) (*discover.Session, error) {
+	s, err := o.inspect(ctx)
+	if err != nil || o.from != "" {
+		return s, err
+	}
+	s.ReadPods(ctx)
+	s.ReadOtherSources(ctx)
+	s.ReadCNI(ctx)
+	s.ReadServiceCIDRs(ctx)
+	s.ReadHeartbeats(ctx)
+	if permissions {
+		s.TryPermissions(ctx)
+	}
+	return s, nil
 }

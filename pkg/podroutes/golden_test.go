@@ -4,15 +4,20 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files, and the manual's samples of them")
+
+var replayable = regexp.MustCompile(`^(status|plan|doctor|trace [^-]|graph)`)
 
 // equalsFile compares a text with a file, or with -update writes it there.
 func equalsFile(t *testing.T, path, text string) {
@@ -56,6 +61,21 @@ func TestGolden(t *testing.T) {
 	}
 	left := func(r *rig) { r.deleteNodes(r.nodes[2]) }
 	held := func(r *rig) { r.changeNode("node-2", hold) }
+	// The third Node gets its routes after the first look.
+	joining := func(r *rig) {
+		r.changeNode("node-2", func(node *v1.Node) { hold(node); node.CreationTimestamp = metav1.Now() })
+		r.sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("100.96.2.0/24") })
+		r.afterLook(func() {
+			r.sim.Update(func(w *ec2sim.World) { route(w, "100.96.2.0/24", r.nodes[2].Interface) })
+			require.NoError(r, r.kube.Tracker().Update(v1.SchemeGroupVersion.WithResource("nodes"), r.nodes[2].Node(), ""))
+		})
+	}
+	// A Node has registered again with another pod CIDR, and a pod still uses the old one.
+	moved := func(r *rig) {
+		pods(r)
+		r.changeNode("node-1", func(node *v1.Node) { node.Spec.PodCIDRs = []string{"100.96.7.0/24"} })
+		r.sim.Update(func(w *ec2sim.World) { route(w, "100.96.7.0/24", r.nodes[1].Interface) })
+	}
 
 	for _, test := range []struct {
 		file, command string
@@ -66,6 +86,9 @@ func TestGolden(t *testing.T) {
 		{"trace-help.txt", "trace --help", healthy, 0},
 		{"status.txt", "status", damaged, 1},
 		{"status.json", "status -o json", damaged, 1},
+		{"status-wait.txt", "status --wait --timeout 10m", joining, 0},
+		{"plan-deferred.txt", "plan", moved, 0},
+		{"version.txt", "version", healthy, 0},
 		{"plan.txt", "plan", damaged, 1},
 		{"plan.yaml", "plan -o yaml", damaged, 1},
 		{"doctor-clean.txt", "doctor --strict", healthy, 0},
@@ -87,6 +110,11 @@ func TestGolden(t *testing.T) {
 			out := r.run(strings.Fields(test.command)...)
 			require.Equal(t, test.code, out.code, out.both)
 			text := out.stdout
+			if strings.Contains(test.command, "--wait") {
+				text = out.both
+			} else if replayable.MatchString(test.command) {
+				r.requireReplay(out, strings.Fields(test.command)...)
+			}
 			if strings.HasSuffix(test.file, ".txt") {
 				out.expect(test.code)
 				text = fmt.Sprintf("$ kubectl podroutes %s\n%s", test.command, text)
@@ -94,7 +122,9 @@ func TestGolden(t *testing.T) {
 			equalsFile(t, "testdata/"+test.file, text)
 		})
 	}
-	t.Run("settings.txt", func(t *testing.T) {
-		equalsFile(t, "testdata/settings.txt", strings.TrimSpace(newInstalledRig(t, 3, "").run("status").stderr)+"\n")
-	})
+	r := newInstalledRig(t, 3, "")
+	equalsFile(t, "testdata/settings.txt", "$ kubectl podroutes plan -v\n"+r.run("plan", "-v").both)
+	damaged(r)
+	dump := regexp.MustCompile(`"Now": "[^"]+"`).ReplaceAllString(r.run("dump").stdout, `"Now": "2027-01-15T09:30:00Z"`)
+	equalsFile(t, "testdata/dump.txt", "$ kubectl podroutes plan --from cluster.json\n"+r.run("plan", "--from", r.file(dump)).both)
 }

@@ -13,7 +13,7 @@ import (
 func graphCommand(o *options) *cobra.Command {
 	return &cobra.Command{
 		Use:     "graph",
-		Short:   "Draw zones, subnets, tables, gateways and faults as Graphviz DOT",
+		Short:   "Draw zones, subnets, tables, gateways and findings as Graphviz DOT",
 		Example: `  kubectl podroutes graph | dot -Tsvg > routes.svg`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -3,6 +3,7 @@ package podroutes
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,12 +20,7 @@ func (o *options) help(cmd *cobra.Command, _ []string) {
 			fmt.Fprintf(&b, "\n%s:\n%s\n", title, strings.TrimRight(body, "\n"))
 		}
 	}
-	for line := range strings.SplitSeq(strings.TrimSpace(cmp.Or(cmd.Long, cmd.Short)), "\n") {
-		if len(line) > render.Width {
-			line = strings.Join(render.Wrap(line, render.Width), "\n")
-		}
-		b.WriteString(line + "\n")
-	}
+	b.WriteString(reflow(cmp.Or(cmd.Long, cmd.Short)))
 
 	usage := cmd.UseLine()
 	var commands strings.Builder
@@ -37,7 +33,10 @@ func (o *options) help(cmd *cobra.Command, _ []string) {
 	section("Usage", "  "+usage)
 	section("Examples", cmd.Example)
 	section("Commands", commands.String())
-	section("Flags", cmd.LocalNonPersistentFlags().FlagUsagesWrapped(render.Width))
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.AddFlagSet(cmd.LocalNonPersistentFlags())
+	flags.AddFlag(cmd.Root().PersistentFlags().Lookup("verbose"))
+	section("Flags", flags.FlagUsagesWrapped(render.Width))
 	section("Settings", o.ownFlags.FlagUsagesWrapped(render.Width))
 
 	var names []string
@@ -45,3 +44,16 @@ func (o *options) help(cmd *cobra.Command, _ []string) {
 	section(`Flags of kubectl, which "kubectl options" explains`, "  "+strings.Join(render.Wrap(strings.Join(names, " "), render.Width-2), "\n  "))
 	fmt.Fprint(cmd.OutOrStdout(), b.String())
 }
+
+// reflow wraps each paragraph as a whole. One with an indented line is a list or a command, and keeps its lines.
+func reflow(text string) string {
+	paragraphs := strings.Split(strings.TrimSpace(text), "\n\n")
+	for i, paragraph := range paragraphs {
+		if !indented.MatchString(paragraph) {
+			paragraphs[i] = strings.Join(render.Wrap(paragraph, render.Width), "\n")
+		}
+	}
+	return strings.Join(paragraphs, "\n\n") + "\n"
+}
+
+var indented = regexp.MustCompile(`(?m)^[ \t]`)

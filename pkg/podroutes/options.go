@@ -15,15 +15,18 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
 // options are the streams and flags that every command has.
 type options struct {
 	genericiooptions.IOStreams
 	discover               discover.Options
-	output                 string
+	output, from           string
+	verbose                bool
 	ownFlags, kubectlFlags *pflag.FlagSet
 }
 
@@ -34,8 +37,8 @@ func newOptions(streams genericiooptions.IOStreams, connect connector) *options 
 	kube.AddFlags(o.kubectlFlags)
 	o.discover.Connect = func(ctx context.Context) (*discover.Kube, error) { return connect(ctx, kube) }
 
-	o.ownFlags.StringVar(&o.discover.CloudConfig, "cloud-config", "", "Path to a cloud config, in place of the controller's")
-	o.ownFlags.StringVar(&o.discover.ClusterCIDR, "cluster-cidr", "", "The cluster's pod ranges, separated by commas")
+	o.ownFlags.StringVar(&o.discover.CloudConfig, "cloud-config", "", "A cloud config file to use instead of the controller's")
+	o.ownFlags.StringVar(&o.discover.ClusterCIDR, "cluster-cidr", "", "The ranges that pod CIDRs come from, separated by commas")
 	o.ownFlags.StringVar(&o.discover.Region, "region", "", "The AWS region")
 	o.ownFlags.StringVar(&o.discover.VPC, "vpc", "", "The ID of the cluster's VPC")
 	o.ownFlags.StringVar(&o.discover.ClusterID, "cluster-id", "", "The ID in the cluster's tag, kubernetes.io/cluster/ID")
@@ -44,36 +47,46 @@ func newOptions(streams genericiooptions.IOStreams, connect connector) *options 
 
 // read reads the cluster and its routes, and says on standard error what settings it used.
 func (o *options) read(ctx context.Context) (*discover.Session, error) {
-	s, err := discover.Routes(ctx, o.discover)
-	if err != nil {
-		return nil, err
-	}
-	if o.output == "" {
-		o.tell(render.Settings(s.Settings))
-	}
-	o.warnOfSettings(s)
-	if s.InstancesErr != nil {
-		o.warn("Some instances cannot be read, so their routes are not judged: %v.", s.InstancesErr)
-	}
-	if s.NodePodsErr != nil {
-		o.warn("Some pods cannot be listed, so the routes that they may use are shown as staying: %v.", s.NodePodsErr)
-	}
-	return s, nil
+	return o.load(ctx, discover.Routes)
 }
 
-// inspect is read for a command that also looks at the subnets, the filters and the controller.
+// inspect is read for a command that judges the whole cluster.
 func (o *options) inspect(ctx context.Context) (*discover.Session, error) {
-	s, err := o.read(ctx)
+	return o.load(ctx, discover.Inspect)
+}
+
+// load returns the dump if --from names one, and otherwise reads the live cluster.
+func (o *options) load(ctx context.Context, live func(context.Context, *discover.Options) (*discover.Session, error)) (s *discover.Session, err error) {
+	if o.from != "" {
+		s, err = o.readDump()
+	} else {
+		s, err = live(ctx, &o.discover)
+	}
 	if err == nil {
-		s.ReadNetwork(ctx)
-		s.ReadLeases(ctx)
-		s.ReadEvents(ctx)
+		o.tellSettings(s)
 	}
 	return s, err
 }
 
+// tellSettings says on standard error what a command's result rests on, and what it could not read.
+func (o *options) tellSettings(s *discover.Session) {
+	if o.output == "" || o.verbose {
+		o.tell(render.Settings(s.Settings, o.verbose))
+	}
+	o.warnOfSettings(s)
+	if s.InstancesErr != nil {
+		o.warn("Some instances cannot be read, so their routes are not checked: %v.", s.InstancesErr)
+	}
+	if s.NodePodsErr != nil {
+		o.warn("Some pods cannot be listed, so the routes that they may use are shown as staying: %v.", s.NodePodsErr)
+	}
+	if slices.ContainsFunc(s.Plan.PodsNeeded, func(node string) bool { return s.Input.Pods[node].Forbidden }) {
+		o.warn("You may not list pods. A controller that may could decide otherwise about the routes to %s.", phrase.Named("Node", s.Plan.PodsNeeded))
+	}
+}
+
 func (o *options) warnOfSettings(s *discover.Session) {
-	for _, warning := range s.Config.Warnings {
+	for _, warning := range s.ConfigWarnings {
 		o.warn("cloud config, %s", warning)
 	}
 	_, warnings, _ := config.ParseClusterCIDRs(s.Settings.ClusterCIDR.Value)
@@ -105,26 +118,28 @@ func (o *options) listOutput() io.Writer {
 
 // suggested returns the flags that the user gave, for the commands that a report suggests.
 func (o *options) suggested(s *discover.Session) render.Flags {
-	// Output gets pasted into tickets, so credentials are left out.
-	secret := []string{"token", "password"}
-	given := func(set *pflag.FlagSet) []string {
-		var flags []string
-		set.VisitAll(func(flag *pflag.Flag) {
-			if !flag.Changed || slices.Contains(secret, flag.Name) {
-				return
-			}
-			values := []string{flag.Value.String()}
-			if list, repeats := flag.Value.(pflag.SliceValue); repeats {
-				values = list.GetSlice()
-			}
-			for _, value := range values {
-				flags = append(flags, render.Flag(flag.Name, value))
-			}
-		})
-		return flags
+	flags := render.Flags{AWS: []string{render.Flag("region", s.Settings.Region.Value)}}
+	o.kubectlFlags.VisitAll(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		// Output gets pasted into tickets, so credentials are left out.
+		if !flag.Changed || flag.Name == "token" || flag.Name == "proxy-url" && strings.Contains(values[0], "@") {
+			return
+		}
+		if list, repeats := flag.Value.(pflag.SliceValue); repeats {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			flags.Kubectl = append(flags.Kubectl, render.Flag(flag.Name, value))
+		}
+	})
+	// Our own flags are taken from the settings, so that a dump suggests the same commands as the cluster did.
+	for _, setting := range []snapshot.Setting{s.Settings.CloudConfig, s.Settings.ClusterCIDR, s.Settings.Region, s.Settings.VPC, s.Settings.ClusterID} {
+		if name, isFlag := strings.CutPrefix(setting.From, "--"); isFlag && o.ownFlags.Lookup(name) != nil {
+			flags.Plugin = append(flags.Plugin, render.Flag(name, setting.Value))
+		}
 	}
-	kubectl := given(o.kubectlFlags)
-	return render.Flags{Plugin: append(given(o.ownFlags), kubectl...), Kubectl: kubectl, AWS: []string{render.Flag("region", s.Settings.Region.Value)}}
+	flags.Plugin = append(flags.Plugin, flags.Kubectl...)
+	return flags
 }
 
 // consent holds the flags of a command that changes something.
@@ -155,7 +170,7 @@ func (o *options) nodeNames(cmd *cobra.Command, _ []string, typed string) ([]str
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	nodes, _ := kube.Nodes(cmd.Context()) // A shell has no place for an error.
+	nodes, _ := kube.Nodes(cmd.Context()) // Shell completion cannot show an error.
 	var names []string
 	for _, node := range nodes {
 		if strings.HasPrefix(node.Name, typed) {

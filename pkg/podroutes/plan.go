@@ -28,6 +28,6 @@ func planCommand(o *options) *cobra.Command {
 			return cmp.Or(o.print(render.Plan(s.Snapshot, findings, o.suggested(s), all)), brokenIf(diagnose.Assess(s.Snapshot).Failed))
 		},
 	}
-	command.Flags().BoolVar(&all, "all", false, "Show every change, not folding those that are alike")
+	command.Flags().BoolVar(&all, "all", false, "Show every change, even where many are alike")
 	return command
 }

@@ -27,10 +27,10 @@ func releaseCommand(o *options) *cobra.Command {
 		Short: "Let pods onto Nodes that wait for a controller that is gone",
 		Long: `Let pods onto Nodes that wait for a controller that is gone.
 
-It removes the condition NetworkUnavailable=True that the controller has set, and
-the startup taint, from the named Nodes or from all. It marks them as in service,
-so that no later controller holds them again. It lists them and asks first. It
-makes no route, and does not speak to AWS.`,
+It removes the startup taint, and the condition NetworkUnavailable=True that the
+controller has set, from the named Nodes or from all. It marks them as in
+service, so that no later controller keeps pods off them again. It lists the
+Nodes and asks first. It creates no route, and does not contact AWS.`,
 		Example: `  kubectl podroutes release
   kubectl podroutes release node-1 node-2 --yes`,
 		ValidArgsFunction: o.nodeNames,
@@ -51,13 +51,12 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 		return err
 	}
 	taint := s.Config.StartupTaint
-	// Earlier releases of this command left the mark Joining, by which a new controller would hold the Node again.
 	nodes = slices.DeleteFunc(nodes, func(node v1.Node) bool {
-		return !nodepatch.Held(&node) && !nodepatch.Tainted(&node, taint) && !nodepatch.MarkedJoining(&node)
+		return !nodepatch.Held(&node) && !nodepatch.Tainted(&node, taint)
 	})
 	var list render.WaitingNodes
 	for _, node := range nodes {
-		row := render.WaitingNode{Name: node.Name, Held: nodepatch.Held(&node), Joining: nodepatch.MarkedJoining(&node)}
+		row := render.WaitingNode{Name: node.Name, Held: nodepatch.Held(&node), Joining: nodepatch.Condition(&node, nodepatch.PodRoutesReady).Reason == nodepatch.Joining}
 		if nodepatch.Tainted(&node, taint) {
 			row.Taint = taint
 		}
@@ -71,7 +70,7 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 	if len(nodes) > 0 {
 		s.ReadLeases(ctx)
 		if writers, _, _ := diagnose.Writers(s.Controllers); len(writers) > 0 {
-			o.warn("A controller is running (%s). It releases Nodes by itself once they are ready, and will not hold these again.", writers[0])
+			o.warn("A controller is running (%s). It lets pods onto each Node by itself once that has its routes.", writers[0])
 		}
 		approved, err = c.given(o, fmt.Sprintf("Release %s, with or without routes?", phrase.Count(len(nodes), "Node")))
 	}
@@ -116,11 +115,11 @@ func releaseNode(ctx context.Context, kube *discover.Kube, listed *v1.Node, tain
 	if node.UID != listed.UID {
 		return errors.New("another Node has taken its name")
 	}
-	// The taint goes first: ending the hold makes Kubernetes remove a taint of its own, which would move ours in the list.
+	// The taint goes first: once the condition is gone, Kubernetes removes a taint of its own, which would move ours in the list.
 	if err := nodepatch.RemoveTaint(ctx, nodes, node, taint); err != nil {
 		return err
 	}
-	// A Node that is no instance gets no condition, because no controller would ever update it.
+	// A Node that is not an EC2 instance gets no condition, because no controller would ever update it.
 	if node.Spec.ProviderID != "" && podcidr.PlanNode(node).Instance == "" && !nodepatch.Held(node) {
 		return nil
 	}

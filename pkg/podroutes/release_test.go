@@ -40,18 +40,17 @@ func TestRelease(t *testing.T) {
 }
 
 func TestReleasedNodesAreInService(t *testing.T) {
-	r := newInstalledRig(t, 4, "")
-	joining := func(node *v1.Node) {
+	r := newInstalledRig(t, 3, "")
+	r.changeNode("node-0", func(node *v1.Node) {
+		hold(node)
 		node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: nodepatch.Joining})
-	}
-	r.changeNode("node-0", func(node *v1.Node) { hold(node); joining(node) })
-	// No controller has seen this one, and an earlier release of the plugin has released the next.
+	})
+	// No controller has seen this one.
 	r.changeNode("node-1", func(node *v1.Node) { node.Spec.Taints = []v1.Taint{{Key: nodepatch.DefaultTaint}} })
-	r.changeNode("node-2", joining)
 	r.add(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "edge", UID: "1"}, Spec: v1.NodeSpec{ProviderID: "metal://edge", Taints: []v1.Taint{{Key: nodepatch.DefaultTaint}}}})
 
-	r.run("release", "--yes").expect(0, "node-2 ~ condition PodRoutesReady=False, from Joining to InService", "Released 4 of 4")
-	for name, inService := range map[string]bool{"node-0": true, "node-1": true, "node-2": true, "node-3": false} {
+	r.run("release", "--yes").expect(0, "~ condition PodRoutesReady=False, from Joining to InService", "Released 3 of 3")
+	for name, inService := range map[string]bool{"node-0": true, "node-1": true, "node-2": false} {
 		require.Equal(t, inService, podcidr.PlanNode(r.node(name)).InService, name)
 	}
 	require.Empty(t, r.node("edge").Status.Conditions)

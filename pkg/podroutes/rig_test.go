@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -120,6 +121,15 @@ func (r *rig) forbid(verb string, resources ...string) {
 	}
 }
 
+// afterLook makes a change once, when a command has read the Nodes and tables, and asks for the events.
+func (r *rig) afterLook(change func()) {
+	once := sync.OnceFunc(change)
+	r.kube.PrependReactor("list", "events", func(k8stesting.Action) (bool, runtime.Object, error) {
+		once()
+		return false, nil, nil
+	})
+}
+
 func (r *rig) deny(policy func(ec2sim.Call) bool) {
 	r.sim.Configure(func(s *ec2sim.Settings) { s.Deny = policy })
 }
@@ -146,6 +156,7 @@ func daemonSet(namespace string, config v1.VolumeSource, args ...string) *appsv1
 	set.Spec.Template.Spec = v1.PodSpec{
 		Containers: []v1.Container{{
 			Name:         "aws-cloud-controller-manager",
+			Image:        "example.com/multiroute:v1.2.3",
 			Args:         append([]string{"--cluster-cidr=" + ec2sim.ClusterCIDR, "--cloud-config=/etc/ccm/cloud.conf"}, args...),
 			VolumeMounts: []v1.VolumeMount{{Name: "config", MountPath: "/etc/ccm"}},
 		}},

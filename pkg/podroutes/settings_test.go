@@ -1,6 +1,8 @@
 package podroutes
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,18 +34,19 @@ func TestClusterCIDRIsFound(t *testing.T) {
 		return systemConfigMap("kube-proxy", "config.conf", "clusterCIDR: "+cidr)
 	}
 	for from, objects := range map[string][]runtime.Object{
-		"DaemonSet kube-system/ccm":                      append(controller("kube-system", ""), staticPod("kube-controller-manager", other)),
-		"DaemonSet routes/ccm":                           append(controller("routes", ""), controller("kube-system", "", "--configure-cloud-routes=false", "--cluster-cidr="+other)...),
-		"Pod kube-system/aws-cloud-controller-manager-a": {staticPod("aws-cloud-controller-manager", ec2sim.ClusterCIDR)},
-		"Pod kube-system/kube-controller-manager-a":      {staticPod("kube-controller-manager", ec2sim.ClusterCIDR), proxyConfig(other)},
-		"ConfigMap kube-system/kubeadm-config":           append(controller("tenant", "", "--kubeconfig=/tenant", "--cluster-cidr="+other), kubeadmConfig(), proxyConfig(other)),
-		"ConfigMap kube-system/kube-proxy":               {proxyConfig(ec2sim.ClusterCIDR), systemConfigMap("kubeadm-config", "ClusterConfiguration", "not: [yaml")},
-		"Pod kube-system/kube-proxy-a":                   {staticPod("kube-proxy", ec2sim.ClusterCIDR)},
+		"DaemonSet kube-system/ccm":                          append(controller("kube-system", ""), staticPod("kube-controller-manager", other)),
+		"DaemonSet routes/ccm":                               append(controller("routes", ""), controller("kube-system", "", "--configure-cloud-routes=false", "--cluster-cidr="+other)...),
+		"Pod kube-system/aws-cloud-controller-manager-a":     {staticPod("aws-cloud-controller-manager", ec2sim.ClusterCIDR)},
+		"guessed: Pod kube-system/kube-controller-manager-a": {staticPod("kube-controller-manager", ec2sim.ClusterCIDR), proxyConfig(other)},
+		"the cloud config":                                   controller("kube-system", "[Routes]\nClusterCIDR = "+ec2sim.ClusterCIDR, "--cluster-cidr="),
+		"guessed: ConfigMap kube-system/kubeadm-config":      append(controller("tenant", "", "--kubeconfig=/tenant", "--cluster-cidr="+other), kubeadmConfig(), proxyConfig(other)),
+		"guessed: ConfigMap kube-system/kube-proxy":          {proxyConfig(ec2sim.ClusterCIDR), systemConfigMap("kubeadm-config", "ClusterConfiguration", "not: [yaml")},
+		"guessed: Pod kube-system/kube-proxy-a":              {staticPod("kube-proxy", ec2sim.ClusterCIDR)},
 	} {
 		t.Run(from, func(t *testing.T) {
 			r := newRig(t, 1)
 			r.add(objects...)
-			require.NotContains(t, r.run("status").expect(0, "Cluster CIDR 100.96.0.0/11 ("+from+")").both, "Warning")
+			require.NotContains(t, r.run("status", fmt.Sprint("-v=", !strings.HasPrefix(from, "guessed"))).expect(0, "Cluster CIDR 100.96.0.0/11 ("+from+")").both, "Warning")
 		})
 	}
 }

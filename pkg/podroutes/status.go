@@ -2,30 +2,112 @@ package podroutes
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
 
+// status is one run of the command.
+type status struct {
+	*options
+	all      bool
+	names    []string
+	selector labels.Selector
+}
+
+// reading is what one look at the cluster has shown of the chosen Nodes.
+type reading struct {
+	*discover.Session
+	nodes    []plan.Node
+	findings []plan.Finding
+}
+
 func statusCommand(o *options) *cobra.Command {
-	var all bool
+	c := &status{options: o}
+	var selector string
+	var wait bool
+	var timeout time.Duration
 	command := &cobra.Command{
-		Use:   "status",
+		Use:   "status [NODE...]",
 		Short: "Show the managed route tables, and each Node's route in each",
 		Example: `  kubectl podroutes status
-  kubectl podroutes status -o json | jq '.routes[] | select(.node == "node-1")'`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := o.inspect(cmd.Context())
+  kubectl podroutes status node-1 node-2
+  kubectl podroutes status -l topology.kubernetes.io/zone=eu-west-1a
+
+  # After an install or upgrade
+  kubectl podroutes status --wait --timeout 10m`,
+		ValidArgsFunction: o.nodeNames,
+		RunE: func(cmd *cobra.Command, names []string) (err error) {
+			c.names = names
+			switch c.selector, err = labels.Parse(selector); {
+			case err != nil:
+				return fmt.Errorf("--selector is not a label selector: %w", err)
+			case len(names) > 0 && selector != "":
+				return errors.New("give either the names of Nodes or --selector")
+			case cmd.Flags().Changed("timeout") && !wait:
+				return errors.New("--timeout needs --wait")
+			case timeout < 0:
+				return errors.New("--timeout must not be negative")
+			case wait && o.from != "":
+				return errors.New("--wait cannot be used with --from, because a dump never changes")
+			case wait:
+				return c.wait(cmd.Context(), timeout)
+			}
+			r, err := c.assess(o.inspect(cmd.Context()))
 			if err != nil {
 				return err
 			}
-			assessment := diagnose.Assess(s.Snapshot)
-			return cmp.Or(o.print(render.Status(s.Snapshot, assessment.Findings, o.suggested(s), all)), brokenIf(assessment.Failed))
+			return cmp.Or(c.report(r), brokenIf(diagnose.Count(r.findings, plan.Error) > 0))
 		},
 	}
-	command.Flags().BoolVar(&all, "all", false, "Show every row, not folding those that are alike")
+	command.Flags().BoolVar(&c.all, "all", false, "Show every row, even where many are alike")
+	command.Flags().StringVarP(&selector, "selector", "l", "", "Show only the Nodes that match this label selector")
+	command.Flags().BoolVar(&wait, "wait", false, "Wait until every Node is routed and a controller holds its lease")
+	command.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "With --wait, exit with 1 after this long")
 	return command
+}
+
+// assess takes the result of a read. It keeps the chosen Nodes, and the findings about them or about the whole cluster.
+func (c *status) assess(s *discover.Session, err error) (*reading, error) {
+	if err != nil {
+		return nil, err
+	}
+	chosen := map[string]bool{}
+	for _, name := range c.names {
+		name = strings.TrimPrefix(name, "node/")
+		if _, chosen[name] = s.Details[name]; !chosen[name] {
+			return nil, fmt.Errorf("%w Node %q", discover.ErrNotFound, name)
+		}
+	}
+	r := &reading{Session: s, nodes: s.Nodes, findings: diagnose.Assess(s.Snapshot).Findings}
+	if len(c.names) == 0 && c.selector.Empty() {
+		return r, nil
+	}
+	for name, details := range s.Details {
+		if len(c.names) == 0 && c.selector.Matches(labels.Set(details.Labels)) {
+			chosen[name] = true
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("%w a Node that matches %s", discover.ErrNotFound, c.selector)
+	}
+	r.nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(node plan.Node) bool { return !chosen[node.Name] })
+	r.findings = slices.DeleteFunc(r.findings, func(f plan.Finding) bool {
+		return len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(name string) bool { return chosen[name] })
+	})
+	return r, nil
+}
+
+func (c *status) report(r *reading) error {
+	return c.print(render.Status(r.Snapshot, r.nodes, r.findings, c.suggested(r.Session), c.all))
 }

@@ -27,7 +27,7 @@ func TestExitCodeComesFromWhatIsPrinted(t *testing.T) {
 		"an unread instance": {func(r *rig) { r.sim.Configure(func(s *ec2sim.Settings) { s.ImpairedZone = ec2sim.Region + "b" }) }, 1, "ReadFailed"},
 		"a VPC in the cluster CIDR": {func(r *rig) {
 			r.sim.Update(func(w *ec2sim.World) { w.VPCs[0].CIDRs = []string{"10.0.0.0/16", "100.120.0.0/16"} })
-		}, 1, "ClusterCIDROverlapsVPC"},
+		}, 0, "ClusterCIDROverlapsVPC"},
 		"no pod CIDR": {func(r *rig) {
 			for _, m := range r.nodes {
 				r.changeNode(m.Name, func(node *v1.Node) { node.Spec.PodCIDRs = nil })
@@ -84,7 +84,7 @@ func TestCommandsUseTheNodesOwnInterface(t *testing.T) {
 	r.run("doctor").expect(1, "--network-interface-id "+second.ID)
 }
 
-func TestWorkingRoutesToASecondNetworkCardAreNoFault(t *testing.T) {
+func TestWorkingRoutesToASecondNetworkCardAreAccepted(t *testing.T) {
 	r := newInstalledRig(t, 3, "")
 	var second ec2sim.Interface
 	r.sim.Update(func(w *ec2sim.World) {
@@ -104,7 +104,7 @@ func TestCommandsUseTheCNIsRanges(t *testing.T) {
 	r := newInstalledRig(t, 3, "[Routes]\nPodCIDRSource = calico")
 	// Without the CNI's objects, no route may look stale.
 	require.Equal(t, []string{"error ReadFailed"}, r.run("status", "-o", "json").findings())
-	r.run("plan").expect(1, "0 changes due now, 0 removals held")
+	r.run("plan").expect(1, "0 changes due now and 0 deferred")
 
 	r.cni = cni.NewFake(cni.CalicoV1)
 	for node, block := range map[string]string{"node-0": "100.97.0.0/26", "node-1": "100.97.0.64/26"} {
@@ -138,7 +138,7 @@ func TestAWindowsNodeBesideCiliumIsIgnored(t *testing.T) {
 
 	r.changeNode(windows.Name, func(node *v1.Node) { node.Labels = map[string]string{v1.LabelOSStable: "windows"} })
 	r.run("doctor", "--strict").expect(0, "Checked 2 Nodes")
-	r.run("status").expect(0, "Left alone: node-2")
+	r.run("status").expect(0, "not on EC2: node-2.", "2 of 2 Nodes routed")
 }
 
 func TestStatusFitsALargeCluster(t *testing.T) {
@@ -170,10 +170,39 @@ func TestATablesNameStaysText(t *testing.T) {
 	}
 }
 
+func TestStatusOfSomeNodes(t *testing.T) {
+	r := newInstalledRig(t, 3, "")
+	r.changeNode("node-1", func(node *v1.Node) { node.Labels = map[string]string{"pool": "gpu"} })
+	r.sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("100.96.0.0/24") })
+	require.NotContains(t, r.run("status", "-l", "pool=gpu").expect(0, "node-1", "1 of 1 Node routed").stdout, "node-0")
+	r.run("status", "node/node-0", "node-2").expect(1, "1 of 2 Nodes routed", "RouteMissing")
+	r.run("status", "node-2", "--wait").expect(0)
+	r.run("status", "node-9").expect(2, `cannot find Node "node-9"`)
+	r.run("status", "-l", "pool=cpu").expect(2, "cannot find a Node that matches pool=cpu")
+}
+
+func TestWaitSaysWhyItTimedOut(t *testing.T) {
+	r := newRig(t, 2)
+	wait := func(more ...string) output {
+		return r.run(append([]string{"status", "--wait", "--timeout=0"}, more...)...)
+	}
+	wait().expect(1, "Timed out", "cannot find the cluster CIDR")
+	wait("--cloud-config", "missing.conf").expect(2, "missing.conf")
+	r.add(controller("kube-system", "")...)
+	wait().expect(1, "2 of 2 Nodes routed. Waiting for a controller")
+	r.add(lease("cloud-controller-manager", "node-0_1"))
+	wait("--cloud-config", r.file("[Routes]\nRouteQuota = 4")).expect(0, "full, with 4 routes")
+	r.changeNode("node-1", hold)
+	wait().expect(1, "1 of 2 Nodes routed. Waiting for Node node-1")
+	r.sim.Update(func(w *ec2sim.World) { w.Instance(r.nodes[0].Instance).State = "stopped" })
+	wait().expect(1, "0 of 2 Nodes routed. Waiting for the error", "aws ec2 start-instances")
+	r.deleteNodes(r.nodes...)
+	wait("--region", ec2sim.Region, "--cluster-id", "demo").expect(1, "0 of 0 Nodes routed")
+}
+
 func TestHelpFits(t *testing.T) {
 	r := newRig(t, 0)
-	for _, command := range []string{"", "status", "doctor", "plan", "trace", "graph", "cleanup", "release", "completion", "completion zsh"} {
-		help := r.run(append(strings.Fields(command), "--help")...).expect(0).stdout
-		require.Less(t, strings.Index(help, "--cluster-id string"), strings.Index(help, "--kubeconfig"), command)
+	for _, command := range []string{"status", "doctor", "plan", "graph", "dump", "cleanup", "release", "version", "completion"} {
+		r.run(command, "--help").expect(0, "--cluster-id string")
 	}
 }

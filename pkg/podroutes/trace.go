@@ -17,6 +17,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
 func traceCommand(o *options) *cobra.Command {
@@ -51,7 +52,7 @@ FROM and TO are each one of:
 		},
 	}
 	command.Flags().StringVar(&protocolName, "protocol", "tcp", "tcp, udp, or icmp for a ping")
-	command.Flags().IntVar(&port, "port", 0, "The destination port. Without it, all ports are asked about, and most must be open")
+	command.Flags().IntVar(&port, "port", 0, "The destination port. Without it, all ports are checked, and most must be open")
 	completeWith(command, "protocol", "tcp", "udp", "icmp")
 	return command
 }
@@ -76,13 +77,15 @@ func (o *options) trace(ctx context.Context, fromName, toName string, protocol n
 	if err != nil {
 		return err
 	}
-	from, fromErr := findTarget(ctx, s, fromName)
-	to, toErr := findTarget(ctx, s, toName)
+	from, fromErr := o.findTarget(ctx, s, fromName)
+	to, toErr := o.findTarget(ctx, s, toName)
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return err
 	}
 	// This comes last, because the targets' security groups may name prefix lists.
-	s.ReadNetwork(ctx)
+	if o.from == "" {
+		s.ReadNetwork(ctx)
+	}
 	traced, err := diagnose.Trace(s.Snapshot, from, to, protocol, ports)
 	if err != nil {
 		return err
@@ -95,7 +98,7 @@ var instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)
 // findTarget reads what an argument names. Nodes are often named after their
 // instances, and a Node's name then wins. A namespace may be called "pod" or
 // "node", and is tried if nothing else has the name.
-func findTarget(ctx context.Context, s *discover.Session, name string) (diagnose.Target, error) {
+func (o *options) findTarget(ctx context.Context, s *discover.Session, name string) (diagnose.Target, error) {
 	target := diagnose.Target{Name: name}
 	if address, err := netip.ParseAddr(name); err == nil {
 		target.Addresses = []netip.Addr{address.Unmap().WithZone("")}
@@ -109,6 +112,11 @@ func findTarget(ctx context.Context, s *discover.Session, name string) (diagnose
 	switch {
 	case instanceID.MatchString(rest) && (kind == "instance" || kind == "" && !isNode):
 		target.Instance = rest
+		if _, known := s.Instances[rest]; known {
+			return target, nil
+		} else if o.from != "" {
+			return target, fmt.Errorf("the dump has no instance %s; it has only those of Nodes and of routes in the cluster CIDR", rest)
+		}
 		if err := s.ReadInstances(ctx, []string{rest}); err != nil {
 			return target, fmt.Errorf("cannot read instance %s: %w", rest, err)
 		}
@@ -120,11 +128,11 @@ func findTarget(ctx context.Context, s *discover.Session, name string) (diagnose
 
 	namespace := kind
 	if kind == "pod" {
-		namespace = s.Kube.Namespace
+		namespace = cmp.Or(o.discover.Namespace, s.Namespace)
 	}
-	pod, err := s.Pod(ctx, namespace, rest)
-	if kind == "pod" && apierrors.IsNotFound(err) {
-		if other, otherErr := s.Pod(ctx, kind, rest); otherErr == nil {
+	pod, err := o.findPod(ctx, s, namespace, rest)
+	if kind == "pod" && (o.from != "" || apierrors.IsNotFound(err)) {
+		if other, otherErr := o.findPod(ctx, s, kind, rest); otherErr == nil {
 			pod, err = other, nil
 		}
 	}
@@ -139,4 +147,16 @@ func findTarget(ctx context.Context, s *discover.Session, name string) (diagnose
 	}
 	target.Node, target.Addresses = pod.Node, pod.Addresses
 	return target, nil
+}
+
+func (o *options) findPod(ctx context.Context, s *discover.Session, namespace, name string) (snapshot.Pod, error) {
+	if o.from == "" {
+		return s.Pod(ctx, namespace, name)
+	}
+	for _, pod := range s.Pods {
+		if pod.Name == namespace+"/"+name {
+			return pod, nil
+		}
+	}
+	return snapshot.Pod{}, fmt.Errorf("the dump has no pod %s/%s; it has only running pods that are not on the host's network", namespace, name)
 }

@@ -88,9 +88,9 @@ func TestPluginFindsItsSettingsThroughKubectl(t *testing.T) {
 	require.NoError(t, err)
 
 	path := []string{"PATH=" + filepath.Dir(harness.Plugin), "HOME=" + t.TempDir()}
-	p.expect(p.Exec("", path, p.Tool("kubectl"), "podroutes", "status"), 0,
+	p.expect(p.Exec("", path, p.Tool("kubectl"), "podroutes", "status", "-v"), 0,
 		"ConfigMap kube-system/cloud", "100.96.0.0/11 (DaemonSet kube-system/ccm)", "eu-west-1 (the Nodes)", "demo (the Nodes' instances)",
-		"T1 rtb-0000000b private-b eu-west-1b; subnet-0000000b; way out: nat-0000000b 5 of 500 routes (IPv6: 1); selected by: TableTag")
+		"T1 rtb-0000000b private-b eu-west-1b; subnet-0000000b; default route: nat-0000000b 5 of 500 routes (IPv6: 1); selected by: TableTag")
 	require.Empty(t, p.Sim.Calls(ec2sim.Action("AssumeRole")))
 
 	link := filepath.Join(t.TempDir(), "kubectl_complete-podroutes")

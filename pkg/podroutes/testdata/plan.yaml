@@ -16,6 +16,9 @@ changes:
   table: rtb-0000000c
 findings: []
 held: []
+progress:
+  nodes: 3
+  routed: 1
 settings:
   cloudConfig:
     from: DaemonSet kube-system/ccm
@@ -26,6 +29,9 @@ settings:
   clusterID:
     from: the Nodes' instances
     value: demo
+  podCIDRSource:
+    from: auto
+    value: node
   region:
     from: the Nodes
     value: eu-west-1

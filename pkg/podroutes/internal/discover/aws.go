@@ -36,9 +36,12 @@ func (s *Session) connectAWS(ctx context.Context) (err error) {
 		return err
 	}
 	if s.sdk.Region == "" {
-		return fmt.Errorf("cannot find the region in the cloud config, the Nodes or the AWS configuration%s; set --region", s.whyNoInstance())
+		return fmt.Errorf("%w the region in the cloud config, the Nodes or the AWS configuration%s; set --region", ErrNotFound, s.whyNoInstance())
 	}
-	s.Settings.Region.Offer(s.sdk.Region, "the AWS configuration")
+	s.Settings.Region.Guess(s.sdk.Region, "the AWS configuration")
+	if s.options.credentials != nil {
+		s.sdk.Credentials = s.options.credentials
+	}
 	if _, err := s.sdk.Credentials.Retrieve(ctx); err != nil {
 		return fmt.Errorf("found no usable AWS credentials; set AWS_PROFILE or log in (%w)", cmp.Or(context.Cause(ctx), err))
 	}
@@ -93,33 +96,33 @@ func (s *Session) ReadInstances(ctx context.Context, ids []string) error {
 	return err
 }
 
-// ReadNetwork reads the subnets, the filters and the transit gateway attachments, as far as it can.
+// ReadNetwork reads the subnets, security groups, network ACLs and transit gateway attachments, as far as it can.
 func (s *Session) ReadNetwork(ctx context.Context) {
 	// The result keeps the error of each part, so the one that asks for another try is dropped.
 	s.Network, _ = retried(func() (network.VPC, error) {
 		v := s.EC2.Network(ctx, s.api, s.Tables, s.Instances)
 		failures := []error{v.SubnetsErr, v.GroupsErr, v.ACLsErr, v.AttachmentsErr, v.PrefixListsErr}
-		if i := slices.IndexFunc(failures, mayPass); i >= 0 {
+		if i := slices.IndexFunc(failures, transient); i >= 0 {
 			return v, failures[i]
 		}
 		return v, nil
 	})
 }
 
-// mayPass reports whether a request that has failed may succeed if it is repeated.
-func mayPass(err error) bool {
+// transient reports whether a request that has failed may succeed if it is repeated.
+func transient(err error) bool {
 	return err != nil && !errors.Is(err, vpc.ErrNoTables) && (vpc.Classify(err) == vpc.Uncertain || vpc.Classify(err) == vpc.Throttled)
 }
 
-// retried repeats a request that fails in passing, for a few seconds at most.
+// retried repeats a request that fails with a transient error, for a few seconds at most.
 func retried[T any](request func() (T, error)) (T, error) {
 	const first, limit = 100 * time.Millisecond, 2 * time.Second
 	start := time.Now()
-	for pause := first; ; pause *= 2 {
+	for delay := first; ; delay *= 2 {
 		result, err := request()
-		if !mayPass(err) || time.Since(start)+pause > limit {
+		if !transient(err) || time.Since(start)+delay > limit {
 			return result, err
 		}
-		time.Sleep(pause)
+		time.Sleep(delay)
 	}
 }

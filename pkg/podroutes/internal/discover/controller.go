@@ -11,6 +11,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
 // listControllers returns the cloud-controller-managers that may serve the cluster.
@@ -34,6 +35,17 @@ func (s *Session) listControllers(ctx context.Context) (found []*workload, failu
 		}
 	}
 	return found, cmp.Or(failure, err)
+}
+
+// Workloads reads only the cloud-controller-managers that may serve the cluster.
+func Workloads(ctx context.Context, o Options) ([]snapshot.Workload, error) {
+	kube, err := o.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &Session{Snapshot: &snapshot.Snapshot{}, Kube: kube, options: o}
+	s.findController(ctx)
+	return s.Controllers.Workloads, s.Controllers.WorkloadsErr
 }
 
 // findController chooses the workload whose settings are used.

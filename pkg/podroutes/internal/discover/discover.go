@@ -6,6 +6,7 @@ package discover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,6 +24,9 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
+
+// ErrNotFound starts the errors about something that a cluster lacks, and may still get if it is being created.
+var ErrNotFound = errors.New("cannot find")
 
 // Kube is a connection to a cluster.
 type Kube struct {
@@ -45,6 +49,9 @@ type Options struct {
 	// RoutesOnly is for a command that needs only to know which routes are the
 	// cluster's. It goes on without the Nodes' ranges, and even without the cluster.
 	RoutesOnly bool
+
+	// credentials are kept from one read to the next, so that the user is asked for an MFA code only once.
+	credentials aws.CredentialsProvider
 }
 
 // Session is a snapshot, and the connections with which more can be read into it.
@@ -72,7 +79,7 @@ func Cluster(ctx context.Context, o Options) (*Session, error) {
 	kube, gone := o.Connect(ctx)
 	switch {
 	case gone == nil:
-		s.Kube = kube
+		s.Kube, s.Namespace = kube, kube.Namespace
 		if err := s.listNodes(ctx); err != nil {
 			return nil, err
 		}
@@ -86,8 +93,8 @@ func Cluster(ctx context.Context, o Options) (*Session, error) {
 }
 
 // Routes reads what Cluster does, and the instances and route tables, and makes a plan.
-func Routes(ctx context.Context, o Options) (*Session, error) {
-	s, err := Cluster(ctx, o)
+func Routes(ctx context.Context, o *Options) (*Session, error) {
+	s, err := Cluster(ctx, *o)
 	if err != nil {
 		return nil, err
 	}
@@ -101,6 +108,7 @@ func Routes(ctx context.Context, o Options) (*Session, error) {
 	if err := s.connectAWS(ctx); err != nil {
 		return nil, err
 	}
+	o.credentials = s.sdk.Credentials
 
 	var ids []string
 	for _, node := range s.Nodes {
@@ -120,6 +128,17 @@ func Routes(ctx context.Context, o Options) (*Session, error) {
 	}
 	s.MakePlan(ctx)
 	return s, nil
+}
+
+// Inspect reads what Routes does, and the rest of what diagnose.Assess needs.
+func Inspect(ctx context.Context, o *Options) (*Session, error) {
+	s, err := Routes(ctx, o)
+	if err == nil {
+		s.ReadNetwork(ctx)
+		s.ReadLeases(ctx)
+		s.ReadEvents(ctx)
+	}
+	return s, err
 }
 
 // Refresh reads the Nodes, their ranges and the tables again, and makes a new plan.

@@ -20,7 +20,11 @@ import (
 // Nodes returns the cluster's Nodes, sorted by name.
 func (k *Kube) Nodes(ctx context.Context) ([]v1.Node, error) {
 	var nodes []v1.Node
-	err := each(ctx, k.CoreV1().Nodes().List, "", func(node *v1.Node) { nodes = append(nodes, *node) })
+	err := each(ctx, k.CoreV1().Nodes().List, "", func(node *v1.Node) {
+		// These make up most of a real Node, and no command uses them.
+		node.ManagedFields, node.Annotations, node.Status.Images = nil, nil, nil
+		nodes = append(nodes, *node)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the Nodes: %w", err)
 	}
@@ -37,6 +41,7 @@ func (s *Session) listNodes(ctx context.Context) (err error) {
 func (s *Session) convertNodes(ctx context.Context) error {
 	key := s.Config.PodCIDRSource
 	s.Ranges = snapshot.Ranges{Source: key, Auto: key == podcidr.Auto}
+	s.Settings.PodCIDRSource = snapshot.Setting{Value: string(key), From: "the cloud config"}
 	if s.Kube == nil {
 		return nil
 	}
@@ -47,6 +52,9 @@ func (s *Session) convertNodes(ctx context.Context) error {
 	}
 	s.Nodes, s.RangesUnknown = nodes, !ranges.Synced
 	s.Ranges.Source, s.Ranges.Findings = cmp.Or(ranges.Source, key), ranges.Findings
+	if s.Ranges.Auto {
+		s.Settings.PodCIDRSource = snapshot.Setting{Value: string(s.Ranges.Source), From: string(podcidr.Auto)}
+	}
 
 	s.Details = make(map[string]snapshot.NodeDetails, len(nodes))
 	for i, node := range nodes {

@@ -3,7 +3,6 @@ package discover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -17,7 +16,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// findConfig settles the cloud config.
+// findConfig chooses and reads the cloud config.
 func (s *Session) findConfig() (err error) {
 	s.Config, err = config.Load(s.options.CloudConfig)
 	if err != nil {
@@ -28,25 +27,25 @@ func (s *Session) findConfig() (err error) {
 	case s.options.CloudConfig != "":
 		setting.Offer(s.options.CloudConfig, "--cloud-config")
 	case w == nil:
-		setting.Offer("defaults", "none found; set --cloud-config if there is one")
+		setting.Guess("defaults", "none found; set --cloud-config if there is one")
 	case w.configPath == "":
 		setting.Offer("defaults", w.Name+" has none")
 	case w.configErr != nil:
-		setting.Offer("defaults", "the controller's cannot be read")
+		setting.Guess("defaults", "the controller's cannot be read")
 		s.addSettingsProblem("the cloud config of %s cannot be read (%v); set --cloud-config to a copy of it", w.Name, w.configErr)
 	default:
 		s.Config, err = config.Read(strings.NewReader(w.configText))
 		if err != nil {
 			return fmt.Errorf("the cloud config in %s: %w", w.configSource, err)
 		}
-		// What a cluster says does not decide where the user's signed requests go.
+		// Whoever can edit the ConfigMap must not be able to redirect the user's signed AWS requests.
 		s.Config.Upstream.ServiceOverride = nil
 		setting.Offer(w.configSource, w.Name)
 	}
 	if s.options.CloudConfig == "" && s.Controllers.WorkloadsErr != nil {
 		s.addSettingsProblem("the controller's cloud config cannot be looked for (%v); set --cloud-config, to an empty file if it has none", s.Controllers.WorkloadsErr)
 	}
-	s.Policy = s.Config.Policy
+	s.Policy, s.ConfigWarnings = s.Config.Policy, s.Config.Warnings
 	return nil
 }
 
@@ -58,14 +57,15 @@ func (s *Session) findClusterCIDR(ctx context.Context) (err error) {
 		setting.Offer(s.controller.clusterCIDR, s.controller.Name)
 	}
 	if setting.Value == "" && s.Kube != nil {
-		*setting = s.Kube.installersClusterCIDR(ctx)
+		found := s.Kube.installersClusterCIDR(ctx)
+		setting.Guess(found.Value, found.From)
 	}
 	if setting.Value == "" {
-		message := "cannot find the cluster CIDR in the settings of a cloud-controller-manager, kube-controller-manager, kubeadm or kube-proxy; set --cluster-cidr"
+		message := "the cluster CIDR in the settings of a cloud-controller-manager, kube-controller-manager, kubeadm or kube-proxy; set --cluster-cidr"
 		if len(s.tenants) > 0 {
-			message += fmt.Sprintf(". Left aside, as serving another cluster: %s", phrase.Some(s.tenants))
+			message += fmt.Sprintf(". Ignored, as serving another cluster: %s", phrase.Some(s.tenants))
 		}
-		return errors.New(message)
+		return fmt.Errorf("%w %s", ErrNotFound, message)
 	}
 	s.Cluster.CIDRs, _, err = config.ParseClusterCIDRs(setting.Value)
 	if err != nil {
@@ -105,7 +105,7 @@ func (s *Session) instanceFacts() (vpcs, clusters []string) {
 	return vpcs, clusters
 }
 
-// findCluster settles the VPC and cluster ID, once the Nodes' instances are read.
+// findCluster chooses the VPC and cluster ID, once the Nodes' instances are read.
 // With no Nodes to go by, it looks for the VPC of the cluster's tables.
 func (s *Session) findCluster(ctx context.Context) error {
 	vpcs, clusters := s.instanceFacts()
@@ -116,7 +116,7 @@ func (s *Session) findCluster(ctx context.Context) error {
 	clusters = slices.DeleteFunc(clusters, func(tag string) bool { return slices.Contains(s.Policy.ClusterAliases, tag) })
 	id.Offer(commonest(clusters), "the Nodes' instances")
 	if id.Value == "" {
-		return fmt.Errorf("cannot find the cluster ID in the cloud config or in the tags of the Nodes' instances%s; set --cluster-id", s.whyNoInstance())
+		return fmt.Errorf("%w the cluster ID in the cloud config or in the tags of the Nodes' instances%s; set --cluster-id", ErrNotFound, s.whyNoInstance())
 	}
 
 	vpc.Offer(s.options.VPC, "--vpc")
@@ -134,9 +134,9 @@ func (s *Session) findCluster(ctx context.Context) error {
 			return fmt.Errorf("cannot look for the cluster's VPC: %w", err)
 		}
 		if len(found) != 1 {
-			return fmt.Errorf("cannot find the VPC: no Node shows it, and the cluster's route tables are in %s; set --vpc", phrase.Count(len(found), "VPC"))
+			return fmt.Errorf("%w the VPC: no Node shows it, and the cluster's route tables are in %s; set --vpc", ErrNotFound, phrase.Count(len(found), "VPC"))
 		}
-		vpc.Offer(found[0], "the cluster's route tables")
+		vpc.Guess(found[0], "the cluster's route tables")
 	}
 	s.Cluster.ID, s.Cluster.VPC, s.EC2.VPC = id.Value, vpc.Value, vpc.Value
 	return nil

@@ -54,13 +54,15 @@ func (k *Kube) listWorkloads(ctx context.Context, namespace string) ([]*workload
 	return found, cmp.Or(deploymentsErr, daemonSetsErr)
 }
 
-// listBarePods returns the cloud-controller-managers that run as static pods, or as pods that nothing owns.
+// listBarePods returns the cloud-controller-managers that run in any other pod, such as a static one.
 func (k *Kube) listBarePods(ctx context.Context, namespace string) ([]*workload, error) {
 	var found []*workload
-	err := each(ctx, k.CoreV1().Pods(namespace).List, "", func(p *v1.Pod) {
-		if owner := metav1.GetControllerOf(p); owner != nil && (owner.Kind == "ReplicaSet" || owner.Kind == "DaemonSet") {
-			return
-		}
+	list := func(ctx context.Context, options metav1.ListOptions) (*v1.PodList, error) {
+		// The pods of Deployments and DaemonSets have these labels. A large cluster has thousands in kube-system.
+		options.LabelSelector = "!pod-template-hash,!pod-template-generation"
+		return k.CoreV1().Pods(namespace).List(ctx, options)
+	}
+	err := each(ctx, list, "", func(p *v1.Pod) {
 		ready := 0
 		if p.Status.Phase == v1.PodRunning {
 			ready = 1

@@ -35,7 +35,7 @@ func (f Flags) AddTo(text string) string {
 	return strings.Join(parts, "`")
 }
 
-func (f Flags) addToRemedies(findings []plan.Finding) []plan.Finding {
+func (f Flags) addToFixes(findings []plan.Finding) []plan.Finding {
 	findings = slices.Clone(findings)
 	for i := range findings {
 		findings[i].Fix = f.AddTo(findings[i].Fix)

@@ -13,6 +13,7 @@ type doctorReport struct {
 	header
 	Findings []plan.Finding     `json:"findings"`
 	Skipped  []diagnose.Skipped `json:"skipped"`
+	Progress diagnose.Progress  `json:"progress"`
 	// Identity is the ARN whose permissions were tried.
 	Identity string `json:"identity,omitempty"`
 
@@ -20,11 +21,11 @@ type doctorReport struct {
 	all           bool
 }
 
-// Doctor lists findings with their remedies, and the checks that were skipped.
+// Doctor lists findings with their fixes, and the checks that were skipped.
 // Unless all is set, the text counts most of a long run of findings of one kind.
 func Doctor(s *snapshot.Snapshot, d diagnose.Diagnosis, flags Flags, all bool) Report {
 	r := &doctorReport{
-		header: headerOf(s), Findings: flags.addToRemedies(d.Findings), Skipped: orEmpty(d.Skipped),
+		header: headerOf(s), Findings: flags.addToFixes(d.Findings), Skipped: orEmpty(d.Skipped), Progress: diagnose.ProgressOf(s, s.Nodes),
 		nodes: len(s.Plan.Nodes), tables: len(s.Plan.Tables), all: all,
 	}
 	if s.Permissions != nil {
@@ -42,7 +43,23 @@ func (r *doctorReport) text(p *page) {
 	if r.Identity != "" {
 		p.item(plain, "", "Permissions were tried as "+r.Identity+", which may not be the controller's identity.")
 	}
+	writeProgress(p, r.Progress)
 	p.item(plain, "", fmt.Sprintf("Checked %s in %s: %s, %s, %s skipped.", phrase.Count(r.nodes, "Node"), phrase.Count(r.tables, "table"),
 		phrase.Count(diagnose.Count(r.Findings, plan.Error), "error"), phrase.Count(diagnose.Count(r.Findings, plan.Warning), "warning"),
 		phrase.Count(len(r.Skipped), "check")))
+}
+
+type findingList struct {
+	header
+	findings []plan.Finding
+}
+
+// Findings lists findings as Doctor does. It has only a text form.
+func Findings(s *snapshot.Snapshot, findings []plan.Finding, flags Flags) Report {
+	return findingList{headerOf(s), flags.addToFixes(findings)}
+}
+
+func (l findingList) text(p *page) {
+	p.end()
+	l.writeFindings(p, l.findings, false)
 }

@@ -21,7 +21,7 @@ const (
 	lookOther   = `color="#90a4ae", fillcolor="#ffffff"`
 )
 
-// Graph returns the zones, subnets, tables, gateways and faults as Graphviz DOT.
+// Graph returns the zones, subnets, tables, gateways and findings as Graphviz DOT.
 func Graph(s *snapshot.Snapshot, findings []plan.Finding) string {
 	g := &graph{Snapshot: s, findings: findings, drawn: make([]bool, len(findings))}
 	return g.draw()

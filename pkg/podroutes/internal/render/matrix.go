@@ -9,8 +9,8 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 )
 
-// roomForCells is kept free of Node names, however long those are.
-const roomForCells = 20
+// minCellsWidth is kept free of Node names, however long those are.
+const minCellsWidth = 20
 
 var letters = map[diagnose.State]string{
 	diagnose.OK: ".", diagnose.Missing: "M", diagnose.WrongTarget: "W", diagnose.Blackhole: "B", diagnose.Conflict: "C", diagnose.Unknown: "?",
@@ -32,18 +32,18 @@ func writeMatrix(p *page, r *statusReport) {
 	for _, row := range rows {
 		nodeWidth, cidrWidth = max(nodeWidth, len(row.node)), max(cidrWidth, len(row.cidr))
 	}
-	nodeWidth = min(nodeWidth, Width-roomForCells-cidrWidth-2)
-	room := Width - nodeWidth - cidrWidth - 2
+	nodeWidth = min(nodeWidth, Width-minCellsWidth-cidrWidth-2)
+	available := Width - nodeWidth - cidrWidth - 2
 
 	spell := func(state diagnose.State) string { return string(state) }
 	widths, total := columnWidths(rows, len(r.Tables), spell)
-	if total > room {
+	if total > available {
 		spell = func(state diagnose.State) string { return letters[state] }
 		widths, _ = columnWidths(rows, len(r.Tables), spell)
 	}
 
 	for from, to := 0, 0; len(rows) > 0 && from < len(widths); from = to {
-		for used := 0; to < len(widths) && used+widths[to] <= room; to++ {
+		for used := 0; to < len(widths) && used+widths[to] <= available; to++ {
 			used += widths[to]
 		}
 		writeRow := func(node, cidr string, cell func(column int) (colour, string)) {
@@ -74,7 +74,7 @@ func writeMatrix(p *page, r *statusReport) {
 			})
 		}
 	}
-	if total > room && len(rows) > 0 {
+	if total > available && len(rows) > 0 {
 		p.line(plain, ". ok   M missing   W wrong target   B blackhole   C conflict   ? unknown")
 	}
 	if healthy > 0 {

@@ -71,14 +71,14 @@ func (p *page) item(c colour, label, text string) {
 // lines of its own, which can be pasted into a shell.
 func (p *page) advice(c colour, label, text string) {
 	const continuation, indent = " \\", "    "
-	room := Width - utf8.RuneCountInString(label)
+	width := Width - utf8.RuneCountInString(label)
 	var lines []string
 	for i, part := range strings.Split(printable(text), "`") {
 		if i%2 == 0 {
-			lines = append(lines, Wrap(strings.TrimPrefix(part, ","), room)...)
+			lines = append(lines, Wrap(strings.TrimPrefix(part, ","), width)...)
 			continue
 		}
-		command := fill(strings.Split(strings.ReplaceAll(part, " --", "\n--"), "\n"), room-len(indent+continuation))
+		command := fill(strings.Split(strings.ReplaceAll(part, " --", "\n--"), "\n"), width-len(indent+continuation))
 		lines = append(lines, strings.Split("  "+strings.Join(command, continuation+"\n"+indent), "\n")...)
 	}
 	p.block(c, label, lines)

@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -53,19 +57,52 @@ func (w Warnings) text(p *page) {
 	}
 }
 
-// Settings lists what a command works with, and where each value came from.
-type Settings snapshot.Settings
+// Note is a sentence for standard error.
+type Note string
 
-func (s Settings) text(p *page) {
-	for _, row := range []struct {
-		name string
-		snapshot.Setting
-	}{
-		{"Cloud config", s.CloudConfig}, {"Cluster CIDR", s.ClusterCIDR}, {"Region", s.Region}, {"VPC", s.VPC}, {"Cluster ID", s.ClusterID},
-	} {
-		p.item(plain, fmt.Sprintf("%-14s", row.name), fmt.Sprintf("%s (%s)", row.Value, row.From))
+func (n Note) text(p *page) { p.item(plain, "", string(n)) }
+
+type settingsReport struct {
+	snapshot.Settings
+	verbose bool
+}
+
+// Settings shows what a command works with, in one line. If verbose is set or
+// something was guessed, it shows each value with where it came from.
+func Settings(settings snapshot.Settings, verbose bool) Report {
+	return settingsReport{settings, verbose}
+}
+
+func (s settingsReport) text(p *page) {
+	names := []string{"Cloud config", "Cluster CIDR", "Region", "VPC", "Cluster ID", "PodCIDRSource"}
+	values := []snapshot.Setting{s.CloudConfig, s.ClusterCIDR, s.Region, s.VPC, s.ClusterID, s.PodCIDRSource}
+	if !s.verbose && !slices.ContainsFunc(values, func(value snapshot.Setting) bool { return value.Guessed }) {
+		line := fmt.Sprintf("Cluster %s, %s, %s, %s, PodCIDRSource %s", s.ClusterID.Value, s.VPC.Value, s.Region.Value, s.ClusterCIDR.Value, s.PodCIDRSource.Value)
+		if s.PodCIDRSource.From == string(podcidr.Auto) {
+			line += " (auto)"
+		}
+		p.line(plain, "%s", line)
+		values = nil
+	}
+	for i, value := range values {
+		if value.Guessed {
+			value.From = "guessed: " + value.From
+		}
+		p.item(plain, fmt.Sprintf("%-14s", names[i]), fmt.Sprintf("%s (%s)", value.Value, value.From))
 	}
 	p.end()
+}
+
+// Routed returns a sentence that counts the routed Nodes.
+func Routed(progress diagnose.Progress) string {
+	return fmt.Sprintf("%d of %s routed.", progress.Routed, phrase.Count(progress.Nodes, "Node"))
+}
+
+// writeProgress writes nothing once every Node is routed.
+func writeProgress(p *page, progress diagnose.Progress) {
+	if len(progress.Waiting) > 0 {
+		p.item(plain, "", Routed(progress)+" Not routed: "+phrase.Some(progress.Waiting)+".")
+	}
 }
 
 // header is what every report about a VPC starts with.

@@ -18,8 +18,9 @@ type statusReport struct {
 	Tables []tableStatus `json:"tables"`
 	Routes []routeStatus `json:"routes"`
 	// OtherNodes have no pod CIDR yet, or are not EC2 instances.
-	OtherNodes []string       `json:"otherNodes"`
-	Findings   []plan.Finding `json:"findings"`
+	OtherNodes []string          `json:"otherNodes"`
+	Findings   []plan.Finding    `json:"findings"`
+	Progress   diagnose.Progress `json:"progress"`
 
 	all   bool
 	flags Flags
@@ -34,6 +35,8 @@ type tableStatus struct {
 	Used       map[plan.Family]int `json:"used"`
 	Quota      int                 `json:"quota"`
 	SelectedBy string              `json:"selectedBy"`
+	// Full lists the families whose quota is used up. EC2's real quota may be below Quota.
+	Full []plan.Family `json:"full"`
 }
 
 // routeStatus is one pod CIDR of one Node.
@@ -47,24 +50,27 @@ type routeStatus struct {
 	States map[string]diagnose.State `json:"states,omitempty"`
 }
 
-// Status shows the managed tables, and each Node's route in each. Unless all is
+// Status shows the managed tables, and the routes of some Nodes in each. Unless all is
 // set, the text counts rows that are alike instead of showing them.
-func Status(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool) Report {
+func Status(s *snapshot.Snapshot, nodes []plan.Node, findings []plan.Finding, flags Flags, all bool) Report {
 	r := &statusReport{
 		header: headerOf(s), Tables: []tableStatus{}, Routes: []routeStatus{}, OtherNodes: []string{},
-		Findings: flags.addToRemedies(findings), all: all, flags: flags,
+		Findings: flags.addToFixes(findings), Progress: diagnose.ProgressOf(s, nodes), all: all, flags: flags,
 	}
+	full := diagnose.FullTables(s)
 	for _, table := range s.Plan.Tables {
-		r.Tables = append(r.Tables, statusOfTable(s, table))
+		t := statusOfTable(s, table)
+		t.Full = slices.DeleteFunc([]plan.Family{plan.IPv4, plan.IPv6}, func(f plan.Family) bool { return !full[plan.Quota{Table: t.ID, Family: f}] })
+		r.Tables = append(r.Tables, t)
 	}
-	for _, node := range s.Nodes {
+	for _, node := range nodes {
 		status := s.Plan.Node(node.Name)
 		if status == nil || len(status.CIDRs) == 0 {
 			r.OtherNodes = append(r.OtherNodes, node.Name)
 			continue
 		}
-		for _, claim := range status.CIDRs {
-			r.Routes = append(r.Routes, r.statusOfRoute(node, claim))
+		for _, podCIDR := range status.CIDRs {
+			r.Routes = append(r.Routes, r.statusOfRoute(node, podCIDR))
 		}
 	}
 	return r
@@ -84,15 +90,15 @@ func statusOfTable(s *snapshot.Snapshot, table *plan.ManagedTable) tableStatus {
 	return t
 }
 
-func (r *statusReport) statusOfRoute(node plan.Node, claim *plan.CIDRStatus) routeStatus {
-	row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: claim.CIDR, Verdict: claim.Verdict, Why: claim.Why, States: map[string]diagnose.State{}}
-	for t, cell := range claim.Cells {
+func (r *statusReport) statusOfRoute(node plan.Node, podCIDR *plan.CIDRStatus) routeStatus {
+	row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: podCIDR.CIDR, Verdict: podCIDR.Verdict, Why: podCIDR.Why, States: map[string]diagnose.State{}}
+	for t, cell := range podCIDR.Cells {
 		row.States[r.Tables[t].ID] = diagnose.StateOf(cell)
 	}
 	// A narrower route is a conflict too, though the Node's own is in place.
 	for _, f := range r.Findings {
 		conflict := f.Reason == plan.RouteConflict || f.Reason == diagnose.RouteDiverted
-		if !conflict || !f.Destination.Overlaps(claim.CIDR) || !slices.Contains(f.Nodes, node.Name) {
+		if !conflict || !f.Destination.Overlaps(podCIDR.CIDR) || !slices.Contains(f.Nodes, node.Name) {
 			continue
 		}
 		for _, table := range f.Tables {
@@ -119,10 +125,15 @@ func (r *statusReport) text(p *page) {
 	for i, t := range r.Tables {
 		p.item(plain, fmt.Sprintf("%-4s", columnName(i)), t.ID+" "+t.Name)
 		used := fmt.Sprintf("%d of %d routes", t.Used[plan.IPv4], t.Quota)
-		if t.Used[plan.IPv6] > 0 {
+		if slices.Contains(t.Full, plan.IPv4) {
+			used = "full, with " + phrase.Count(t.Used[plan.IPv4], "route")
+		}
+		if slices.Contains(t.Full, plan.IPv6) {
+			used += fmt.Sprintf(" (IPv6: full, with %d)", t.Used[plan.IPv6])
+		} else if t.Used[plan.IPv6] > 0 {
 			used += fmt.Sprintf(" (IPv6: %d)", t.Used[plan.IPv6])
 		}
-		p.item(plain, "    ", fmt.Sprintf("%s; %s; way out: %s", cmp.Or(strings.Join(t.Zones, ", "), "no zone"),
+		p.item(plain, "    ", fmt.Sprintf("%s; %s; default route: %s", cmp.Or(strings.Join(t.Zones, ", "), "no zone"),
 			cmp.Or(phrase.Some(t.Subnets), "no subnet"), cmp.Or(phrase.Some(t.WaysOut), "none")))
 		p.item(plain, "    ", used+"; selected by: "+t.SelectedBy)
 	}
@@ -135,8 +146,10 @@ func (r *statusReport) text(p *page) {
 
 	r.writeUnrouted(p)
 	if len(r.OtherNodes) > 0 {
-		p.item(plain, "Left alone: ", phrase.Some(r.OtherNodes)+" (no pod CIDR, or no EC2 instance).")
+		p.item(plain, "No pod CIDR, or not on EC2: ", phrase.Some(r.OtherNodes)+".")
 	}
+	p.end()
+	p.item(plain, "", Routed(r.Progress))
 	r.writeReasons(p)
 }
 
@@ -157,16 +170,15 @@ func (r *statusReport) writeReasons(p *page) {
 	for _, severity := range []plan.Severity{plan.Error, plan.Warning, plan.Info} {
 		var reasons []string
 		for _, f := range r.Findings {
-			if f.Severity == severity {
+			if f.Severity == severity && !slices.Contains(reasons, string(f.Reason)) {
 				reasons = append(reasons, string(f.Reason))
 			}
 		}
 		if len(reasons) > 0 {
-			groups = append(groups, fmt.Sprintf("%s (%s)", strings.Join(slices.Compact(reasons), ", "), severity))
+			groups = append(groups, fmt.Sprintf("%s (%s)", strings.Join(reasons, ", "), severity))
 		}
 	}
 	if len(groups) > 0 {
-		p.end()
-		p.advice(severityColours[r.Findings[0].Severity], "Findings: ", strings.Join(groups, "; ")+r.flags.AddTo(". For remedies: `kubectl podroutes doctor`"))
+		p.advice(severityColours[r.Findings[0].Severity], "Findings: ", strings.Join(groups, "; ")+r.flags.AddTo(". For details and fixes: `kubectl podroutes doctor`"))
 	}
 }

@@ -53,11 +53,11 @@ func Trace(s *snapshot.Snapshot, from, to string, traced []diagnose.Traced) Repo
 	case reach.ProbablyAllowed:
 		r.Why = "The only rule that admits the pod names a security group of its Node. Clusters of kops and Gardener rely on that, but AWS does not promise it."
 	case reach.Unknown:
-		r.Why = "Nothing denies it as far as it could be checked and followed."
+		r.Why = "Nothing that could be checked denies it, but not every hop could be checked."
 	default:
 	}
 	if len(closed) > 0 && closed.Len() < ports.Len() {
-		r.Why = strings.TrimSpace(fmt.Sprintf("%s Some ports are closed (%s); --port asks about one.", r.Why, closed))
+		r.Why = strings.TrimSpace(fmt.Sprintf("%s Some ports are closed (%s); use --port to check one.", r.Why, closed))
 	}
 	return r
 }

@@ -14,14 +14,19 @@ import (
 
 // Snapshot is everything that a command has read.
 type Snapshot struct {
-	plan.Input
+	// Input has a name in JSON, as Pods below would otherwise hide Input.Pods.
+	plan.Input `json:"Input"`
 	// Plan is the controller's plan for Input.
-	Plan     *plan.Result
+	Plan     *plan.Result `json:"-"`
 	Now      time.Time
 	Settings Settings
 	// SettingsProblems are reasons to think that the settings are not this cluster's, each
 	// with the flag that settles it. With any of them, cleanup deletes nothing.
 	SettingsProblems []string
+	// ConfigWarnings are about the cloud config's text.
+	ConfigWarnings []string
+	// Namespace is the one that kubectl would use.
+	Namespace string
 
 	// Details is keyed by the name of the Node.
 	Details map[string]NodeDetails
@@ -55,12 +60,21 @@ type Snapshot struct {
 type Setting struct {
 	Value string `json:"value"`
 	From  string `json:"from"`
+	// Guessed is set if neither the user, the controller nor the Nodes have given the value.
+	Guessed bool `json:"guessed,omitempty"`
 }
 
 // Offer takes a value if the setting has none yet.
 func (s *Setting) Offer(value, from string) {
 	if s.Value == "" && value != "" {
-		*s = Setting{value, from}
+		*s = Setting{Value: value, From: from}
+	}
+}
+
+// Guess is Offer for a value that may not be the controller's.
+func (s *Setting) Guess(value, from string) {
+	if s.Value == "" && value != "" {
+		*s = Setting{Value: value, From: from, Guessed: true}
 	}
 }
 
@@ -71,6 +85,8 @@ type Settings struct {
 	Region      Setting `json:"region"`
 	VPC         Setting `json:"vpc"`
 	ClusterID   Setting `json:"clusterID"`
+	// PodCIDRSource is the source in use. If auto has chosen it, From is "auto".
+	PodCIDRSource Setting `json:"podCIDRSource"`
 }
 
 // NodeDetails is what the plugin needs to know of a Node, and the planner does not.
@@ -81,13 +97,13 @@ type NodeDetails struct {
 	ControlPlane bool
 	// Uninitialized is set while the Node has the taint that a cloud-controller-manager removes once it has found the instance.
 	Uninitialized bool
-	// Ignored is set for an instance that the CNI has no agent for. The planner takes it for no instance.
+	// Ignored is set for an instance that the CNI has no agent for. The planner treats it as a Node outside EC2.
 	Ignored bool
 	// Held is set while the controller marks the Node NetworkUnavailable.
 	Held bool
 	// Tainted is set while the Node has the startup taint.
 	Tainted bool
-	// NotReady is the controller's own word on why the Node is not ready, if it says so.
+	// NotReady is the controller's message while the condition PodRoutesReady is false.
 	NotReady string
 }
 

@@ -1,45 +1,19 @@
 package render
 
-import (
-	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
-)
+import "github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 
-type cleanupReport struct {
-	header
-	Routes  []plan.Change `json:"routes"`
-	Deleted int           `json:"deleted"`
-	DryRun  bool          `json:"dryRun"`
-
-	tables int
-}
-
-// Cleanup says how many of the routes in some tables were deleted.
-func Cleanup(s *snapshot.Snapshot, routes []plan.Change, tables, deleted int, dryRun bool) Report {
-	return &cleanupReport{header: headerOf(s), Routes: orEmpty(routes), Deleted: deleted, DryRun: dryRun, tables: tables}
-}
-
-func (r *cleanupReport) text(p *page) {
-	routes, tables := phrase.Count(len(r.Routes), "pod route"), phrase.Count(r.tables, "table")
-	if r.DryRun {
-		p.line(plain, "Dry run: would delete %s in %s.", routes, tables)
-	} else {
-		p.line(plain, "Deleted %d of %s in %s.", r.Deleted, routes, tables)
-	}
-}
-
-// WaitingNode is a Node that release has something to take from.
+// WaitingNode is a Node that pods are kept off.
 type WaitingNode struct {
 	Name string `json:"name"`
-	Held bool   `json:"held"`
+	// Held is set if the controller has marked the Node NetworkUnavailable.
+	Held bool `json:"held"`
 	// Taint is the key of the startup taint, if the Node has it.
 	Taint string `json:"taint,omitempty"`
 	// Joining is set if PodRoutesReady says that no pod runs on the Node yet.
 	Joining bool `json:"joining,omitempty"`
 }
 
-// WaitingNodes lists Nodes with what release takes from each.
+// WaitingNodes lists Nodes with what release changes on each.
 type WaitingNodes []WaitingNode
 
 func (nodes WaitingNodes) text(p *page) {
@@ -74,7 +48,7 @@ func Release(nodes WaitingNodes, released int, dryRun bool) Report {
 func (r *releaseReport) text(p *page) {
 	switch nodes := phrase.Count(len(r.Nodes), "Node"); {
 	case len(r.Nodes) == 0:
-		p.line(plain, "Nothing to release: no Node is held or has the startup taint.")
+		p.item(plain, "", "Nothing to release: no Node is marked NetworkUnavailable or has the startup taint.")
 	case r.DryRun:
 		p.line(plain, "Dry run: would release %s.", nodes)
 	default:
