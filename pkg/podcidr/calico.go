@@ -3,73 +3,74 @@ package podcidr
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
+	apidiscovery "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/discovery"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// Calico is the source that reads BlockAffinities and IPAMBlocks.
-const Calico Source = "calico"
-
 const ipamBlocks = "ipamblocks"
-
-var calico = reader{
-	source:      Calico,
-	findGroup:   findCalicoGroup,
-	resources:   []resource{{"blockaffinities", parseAffinity}, {ipamBlocks, parseBlock}},
-	allocations: calicoAllocations,
-	onDemand:    true,
-}
 
 var (
 	calicoV1 = schema.GroupVersion{Group: "crd.projectcalico.org", Version: "v1"}
 	calicoV3 = schema.GroupVersion{Group: "projectcalico.org", Version: "v3"}
 )
 
-// aggregatedTimeout is how long the older group waits for the newer one to answer. The
-// newer one may be served by Calico's own pods, which cannot be reached without routes.
-const aggregatedTimeout = 3 * time.Second
-
-// findCalicoGroup takes the newer API group once it lists IPAMBlocks, or if the older one
-// is not served. Calico's migration leaves the old objects behind, and no longer updates them.
-func findCalicoGroup(ctx context.Context, client dynamic.Interface, current schema.GroupVersion) (schema.GroupVersion, error) {
-	_, errOlder := probe(ctx, client, calicoV1.WithResource(ipamBlocks))
-	onlyNewer := apierrors.IsNotFound(errOlder)
-	// Until the migration, the newer group may be Calico's aggregated API, which serves no
-	// IPAMBlocks, so its errors mean nothing. Afterwards they must not bring the old objects back.
-	errorsCount := onlyNewer || current == calicoV3
-	if !errorsCount {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, aggregatedTimeout)
-		defer cancel()
-	}
-	migrated, errNewer := probe(ctx, client, calicoV3.WithResource(ipamBlocks))
-	switch {
-	case onlyNewer && apierrors.IsNotFound(errNewer):
-		return current, fmt.Errorf("%w, in %s too", errOlder, calicoV3.Group)
-	case errorsCount && errNewer != nil && !apierrors.IsNotFound(errNewer):
-		return current, errNewer
-	case migrated || onlyNewer:
-		return calicoV3, nil
-	}
-	return calicoV1, errOlder
+var calico = cni{
+	source:      Calico,
+	findGroup:   findCalicoGroup,
+	resources:   []string{"blockaffinities", ipamBlocks},
+	allocations: calicoAllocations,
+	onDemand:    true,
 }
 
-// affinity is a Node's claim to a block. It is what is kept of a confirmed BlockAffinity.
+// findCalicoGroup chooses the newer API group once it has IPAMBlocks, or if the older one is not served.
+// Calico's migration leaves the old objects behind, frozen, so no error may lead back to them.
+func findCalicoGroup(ctx context.Context, client Client) (apiGroup, error) {
+	older := apiGroup{GroupVersion: calicoV1}
+	if served, err := newerGroupHasCRDs(ctx, client); err != nil || !served {
+		return older, err
+	}
+	blocks, err := listPage(ctx, client, calicoV3.WithResource(ipamBlocks), metav1.ListOptions{Limit: 1})
+	if err != nil || len(blocks.Items) > 0 {
+		return apiGroup{calicoV3, err == nil}, err
+	}
+	if _, err = listPage(ctx, client, calicoV1.WithResource(ipamBlocks), metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) {
+		return apiGroup{GroupVersion: calicoV3}, nil
+	}
+	return older, err
+}
+
+// newerGroupHasCRDs asks the API server's own index of resources, and not the group. Before the migration that
+// may be served by Calico's pods, which have no IPAMBlocks, and cannot be reached until their routes exist.
+func newerGroupHasCRDs(ctx context.Context, client Client) (bool, error) {
+	var index apidiscovery.APIGroupDiscoveryList
+	body, err := client.Get().AbsPath("/apis").SetHeader("Accept", discovery.AcceptV2).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &index)
+	}
+	if err != nil {
+		return false, fmt.Errorf("listing the API groups: %w", err)
+	}
+	_, resources, _ := discovery.SplitGroupsAndResources(index)
+	isBlocks := func(resource metav1.APIResource) bool { return resource.Name == ipamBlocks }
+	return resources[calicoV3] != nil && slices.ContainsFunc(resources[calicoV3].APIResources, isBlocks), nil
+}
+
+// affinity is what is kept of a confirmed BlockAffinity, which assigns a block to a Node.
 type affinity struct {
 	cidr netip.Prefix
 	node string
-	// created is in seconds since 1970.
-	created int64
 }
 
 type affinitySpec struct {
@@ -83,14 +84,14 @@ type affinitySpec struct {
 
 // parseAffinity returns nil for an affinity that does not count. Those of the
 // type "virtual" hold the addresses of load balancers.
-func parseAffinity(object *unstructured.Unstructured) any {
-	spec := specOf[affinitySpec](object)
+func parseAffinity(raw rawObject) any {
+	spec := specOf[affinitySpec](raw)
 	cidr := parseRange(spec.CIDR)
 	deleted := spec.Deleted == true || spec.Deleted == "true"
 	if spec.State != "confirmed" || deleted || cmp.Or(spec.Type, "host") != "host" || !cidr.IsValid() {
 		return nil
 	}
-	return affinity{cidr: cidr, node: spec.Node, created: object.GetCreationTimestamp().Unix()}
+	return affinity{cidr: cidr, node: spec.Node}
 }
 
 // block is what is kept of an IPAMBlock. Calico rewrites the object for every pod,
@@ -101,8 +102,6 @@ type block struct {
 	node string
 	// inUse is set if any of its addresses is.
 	inUse bool
-	// created is in seconds since 1970.
-	created int64
 	// guests are the other Nodes that have pods with addresses from it, sorted.
 	guests []string
 }
@@ -124,10 +123,10 @@ type blockSpec struct {
 }
 
 // parseBlock returns nil for a block that does not count.
-func parseBlock(object *unstructured.Unstructured) any {
-	spec := specOf[blockSpec](object)
+func parseBlock(raw rawObject) any {
+	spec := specOf[blockSpec](raw)
 	node, ofHost := strings.CutPrefix(spec.Affinity, "host:")
-	parsed := block{cidr: parseRange(spec.CIDR), node: node, created: object.GetCreationTimestamp().Unix()}
+	parsed := block{cidr: parseRange(spec.CIDR), node: node}
 	if spec.Deleted || !parsed.cidr.IsValid() || spec.Affinity != "" && !ofHost {
 		return nil
 	}
@@ -150,57 +149,36 @@ func parseBlock(object *unstructured.Unstructured) any {
 }
 
 func calicoAllocations(objects []any) (map[string]allocation, []plan.Finding) {
-	claims, blocks := map[netip.Prefix][]affinity{}, map[netip.Prefix]block{}
+	owners, blocks := map[netip.Prefix]string{}, map[netip.Prefix]block{}
 	for _, object := range objects {
 		switch object := object.(type) {
 		case affinity:
-			claims[object.cidr] = append(claims[object.cidr], object)
+			if other, twice := owners[object.cidr]; twice && other != object.node {
+				object.node = "" // Only the block can settle this.
+			}
+			owners[object.cidr] = object.node
 		case block:
 			// Calico names a block after its CIDR, so there is only one. If something else
 			// has made a second, the choice must still not depend on the order.
-			other, twice := blocks[object.cidr]
-			if !twice || object.node < other.node {
+			if other, twice := blocks[object.cidr]; !twice || object.node < other.node {
 				blocks[object.cidr] = object
 			}
 		}
 	}
-	// A block in use has pods, whatever has become of its BlockAffinity. When Calico
-	// gives a block back, it deletes the block or takes the Node's name off it.
+	// The Node that a block names has its pods, whatever has become of the BlockAffinities.
+	// When Calico gives a block back, it deletes the block or takes the Node's name off it.
 	for cidr, block := range blocks {
-		if block.node != "" && block.inUse && len(claims[cidr]) == 0 {
-			claims[cidr] = []affinity{{cidr: cidr, node: block.node, created: block.created}}
+		if _, hasAffinity := owners[cidr]; block.node != "" && (hasAffinity || block.inUse) {
+			owners[cidr] = block.node
 		}
 	}
-
-	var granted []affinity
-	owners := make(map[netip.Prefix]string, len(claims))
-	for cidr, rivals := range claims {
-		if winner, ok := settle(rivals, blocks[cidr].node); ok {
-			granted = append(granted, winner)
-			owners[cidr] = winner.node
-		}
-	}
-	// The oldest come first, so that a Node that passes the limit keeps the routes that it has.
-	slices.SortFunc(granted, func(a, b affinity) int { return cmp.Or(cmp.Compare(a.created, b.created), a.cidr.Compare(b.cidr)) })
 	nodes := map[string]allocation{}
-	for _, claim := range granted {
-		nodes[claim.node] = allocation{ranges: append(nodes[claim.node].ranges, claim.cidr)}
+	for _, cidr := range slices.SortedFunc(maps.Keys(owners), netip.Prefix.Compare) {
+		if owner := owners[cidr]; owner != "" {
+			nodes[owner] = allocation{ranges: append(nodes[owner].ranges, cidr)}
+		}
 	}
 	return nodes, borrowers(blocks, owners)
-}
-
-// settle chooses among the claims to one block. The Node that the block
-// itself names has the pods, so it wins. Without that, a claim must be the only one.
-func settle(rivals []affinity, named string) (winner affinity, ok bool) {
-	winner = slices.MaxFunc(rivals, func(a, b affinity) int { return cmp.Compare(a.created, b.created) })
-	if named == "" {
-		return winner, !slices.ContainsFunc(rivals, func(a affinity) bool { return a.node != winner.node })
-	}
-	if own := slices.IndexFunc(rivals, func(a affinity) bool { return a.node == named }); own >= 0 {
-		return rivals[own], true
-	}
-	winner.node = named
-	return winner, true
 }
 
 // borrowers returns a finding for each Node that has pods in blocks that are not routed to it.

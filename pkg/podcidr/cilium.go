@@ -1,26 +1,22 @@
 package podcidr
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"net/netip"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// Cilium is the source that reads CiliumNodes.
-const Cilium Source = "cilium"
+var ciliumV2 = schema.GroupVersion{Group: "cilium.io", Version: "v2"}
 
-var cilium = reader{
-	source: Cilium,
-	findGroup: func(context.Context, dynamic.Interface, schema.GroupVersion) (schema.GroupVersion, error) {
-		return schema.GroupVersion{Group: "cilium.io", Version: "v2"}, nil
-	},
-	resources:   []resource{{"ciliumnodes", parseCiliumNode}},
+var cilium = cni{
+	source:      Cilium,
+	findGroup:   func(context.Context, Client) (apiGroup, error) { return apiGroup{ciliumV2, true}, nil },
+	resources:   []string{"ciliumnodes"},
 	allocations: ciliumAllocations,
 	// Multi-pool with no pre-allocation does wait for the first pod. But it writes no request
 	// until then, so its Node cannot be told from one that waits for Cilium's operator.
@@ -49,44 +45,29 @@ type ciliumNodeSpec struct {
 	} `json:"ipam"`
 }
 
-func parseCiliumNode(object *unstructured.Unstructured) any {
-	spec := specOf[ciliumNodeSpec](object)
-	node := ciliumNode{name: object.GetName()}
-	for _, owner := range object.GetOwnerReferences() {
+func parseCiliumNode(raw rawObject) any {
+	ipam := specOf[ciliumNodeSpec](raw).IPAM
+	node := ciliumNode{name: raw.Metadata.Name}
+	for _, owner := range raw.Metadata.OwnerReferences {
 		if owner.Kind == "Node" {
-			node.uid = owner.UID
+			node.uid = string(owner.UID)
 		}
 	}
-
 	// A migration to multi-pool moves ranges from one field to the other, so both count.
-	lists := [][]string{spec.IPAM.PodCIDRs}
-	for _, pool := range spec.IPAM.Pools.Allocated {
-		lists = append(lists, pool.CIDRs)
+	texts := ipam.PodCIDRs
+	for _, pool := range ipam.Pools.Allocated {
+		texts = append(texts, pool.CIDRs...)
 	}
-	for _, text := range interleave(lists) {
-		cidr := parseRange(text)
-		switch {
-		case !cidr.IsValid() && node.malformed == "":
-			node.malformed = text
-		case cidr.IsValid() && !slices.Contains(node.ranges, cidr):
-			node.ranges = append(node.ranges, cidr)
+	seen := map[netip.Prefix]bool{}
+	for _, text := range texts {
+		switch cidr := parseRange(text); {
+		case !cidr.IsValid():
+			node.malformed = cmp.Or(node.malformed, text)
+		case !seen[cidr]:
+			seen[cidr], node.ranges = true, append(node.ranges, cidr)
 		}
 	}
 	return node
-}
-
-// interleave takes the first item of each list, then the second, and so on, so that a
-// pool that passes the limit does not crowd the others out. Cilium sorts each list by
-// address, so the ranges that are cut off are that pool's highest, whatever their age.
-func interleave(lists [][]string) []string {
-	var items []string
-	for i := 0; len(lists) > 0; i++ {
-		lists = slices.DeleteFunc(lists, func(list []string) bool { return len(list) <= i })
-		for _, list := range lists {
-			items = append(items, list[i])
-		}
-	}
-	return items
 }
 
 func ciliumAllocations(objects []any) (map[string]allocation, []plan.Finding) {
@@ -108,7 +89,7 @@ func ciliumAllocations(objects []any) (map[string]allocation, []plan.Finding) {
 func malformedRange(node, text string) plan.Finding {
 	return plan.Finding{
 		Reason: plan.NodeNotRoutable, Severity: plan.Error, Subject: node + " malformed range", Nodes: []string{node},
-		Message: fmt.Sprintf("The CiliumNode of Node %s lists %.60q as a pod range, which is not a CIDR and gets no route.", node, text),
+		Message: fmt.Sprintf("The CiliumNode of Node %s lists %.60q as a pod CIDR, but that is not a CIDR, and gets no route.", node, text),
 		Fix:     fmt.Sprintf("Find out what wrote it: `kubectl get ciliumnode %s -o yaml --show-managed-fields`", node),
 	}
 }

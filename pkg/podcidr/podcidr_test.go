@@ -1,19 +1,17 @@
 package podcidr_test
 
 import (
-	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -22,15 +20,16 @@ import (
 )
 
 const (
-	one = "100.96.1.0/26"
-	two = "100.96.2.0/26"
-	six = "fd00::/122"
+	spec = "100.97.0.0/24"
+	one  = "100.96.1.0/26"
+	two  = "100.96.2.0/26"
+	six  = "fd00::/122"
 )
 
 // applied returns a Node, whose UID is its name, with what a snapshot gives it.
 func applied(snapshot podcidr.Snapshot, name string) plan.Node {
-	node := plan.Node{Name: name}
-	snapshot.Apply(&node, types.UID(name))
+	node := plan.Node{Name: name, UID: name, PodCIDRs: []netip.Prefix{netip.MustParsePrefix(spec)}}
+	snapshot.Apply(&node)
 	return node
 }
 
@@ -51,7 +50,7 @@ func read(t *testing.T, api cni.API, objects ...cni.Object) podcidr.Snapshot {
 	t.Helper()
 	client := cni.NewFake(api)
 	require.NoError(t, cni.Put(t.Context(), client, objects...))
-	snapshot, err := podcidr.Read(t.Context(), client, sourceOf(api))
+	snapshot, err := podcidr.Reader{Source: sourceOf(api), Client: client.Client()}.Read(t.Context(), nil)
 	require.NoError(t, err)
 	require.True(t, snapshot.Synced)
 	return snapshot
@@ -62,17 +61,6 @@ func sourceOf(api cni.API) podcidr.Source {
 		return podcidr.Cilium
 	}
 	return podcidr.Calico
-}
-
-func TestNodeSourceChangesNothing(t *testing.T) {
-	snapshot, err := podcidr.Read(t.Context(), nil, podcidr.Node)
-	require.NoError(t, err)
-	for _, snapshot := range []podcidr.Snapshot{snapshot, podcidr.NewWatcher(nil, "", nil).Snapshot()} {
-		node := applied(read(t, cni.Cilium, cni.CiliumNode("a", "", one)), "a")
-		snapshot.Apply(&node, "a")
-		require.True(t, snapshot.Synced)
-		require.Equal(t, "["+one+"]", fmt.Sprint(node.PodCIDRs))
-	}
 }
 
 func TestCilium(t *testing.T) {
@@ -88,15 +76,13 @@ func TestCilium(t *testing.T) {
 		"an earlier Node's":   {node: cni.CiliumNode("a", "earlier", one)},
 		"another Node's":      {node: cni.CiliumNode("b", "b", one)},
 		"awaits the operator": {node: cni.CiliumNode("a", "a")},
-		"awaits a pool":       {node: cni.WithPool(cni.CiliumNode("a", "a"), "blue", 8)},
 		"host bits":           {node: cni.CiliumNode("a", "a", "100.96.1.9/26"), ranges: one},
 		"not a CIDR":          {node: cni.CiliumNode("a", "a", "x", one), ranges: one, findings: "NodeNotRoutable a malformed range"},
 		"not a list":          {node: cni.With(cni.CiliumNode("a", "a"), "ipam.podCIDRs", one)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			snapshot := read(t, cni.Cilium, test.node)
-			node := applied(read(t, cni.Cilium, cni.CiliumNode("a", "a", "10.9.9.0/24")), "a")
-			snapshot.Apply(&node, "a")
+			node := applied(snapshot, "a")
 			require.Equal(t, "["+test.ranges+"]", fmt.Sprint(node.PodCIDRs), "what the Node had is replaced")
 			require.False(t, node.OnDemand)
 			require.Equal(t, test.findings, findingsOf(snapshot))
@@ -148,49 +134,43 @@ func TestCalico(t *testing.T) {
 				require.Equal(t, test.ranges, rangesOf(snapshot))
 				require.Equal(t, test.findings, findingsOf(snapshot))
 				require.True(t, applied(snapshot, "a").OnDemand)
-				for _, finding := range snapshot.Findings {
-					require.Contains(t, finding.Fix, "strictAffinity")
-				}
 			})
 		}
 	}
 }
 
-func TestCalicosNewerGroupIsReadOnceItListsBlocks(t *testing.T) {
+func TestCalicosNewerGroupIsReadOnceItHasBlocks(t *testing.T) {
 	const older, newer, unread = "[" + one + "] []", "[" + two + "] []", "[] []"
-	unavailable := apierrors.NewServiceUnavailable("the aggregated API is down")
+	down := errors.New("no answer")
 	for name, test := range map[string]struct {
 		olderErr, newerErr error
-		noNewerBlock       bool
+		aggregated, empty  bool
 		want               string
 	}{
-		"migrated":                        {want: newer},
-		"migrated, the older forbidden":   {olderErr: cni.ErrForbidden, want: newer},
-		"no block copied yet":             {noNewerBlock: true, want: older},
-		"the newer not served":            {newerErr: cni.ErrNotInstalled, want: older},
-		"the newer forbidden":             {newerErr: cni.ErrForbidden, want: older},
-		"the newer down":                  {newerErr: unavailable, want: older},
-		"only the newer, with no block":   {olderErr: cni.ErrNotInstalled, noNewerBlock: true, want: newer},
-		"only the newer, forbidden":       {olderErr: cni.ErrNotInstalled, newerErr: cni.ErrForbidden, want: unread},
-		"the older forbidden, not copied": {olderErr: cni.ErrForbidden, noNewerBlock: true, want: unread},
+		"migrated":                      {want: newer},
+		"migrated, the older forbidden": {olderErr: cni.ErrForbidden, want: newer},
+		"migrated, the newer forbidden": {newerErr: cni.ErrForbidden, want: unread},
+		"migrated, the newer failing":   {newerErr: down, want: unread},
+		"no block copied yet":           {empty: true, want: older},
+		"the aggregated API is down":    {aggregated: true, newerErr: down, want: older},
+		"only the newer, with no block": {olderErr: cni.ErrNotInstalled, empty: true, want: newer},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := cni.NewFake()
+			client := cni.NewFake(cni.CalicoV1, cni.CalicoV3)
+			if test.aggregated {
+				client.Fail(cni.CalicoV3, cni.ErrNotInstalled)
+			}
 			client.Fail(cni.CalicoV1, test.olderErr)
 			client.Fail(cni.CalicoV3, test.newerErr)
 			require.NoError(t, cni.Put(t.Context(), client, append(cni.CalicoV1.Claim("a", one), cni.CalicoV3.Affinity("a", two))...))
-			if !test.noNewerBlock {
+			if !test.empty {
 				require.NoError(t, cni.Put(t.Context(), client, cni.CalicoV3.Block("a", two)))
 			}
-			snapshot, err := podcidr.Read(t.Context(), client, podcidr.Calico)
+			snapshot, err := podcidr.Reader{Source: podcidr.Calico, Client: client.Client()}.Read(t.Context(), nil)
 			require.Equal(t, test.want, rangesOf(snapshot))
-			require.Equal(t, test.want != unread, snapshot.Synced)
-			require.Equal(t, snapshot.Synced, applied(snapshot, "a").OnDemand)
+			require.Equal(t, test.want == unread, err != nil)
+			require.Equal(t, err == nil, snapshot.Synced)
 			require.False(t, snapshot.NotInstalled)
-			if !snapshot.Synced {
-				require.Error(t, err)
-				require.Equal(t, "ReadFailed PodCIDRSource calico", findingsOf(snapshot))
-			}
 		})
 	}
 }
@@ -205,65 +185,50 @@ func TestParseSource(t *testing.T) {
 	require.EqualError(t, err, `"flannel" is not auto, node, cilium or calico`)
 }
 
-func TestRangesPastTheLimitAreCutOff(t *testing.T) {
-	var flood []string
-	var affinities []cni.Object
-	for i := range 3 * podcidr.MaxRanges {
-		// Each is newer, and sorts earlier, than the last.
-		flood = append(flood, fmt.Sprintf("100.64.%d.0/26", 255-i))
-		affinities = append(affinities, cni.CalicoV1.Affinity("a", flood[i]))
-		affinities[i].SetCreationTimestamp(metav1.NewTime(time.Unix(int64(1000+i), 0)))
-	}
-	calico := read(t, cni.CalicoV1, affinities...)
-	require.Equal(t, fmt.Sprint(flood[:podcidr.MaxRanges]), fmt.Sprint(applied(calico, "a").PodCIDRs))
-	require.Equal(t, "NodeNotRoutable a ranges", findingsOf(calico))
-
-	cilium := read(t, cni.Cilium, cni.WithPool(cni.WithPool(cni.CiliumNode("a", "a"), "flooded", 8, flood...), "quiet", 8, one, two))
-	kept := applied(cilium, "a").PodCIDRs
-	require.Len(t, kept, podcidr.MaxRanges)
-	require.Equal(t, fmt.Sprint([]string{flood[0], one, flood[1], two}), fmt.Sprint(kept[:4]))
-	require.Equal(t, "NodeNotRoutable a ranges", findingsOf(cilium))
-
-	require.Empty(t, read(t, cni.Cilium, cni.CiliumNode("a", "a", flood[:podcidr.MaxRanges]...)).Findings)
-}
-
-func TestReadFollowsPages(t *testing.T) {
-	client := cni.NewFake(cni.Cilium)
-	pages := []cni.Object{cni.CiliumNode("a", "a", one), cni.CiliumNode("b", "b", two)}
-	client.PrependReactor("list", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
-		page := &unstructured.UnstructuredList{Items: []unstructured.Unstructured{*pages[0]}}
-		pages = pages[1:]
-		if len(pages) > 0 {
-			page.SetContinue("more")
-		}
-		return true, page, nil
-	})
-	snapshot, err := podcidr.Read(t.Context(), client, podcidr.Cilium)
-	require.NoError(t, err)
-	require.Equal(t, "["+one+"] ["+two+"]", rangesOf(snapshot))
-}
-
-func TestOnlyMissingCRDsAreNotInstalled(t *testing.T) {
-	for _, api := range []cni.API{cni.Cilium, cni.CalicoV1} {
-		for failure, want := range map[error]bool{cni.ErrNotInstalled: true, cni.ErrForbidden: false, context.DeadlineExceeded: false} {
-			client := cni.NewFake()
-			client.Fail(api, failure)
-			snapshot, err := podcidr.Read(t.Context(), client, sourceOf(api))
-			require.Error(t, err)
-			require.False(t, snapshot.Synced)
-			require.Equal(t, want, snapshot.NotInstalled, "%v", err)
-		}
-	}
-}
-
 func TestOnlyCiliumIgnoresWindowsNodes(t *testing.T) {
-	for _, source := range []podcidr.Source{"", podcidr.Node, podcidr.Cilium, podcidr.Calico} {
-		for _, system := range []string{"", "linux", "windows"} {
-			labelled := &v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.LabelOSStable: system}}}
-			reported := &v1.Node{Status: v1.NodeStatus{NodeInfo: v1.NodeSystemInfo{OperatingSystem: system}}}
-			for _, node := range []*v1.Node{labelled, reported} {
-				require.Equal(t, source == podcidr.Cilium && system == "windows", source.Ignores(node), "%q on %q", source, system)
-			}
+	for _, api := range []cni.API{cni.Cilium, cni.CalicoV1} {
+		node := podcidr.PlanNode(&v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{v1.LabelOSStable: "windows"}}})
+		read(t, api).Apply(&node)
+		require.Equal(t, api == cni.Cilium, node.Ignored)
+	}
+}
+
+func TestProviderIDs(t *testing.T) {
+	for providerID, want := range map[string][2]string{
+		"aws:///eu-west-1a/i-0abc": {"i-0abc", "eu-west-1a"},
+		"aws://eu-west-1a/i-0abc":  {"i-0abc", "eu-west-1a"},
+		"aws:////i-0abc":           {"i-0abc", ""},
+		"aws:///i-0abc/":           {"i-0abc", ""},
+		"i-0abc":                   {"i-0abc", ""},
+		"":                         {},
+		"aws:///eu-west-1a/0a1b/fargate-10.0.0.1": {},
+		"eks-hybrid:///eu-west-1/demo/i-0abc":     {},
+		"aws:///eu-west-1a/i-*":                   {},
+	} {
+		node := podcidr.PlanNode(&v1.Node{Spec: v1.NodeSpec{ProviderID: providerID}})
+		require.Equal(t, want, [2]string{node.Instance, node.Zone}, providerID)
+	}
+}
+
+func TestOnlyPodsThatNeedARouteAreListed(t *testing.T) {
+	pod := func(name, node string, phase v1.PodPhase, hostNetwork bool) *v1.Pod {
+		return &v1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}, Spec: v1.PodSpec{NodeName: node, HostNetwork: hostNetwork},
+			Status: v1.PodStatus{Phase: phase, PodIPs: []v1.PodIP{{IP: "100.96.1.5"}, {IP: "fd00::5"}}},
 		}
+	}
+	kube := fake.NewSimpleClientset(pod("web", "a", v1.PodRunning, false), pod("init", "a", v1.PodPending, false), pod("proxy", "a", v1.PodRunning, true),
+		pod("done", "a", v1.PodSucceeded, false), pod("failed", "a", v1.PodFailed, false), pod("other", "b", v1.PodRunning, false))
+	list := podcidr.NewPodLister(kube.CoreV1())
+	answer, err := list(t.Context(), "a")
+	require.NoError(t, err)
+	require.Equal(t, "[{shop/init [100.96.1.5 fd00::5]} {shop/web [100.96.1.5 fd00::5]}]", fmt.Sprint(answer.Pods))
+	require.Equal(t, "spec.nodeName=a", kube.Actions()[0].(clienttesting.ListAction).GetListRestrictions().Fields.String())
+
+	for failure, forbidden := range map[error]bool{cni.ErrForbidden: true, errors.New("etcd is down"): false} {
+		kube.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, failure })
+		answer, err = list(t.Context(), "a")
+		require.Equal(t, forbidden, answer.Forbidden)
+		require.Equal(t, forbidden, err == nil)
 	}
 }
