@@ -1,5 +1,6 @@
 # A config for a plain Prometheus that runs in the cluster. Add both parts to your own, and apply
-# prometheus-rbac.yaml. The tests check only that this is YAML; Prometheus itself was not run.
+# prometheus-rbac.yaml. The tests check only that this is YAML; in them, Prometheus itself was not run.
+# Outside the tests, Prometheus 2.34 once found and scraped a controller with this config.
 
 rule_files:
   # A copy of manifests/chart/files/alerts.yaml.

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -44,10 +43,7 @@ func TestRelease(t *testing.T) {
 	checkKrew(t, filepath.Join(dist, "podroutes.yaml"), archive)
 	require.Contains(t, arches, runtime.GOARCH)
 	for _, arch := range arches {
-		storage, container := checkImage(t, filepath.Join(dist, "multiroute_v9.9.9_image.tar"), arch)
-		if arch == runtime.GOARCH {
-			routeFromImage(l, storage, container)
-		}
+		checkImage(t, filepath.Join(dist, "multiroute_v9.9.9_image.tar"), arch)
 	}
 
 	l.Must("tar", "-xzf", archive, "-C", unpacked)
@@ -86,15 +82,14 @@ func imageStorage(t *testing.T) []string {
 	return []string{"--root=" + t.TempDir(), "--runroot=" + t.TempDir(), "--storage-driver=vfs"}
 }
 
-// checkImage reads one architecture's image from the archive, and returns the
-// arguments with which buildah finds its container.
-func checkImage(t *testing.T, archive, arch string) (storage []string, container string) {
+// checkImage reads one architecture's image from the archive. tests/cluster runs the image.
+func checkImage(t *testing.T, archive, arch string) {
 	// buildah gives every architecture of an archive the same ID, so each needs its own storage.
-	storage = imageStorage(t)
+	storage := imageStorage(t)
 	buildah := func(args ...string) string {
 		return strings.TrimSpace(must(t, tool(t, "buildah"), append(storage, args...)...))
 	}
-	container = buildah("from", "--quiet", "--arch="+arch, "oci-archive:"+archive)
+	container := buildah("from", "--quiet", "--arch="+arch, "oci-archive:"+archive)
 	require.Equal(t, "[/bin/aws-cloud-controller-manager]", buildah("inspect", "--format={{.OCIv1.Config.Entrypoint}}", container))
 	root := buildah("mount", container)
 	require.Contains(t, must(t, "head", "-c", "4000", filepath.Join(root, "etc/ssl/certs/ca-certificates.crt")), "BEGIN CERTIFICATE")
@@ -105,23 +100,6 @@ func checkImage(t *testing.T, archive, arch string) (storage []string, container
 	require.Equal(t, map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[arch], binary.Machine)
 	require.Nil(t, binary.Section(".interp"), "it is static")
 	require.Nil(t, binary.Section(".symtab"), "it is stripped")
-	return storage, container
-}
-
-// routeFromImage runs the controller inside a container, as the chart's user.
-func routeFromImage(l *scenario.Live, storage []string, container string) {
-	l.Must("chmod", "644", l.Cluster.Kubeconfig)
-	run := slices.Concat(storage, []string{"run", "--isolation=chroot", "--user=65532", "--volume=" + l.Cluster.Kubeconfig + ":/kubeconfig:ro"})
-	for _, variable := range harness.AWSEnv(l.Cluster.Endpoint) {
-		run = append(run, "--env="+variable)
-	}
-	run = append(run, container, "--", "/bin/aws-cloud-controller-manager")
-	require.Equal(l, "Multiroute v9.9.9 (cloud-provider-aws v1.37.1)\n", l.Must(l.Tool("buildah"), append(run, "--version")...))
-	inImage := l.Spawn(l.Tool("buildah"), append(run, l.Args("--kubeconfig=/kubeconfig")...))
-	first := l.Join("first", ec2sim.SubnetA, "100.97.0.0/24")
-	l.Routed(first)
-	inImage.Kill()
-	l.Delete(first)
 }
 
 // doTheirJob runs the two binaries that are in a directory, and returns the

@@ -223,7 +223,7 @@ affinity:
 	require.Equal(t, "pool", pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchExpressions[0].Key)
 
 	require.Equal(t, "example.invalid/multiroute@"+digest, renderPod(t, "--set=image.tag=,image.digest="+digest).Spec.Containers[0].Image)
-	for _, ranges := range []string{`{100.96.0.0/11,172.24.0.0/16,fd00::/48}`, `100.96.0.0/11\, 172.24.0.0/16\,fd00::/48`} {
+	for _, ranges := range []string{`{100.96.0.0/11,172.24.0.0/16,fd00::/48}`, `100.96.0.0/11\, 172.24.0.0/16 fd00::/48`} {
 		require.Contains(t, renderPod(t, "--set=clusterCIDR="+ranges).Spec.Containers[0].Args, "--cluster-cidr=100.96.0.0/11,172.24.0.0/16,fd00::/48")
 	}
 }

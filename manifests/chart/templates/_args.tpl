@@ -42,6 +42,11 @@ Routes are off, because --controllers={{ $controllers }} leaves out the route co
 {{- end }}
 {{- end }}
 
+{{/* The ranges in the value clusterCIDR, separated by commas. */}}
+{{- define "multiroute.clusterCIDR" -}}
+{{ regexSplit `[,\s]+` (join "," .Values.clusterCIDR) -1 | compact | join "," }}
+{{- end }}
+
 {{- define "multiroute.port" -}}
 {{ include "multiroute.flag" (list . "secure-port") | default .Values.securePort | default (ternary 10268 10258 .Values.routesOnly) }}
 {{- end }}
@@ -49,7 +54,7 @@ Routes are off, because --controllers={{ $controllers }} leaves out the route co
 {{- define "multiroute.args" -}}
 {{- $args := list "--leader-elect=true" (printf "--secure-port=%s" (include "multiroute.port" .)) }}
 {{- $args = concat $args (include "multiroute.userArgs" . | fromJsonArray) }}
-{{- with .Values.clusterCIDR }}{{ $args = append $args (printf "--cluster-cidr=%s" (join "," . | nospace)) }}{{ end }}
+{{- with include "multiroute.clusterCIDR" . }}{{ $args = append $args (printf "--cluster-cidr=%s" .) }}{{ end }}
 {{- if include "multiroute.cloudConfig" . }}{{ $args = append $args "--cloud-config=/etc/multiroute/cloud.conf" }}{{ end }}
 {{- if .Values.routesOnly }}
   {{- $args = concat $args (list "--controllers=route" "--webhook-secure-port=0" "--leader-elect-resource-name=multiroute" "--leader-elect-resource-namespace=kube-system") }}

@@ -91,7 +91,7 @@ this release has. A parent chart is not checked: its DaemonSet may be another su
 {{/* Without a usable cluster CIDR every pod exits, and the cluster is left with no cloud-controller-manager. */}}
 {{- define "multiroute.checkClusterCIDR" -}}
 {{- $routesOn := not (include "multiroute.routesOffWarning" .) }}
-{{- $flag := join "," .Values.clusterCIDR | default (ternary (include "multiroute.flag" (list . "cluster-cidr")) "" $routesOn) }}
+{{- $flag := include "multiroute.clusterCIDR" . | default (ternary (include "multiroute.flag" (list . "cluster-cidr")) "" $routesOn) }}
 {{- $key := include "multiroute.setting" (list . "clusterCIDR") }}
 {{- if and $flag $key }}
   {{- fail "the cluster CIDR is also set in the [Routes] section of cloudConfig: keep one of them" }}

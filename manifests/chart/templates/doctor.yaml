@@ -59,8 +59,8 @@ spec:
               {{- /* It is given this release's settings, since a dry run beside it may have others. */}}
               args:
                 - {{ printf "--namespace=%s" .Values.namespace | quote }}
-                {{- with .Values.clusterCIDR }}
-                - {{ printf "--cluster-cidr=%s" (join "," . | nospace) | quote }}
+                {{- with include "multiroute.clusterCIDR" . }}
+                - {{ printf "--cluster-cidr=%s" . | quote }}
                 {{- end }}
                 {{- if $cloudConfig }}
                 - --cloud-config=/etc/multiroute/cloud.conf
