@@ -15,19 +15,19 @@ import (
 
 const strictAffinityOn = "`calicoctl ipam configure --strictaffinity=true`"
 
-func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
+func (r *report) checkCalico(s *snapshot.Snapshot) {
 	// A disabled pool is also the usual way to name destinations that are not to be masqueraded.
 	pools := slices.DeleteFunc(slices.Clone(s.Calico.Pools), func(pool snapshot.IPPool) bool {
 		return pool.Disabled || len(pool.AllowedUses) > 0 && !slices.Contains(pool.AllowedUses, "Workload")
 	})
 	for _, pool := range pools {
-		d.checkPool(s, pool)
+		r.checkPool(s, pool)
 	}
 
 	overlay := len(pools) > 0 && !slices.ContainsFunc(pools, func(pool snapshot.IPPool) bool { return encapsulation(pool) == "" })
 	for name, value := range s.Calico.ClusterRoutes {
 		if (strings.EqualFold(value, "Enabled") || strings.EqualFold(value, "EnabledNoEncapOnly")) && inSeveralSubnets(s) {
-			d.addUnlessOverlay(overlay, plan.Finding{
+			r.addUnlessOverlay(overlay, plan.Finding{
 				Reason: DirectNodeRoutes, Severity: plan.Error, Subject: "FelixConfiguration " + name,
 				Message: fmt.Sprintf("Calico's FelixConfiguration %s has programClusterRoutes: %s, and the Nodes are in several subnets. "+
 					"Felix then sends pod traffic straight to the other Node's address, which cannot be done across subnets.", name, value),
@@ -38,7 +38,7 @@ func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
 	}
 
 	if len(s.Calico.Blocks) > 0 && s.Calico.MayBorrow {
-		d.add(plan.Finding{
+		r.add(plan.Finding{
 			Reason: StrictAffinityOff, Severity: plan.Warning, Subject: "Calico's IPAM configuration",
 			Message: "Calico hands out blocks, and strictAffinity is off. When no block is free, a Node borrows addresses from another's, and those get no route.",
 			Fix:     "Turn it on: " + strictAffinityOn,
@@ -46,7 +46,7 @@ func (d *Diagnosis) checkCalico(s *snapshot.Snapshot) {
 	}
 }
 
-func (d *Diagnosis) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
+func (r *report) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
 	subject, tunnel := "Calico's IPPool "+pool.Name, encapsulation(pool)
 	// Calico's operator writes its pools back from the Installation, and so undoes a patch.
 	turnOn := func(field, inInstallation string) string {
@@ -54,7 +54,7 @@ func (d *Diagnosis) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
 			inInstallation, s.Calico.Group, phrase.ShellWord(pool.Name), field)
 	}
 	if tunnel != "" {
-		d.add(overlayOn(subject, subject+" has "+tunnel))
+		r.add(overlayOn(subject, subject+" has "+tunnel))
 	}
 	if !s.Cluster.Contains(pool.CIDR) {
 		finding := poolOutsideClusterCIDR(s, subject, pool.CIDR, "Or disable the pool. "+turnOn("disabled", "disableNewAllocations: true"))
@@ -62,10 +62,10 @@ func (d *Diagnosis) checkPool(s *snapshot.Snapshot, pool snapshot.IPPool) {
 		if len(s.Calico.Blocks) == 0 && s.Ranges.Source != podcidr.Calico {
 			finding.Severity = plan.Warning
 		}
-		d.addUnlessOverlay(tunnel != "", finding)
+		r.addUnlessOverlay(tunnel != "", finding)
 	}
 	if !pool.NATOutgoing {
-		d.add(plan.Finding{
+		r.add(plan.Finding{
 			Reason: NATOutgoingOff, Severity: plan.Warning, Subject: subject, Destination: pool.CIDR,
 			Message: fmt.Sprintf("%s (%s) does not have natOutgoing. Its pods keep their own addresses when they leave the cluster, "+
 				"so they get answers only from subnets whose table has the pod routes, and none through an internet gateway.", subject, pool.CIDR),

@@ -27,7 +27,7 @@ func (k ciliumKeys) flag(key string, whenAbsent bool) bool {
 	return value
 }
 
-func (d *Diagnosis) checkCilium(s *snapshot.Snapshot) {
+func (r *report) checkCilium(s *snapshot.Snapshot) {
 	keys, subject := ciliumKeys(s.Cilium.Keys), "ConfigMap "+s.Cilium.Name
 	if keys.text("ipam") == "eni" {
 		return // The pods have addresses of the VPC, and need no routes.
@@ -35,25 +35,25 @@ func (d *Diagnosis) checkCilium(s *snapshot.Snapshot) {
 	// The modes native and hybrid both use the routes. Before Cilium 1.14, "tunnel: disabled" meant native.
 	overlay := cmp.Or(keys.text("routing-mode"), "tunnel") == "tunnel" && keys.text("tunnel") != "disabled"
 	if overlay {
-		d.add(overlayOn(subject, "Cilium's "+subject+" has routing-mode: tunnel"))
+		r.add(overlayOn(subject, "Cilium's "+subject+" has routing-mode: tunnel"))
 	}
 	for _, family := range []plan.Family{plan.IPv4, plan.IPv6} {
 		if keys.flag("enable-"+string(family), true) {
 			for _, finding := range slices.Concat(ciliumMasquerading(s, family), ciliumPools(s, family)) {
-				d.addUnlessOverlay(overlay, finding)
+				r.addUnlessOverlay(overlay, finding)
 			}
 		}
 	}
 	byIptables := keys.flag("enable-ipv4-masquerade", true) && !keys.flag("enable-bpf-masquerade", false)
 	if keys.text("ipam") == "multi-pool" && byIptables && keys.text("egress-masquerade-interfaces") == "" {
-		d.addUnlessOverlay(overlay, plan.Finding{
+		r.addUnlessOverlay(overlay, plan.Finding{
 			Reason: PodTrafficMasqueraded, Severity: plan.Error, Subject: subject + " egress-masquerade-interfaces",
 			Message: "Cilium's " + subject + " has ipam: multi-pool and masquerades with iptables, but has no egress-masquerade-interfaces. The agents then crash at start.",
 			Fix:     "In Cilium's chart, set egressMasqueradeInterfaces to the Nodes' own interfaces, such as ens+ or eth+, and restart the agents.",
 		})
 	}
 	if keys.flag("auto-direct-node-routes", false) && !keys.flag("direct-routing-skip-unreachable", false) && inSeveralSubnets(s) {
-		d.add(plan.Finding{
+		r.add(plan.Finding{
 			Reason: DirectNodeRoutes, Severity: plan.Warning, Subject: subject,
 			Message: fmt.Sprintf("Cilium's %s has auto-direct-node-routes: true without direct-routing-skip-unreachable: true, and the Nodes are in several subnets. "+
 				"Each agent then fails to add a route for every Node of another subnet.", subject),

@@ -12,24 +12,24 @@ import (
 )
 
 // checkCNI reports the CNI's settings that keep pod traffic from using the routes.
-func (d *Diagnosis) checkCNI(s *snapshot.Snapshot) {
-	d.skipOn(s.CalicoErr, "Calico's settings")
-	d.skipOn(s.CiliumErr, "Cilium's settings")
+func (r *report) checkCNI(s *snapshot.Snapshot) {
+	r.skipOn(s.CalicoErr, "Calico's settings")
+	r.skipOn(s.CiliumErr, "Cilium's settings")
 	if s.Calico != nil {
-		d.checkCalico(s)
+		r.checkCalico(s)
 	}
 	if s.Cilium != nil {
-		d.checkCilium(s)
+		r.checkCilium(s)
 	}
-	for i, f := range d.Findings {
-		d.Findings[i].Fix = cmp.Or(fixForCNI(s, f), f.Fix)
+	for i, f := range r.Findings {
+		r.Findings[i].Fix = cmp.Or(fixForCNI(s, f), f.Fix)
 	}
 }
 
 // fixForCNI returns better advice for a finding that was made without looking at the CNI, or "".
 func fixForCNI(s *snapshot.Snapshot, f plan.Finding) string {
 	switch {
-	case (f.Reason == plan.RemovalPaused || f.Reason == plan.AddressBorrowed) && len(f.Nodes) > 0:
+	case (f.Reason == PodAddressNotRouted || f.Reason == plan.RemovalPaused || f.Reason == plan.AddressBorrowed) && f.Destination.IsValid():
 		return fixForStrayPod(s, f.Nodes[0], f.Destination.Addr())
 	case (f.Reason == NoPodCIDR || f.Reason == plan.ReadFailed && s.RangesUnknown) && ciliumOperatorMayBePending(s):
 		return "Every Node has the startup taint, which Cilium's operator does not tolerate by default. The operator installs Cilium's CRDs and hands out the ranges. " +
@@ -42,12 +42,12 @@ func fixForCNI(s *snapshot.Snapshot, f plan.Finding) string {
 
 // addUnlessOverlay adds a finding about a setting that does harm only without an overlay. While
 // the overlay is on it is a warning, which makes --strict the gate for turning the overlay off.
-func (d *Diagnosis) addUnlessOverlay(overlay bool, f plan.Finding) {
+func (r *report) addUnlessOverlay(overlay bool, f plan.Finding) {
 	if overlay && f.Severity != plan.Info {
 		f.Severity = plan.Warning
 		f.Message += " That matters once the overlay is off."
 	}
-	d.add(f)
+	r.add(f)
 }
 
 func overlayOn(subject, setting string) plan.Finding {
@@ -89,8 +89,8 @@ func inSeveralSubnets(s *snapshot.Snapshot) bool {
 }
 
 // checkServiceCIDRs reports the Services' ranges that pods may get addresses from too.
-func (d *Diagnosis) checkServiceCIDRs(s *snapshot.Snapshot) {
-	d.skipOn(s.ServiceCIDRsErr, "the Services' ranges")
+func (r *report) checkServiceCIDRs(s *snapshot.Snapshot) {
+	r.skipOn(s.ServiceCIDRsErr, "the Services' ranges")
 	for cidr, name := range s.ServiceCIDRs {
 		i := slices.IndexFunc(s.Cluster.CIDRs, cidr.Overlaps)
 		if i < 0 {
@@ -111,6 +111,6 @@ func (d *Diagnosis) checkServiceCIDRs(s *snapshot.Snapshot) {
 			finding.Severity = plan.Error
 			finding.Message += " The pods of " + phrase.Named("Node", finding.Nodes) + " get addresses from that range already."
 		}
-		d.add(finding)
+		r.add(finding)
 	}
 }

@@ -115,22 +115,23 @@ func (c controller) latestEvents(s *snapshot.Snapshot) []snapshot.Event {
 	return slices.Collect(maps.Values(latest))
 }
 
-// findings returns what is wrong with the controller, and what it reports that is not already known.
-func (c controller) findings(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
-	behind := slices.ContainsFunc(known, func(f plan.Finding) bool { return f.Severity == plan.Error && awaitsWrite(s, f) })
-	var findings []plan.Finding
+// checkController reports what is wrong with the controller, and those of its own findings that are not known yet.
+func (r *report) checkController(s *snapshot.Snapshot, c controller) {
+	r.skipOn(c.err, "whether a controller is running")
+	r.skipOn(s.EventsErr, "the controller's events")
+	behind := slices.ContainsFunc(r.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error && awaitsWrite(s, f) })
 	if c.absent() {
-		findings = append(findings, noController(s, c.whyNone, behind))
+		r.add(noController(s, c.whyNone, behind))
 	}
 	if len(c.writers) > 1 {
-		findings = append(findings, plan.Finding{
+		r.add(plan.Finding{
 			Reason: SeveralControllers, Severity: plan.Warning, Subject: s.Cluster.ID,
 			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(c.writers), strings.Join(c.writers, "; ")),
 			Fix:     "Leave one running. Give any other cloud-controller-manager --configure-cloud-routes=false, and keep leader election on.",
 		})
 	}
 	for _, e := range c.latestEvents(s) {
-		if e.Ended || slices.ContainsFunc(known, func(f plan.Finding) bool { return f.Reason == e.Reason && f.Subject == e.Subject }) {
+		if e.Ended || slices.ContainsFunc(r.Findings, func(f plan.Finding) bool { return f.Reason == e.Reason && f.Subject == e.Subject }) {
 			continue
 		}
 		// Any client can write an event, so its text is quoted, and never offered as a command to run.
@@ -140,13 +141,15 @@ func (c controller) findings(s *snapshot.Snapshot, known []plan.Finding) []plan.
 			Fix:     "Follow the advice in that message. To list these events: `kubectl get events -A --field-selector reason=" + string(e.Reason) + "`",
 		}
 		if e.Reason == plan.Throttled && !behind {
-			finding.Severity, finding.Fix = throttlingSeverity(s, c), "This delays only Nodes that get no pods yet. "+progress(s)
+			finding.Severity, finding.Fix = plan.Info, "This delays only Nodes that get no pods yet. "+r.work.progress
+			if r.work.longestWait > longWait {
+				finding.Severity = plan.Warning
+			}
 		} else if e.Severity == plan.Error {
 			finding.Severity = plan.Error
 		}
-		findings = append(findings, finding)
+		r.add(finding)
 	}
-	return findings
 }
 
 // noController is a warning, because the plugin is also used before an install and beside a dry run. It is an

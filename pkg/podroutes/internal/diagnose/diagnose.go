@@ -18,31 +18,36 @@ type Assessment struct {
 	Findings []plan.Finding
 	// Failed is set if a finding is an error.
 	Failed bool
-	// Joining are the Nodes that get no pods yet, and that a controller is still routing.
-	Joining []string
 }
 
 // Assess judges the tables, the instances, the Nodes and the controller. It
 // uses nothing that only doctor reads, such as the pods or the CNI's settings.
 func Assess(s *snapshot.Snapshot) Assessment {
-	findings := slices.Concat(
-		s.Plan.Findings, s.Ranges.Findings,
-		wrongRoutes(s), sourceDestChecks(s), stoppedInstances(s), staleRoutes(s), keptRoutes(s),
-		nodesWithoutInstance(s), missingPodCIDRs(s), overlapWithVPC(s), goneGateways(s), routesInClusterCIDR(s),
-	)
-	findings = append(findings, undecidedNodes(s, findings)...)
-	findings = append(findings, divertedRoutes(s, findings)...)
-	findings = explainSharedVPC(s, findings)
-	markFullTables(s, findings)
+	findings := assess(s, reach.New(s.Tables, s.Network)).finish(s).Findings
+	return Assessment{Findings: findings, Failed: Count(findings, plan.Error) > 0}
+}
 
+func assess(s *snapshot.Snapshot, vpc *reach.Network) *report {
 	controller := findController(s.Controllers)
-	work := findWorkUnderWay(s, controller)
-	findings = append(findings, waitingNodes(s, work)...)
-	work.lowerSeverities(s, findings)
-	findings = append(findings, controller.findings(s, findings)...)
-
-	sortFindings(s, findings)
-	return Assessment{Findings: findings, Failed: Count(findings, plan.Error) > 0, Joining: work.names}
+	r := &report{work: findWorkUnderWay(s, controller), lists: map[listKey]*list{}}
+	for _, f := range slices.Concat(s.Plan.Findings, s.Ranges.Findings) {
+		r.add(f)
+	}
+	r.checkRoutes(s)
+	r.checkStaleRoutes(s)
+	r.checkProviderIDs(s)
+	r.checkPodCIDRs(s)
+	r.checkOverlapWithVPC(s)
+	r.checkGateways(s)
+	r.checkRoutesOfOthers(s)
+	r.checkWaitingNodes(s)
+	// These depend on what has been found so far.
+	r.checkUndecidedNodes(s)
+	r.checkDivertedRoutes(s, vpc)
+	r.checkSharedVPC(s)
+	r.markFullTables(s)
+	r.checkController(s, controller)
+	return r
 }
 
 // BeyondPlan returns those of Assess's findings that the plan's changes do not already show.
@@ -65,44 +70,25 @@ type Skipped struct {
 
 // Doctor runs every check.
 func Doctor(s *snapshot.Snapshot) Diagnosis {
-	d := Diagnosis{Findings: Assess(s).Findings}
-	for _, problem := range s.SettingsProblems {
-		d.skip("whether the settings are the controller's", problem)
-	}
-	d.skipOn(s.InstancesErr, "routes to some instances")
-	d.skipOn(s.NodePodsErr, "whether pods use some routes")
-	d.skipOn(findController(s.Controllers).err, "whether a controller is running")
-	d.skipOn(s.EventsErr, "the controller's events")
-
-	d.checkUnusedTables(s)
-	d.checkOtherSubnets(s)
 	vpc := reach.New(s.Tables, s.Network)
-	d.checkFargateSubnets(s, vpc)
-	d.checkTraffic(s, vpc)
-	d.checkPods(s, vpc)
-	d.checkCNI(s)
-	d.checkServiceCIDRs(s)
-	d.checkReusedNames(s)
+	r := assess(s, vpc)
+	for _, problem := range s.SettingsProblems {
+		r.skip("whether the settings are the controller's", problem)
+	}
+	r.skipOn(s.InstancesErr, "routes to some instances")
+	r.skipOn(s.NodePodsErr, "whether pods use some routes")
+	r.checkUnusedTables(s)
+	r.checkOtherSubnets(s)
+	r.checkFargateSubnets(s, vpc)
+	r.checkTraffic(s, vpc)
+	r.checkPods(s, vpc)
+	r.checkCNI(s)
+	r.checkServiceCIDRs(s)
+	r.checkReusedNames(s)
 	if s.Permissions != nil {
-		d.checkPermissions(s)
+		r.checkPermissions(s)
 	}
-	sortFindings(s, d.Findings)
-	return d
-}
-
-func (d *Diagnosis) add(f plan.Finding) { d.Findings = append(d.Findings, f) }
-
-func (d *Diagnosis) skip(check, why string) {
-	if !slices.Contains(d.Skipped, Skipped{check, why}) {
-		d.Skipped = append(d.Skipped, Skipped{check, why})
-	}
-}
-
-// skipOn records a check as skipped if err is not nil.
-func (d *Diagnosis) skipOn(err error, check string) {
-	if err != nil {
-		d.skip(check, err.Error())
-	}
+	return r.finish(s)
 }
 
 // Count returns the number of findings of a severity.
@@ -114,17 +100,4 @@ func Count(findings []plan.Finding, severity plan.Severity) int {
 		}
 	}
 	return n
-}
-
-// nodesIn returns the set of the Nodes that the findings with a reason name.
-func nodesIn(findings []plan.Finding, reason plan.Reason) map[string]bool {
-	named := map[string]bool{}
-	for _, f := range findings {
-		if f.Reason == reason {
-			for _, node := range f.Nodes {
-				named[node] = true
-			}
-		}
-	}
-	return named
 }

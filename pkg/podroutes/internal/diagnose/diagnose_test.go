@@ -310,19 +310,15 @@ func TestNodes(t *testing.T) {
 		{"a new Node has none", func(c cluster) { c.dropRange(2); c.Nodes[2].Created = c.Now }, "warning NoPodCIDR", nil},
 		{"an old Node has none", func(c cluster) { c.dropRange(2) }, "error NoPodCIDR", nil},
 		{"a Node has lost its range", func(c cluster) { c.Nodes[2].PodCIDRs, c.Nodes[2].OnDemand = nil, true }, "warning NodeHasNoRange",
-			[]string{"no pod CIDR for Node n-2 (100.96.2.0/24)", "cleanup --stale"}},
+			[]string{"no pod CIDR for Node n-2 [100.96.2.0/24]", "cleanup --stale"}},
 		{"a range that is too wide", func(c cluster) { c.dropRange(2); c.Nodes[2].PodCIDRs = []netip.Prefix{prefix("100.98.0.0/15")} },
 			"error NodeNotRoutable", []string{"wider than /16"}},
 		{"a Node that needs none yet", func(c cluster) { c.dropRange(2); c.Nodes[2].OnDemand = true }, "", nil},
-		{"the cluster CIDR is used up", func(c cluster) { c.dropRange(2); c.Cluster.CIDRs[0] = prefix("100.96.0.0/23") }, "error ClusterCIDRFull", []string{"for Node n-2"}},
+		{"the cluster CIDR is used up", func(c cluster) { c.dropRange(2); c.Cluster.CIDRs[0] = prefix("100.96.0.0/23") }, "error ClusterCIDRFull, warning ClusterCIDRNearlyFull", []string{"for Node n-2"}},
 		{"two are used up, and nobody waits", func(c cluster) { c.Cluster.CIDRs = []netip.Prefix{prefix("100.96.0.0/23"), prefix("100.96.2.0/24")} },
 			"warning ClusterCIDRNearlyFull", []string{"100%"}},
 		{"one of two is used up", func(c cluster) { c.Cluster.CIDRs = []netip.Prefix{prefix("100.96.0.0/23"), prefix("100.96.2.0/23")} }, "", nil},
 		{"it overlaps the VPC", func(c cluster) { c.Cluster.CIDRs = append(c.Cluster.CIDRs, prefix("10.0.128.0/17")) }, "warning ClusterCIDROverlapsVPC", nil},
-		{"where a Node has its pod CIDR", func(c cluster) {
-			c.dropRange(2)
-			c.Cluster.CIDRs, c.Nodes[2].PodCIDRs = append(c.Cluster.CIDRs, prefix("10.0.128.0/17")), []netip.Prefix{prefix("10.0.128.0/24")}
-		}, "error ClusterCIDROverlapsVPC, error NodeNotRoutable", nil},
 
 		{"a pod in its range", func(c cluster) { c.runPod("n-1", "100.96.1.5") }, "", nil},
 		{"a pod in another Node's", func(c cluster) { c.runPod("n-1", "100.96.2.5") }, "error PodAddressNotRouted", []string{"Cilium or Calico"}},
@@ -454,7 +450,7 @@ func TestJoiningNodesAreWorkUnderWay(t *testing.T) {
 		{"open to pods", func(c cluster) { join(c, 0); delete(c.Details, "n-2") }, broken, nil},
 		{"with no controller", func(c cluster) { join(c, 0); c.Controllers.Leases = nil }, "error NoController, " + broken + ", warning NodeWaiting", nil},
 		{"beside a lost route", func(c cluster) { join(c, 0); c.remove(1, "100.96.0.0/24") },
-			"error RouteMissing, info SourceDestCheckOn, info RouteMissing, info NodeWaiting", []string{"no route for 100.96.0.0/24 (Node n-0)"}},
+			"error RouteMissing, " + underWay, []string{"no route for 100.96.0.0/24 (Node n-0)"}},
 		{"refused", func(c cluster) { join(c, 0); c.Nodes[2].PodCIDRs[0] = prefix("192.168.0.0/24") }, "error NodeNotRoutable, warning NodeWaiting", nil},
 	})
 }

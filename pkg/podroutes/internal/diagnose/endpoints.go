@@ -50,24 +50,24 @@ func otherTargets(node *plan.NodeStatus) []string {
 
 // nodeEndpoints returns the pod CIDRs that should be reachable, and the Nodes'
 // own addresses. Nodes that do not run, or are refused, have findings of their own.
-func nodeEndpoints(s *snapshot.Snapshot) (pods, hosts []reach.Endpoint) {
+func nodeEndpoints(s *snapshot.Snapshot) (endpoints []reach.Endpoint) {
 	for _, node := range s.Plan.Nodes {
 		e := reach.Endpoint{Node: node.Name, Instance: s.Instances[node.Instance], Interface: node.Interface, OtherTargets: otherTargets(node)}
 		if node.Table == "" || e.Instance.State != plan.Running {
 			continue
 		}
-		for _, address := range firstOfEachFamily(node.Interface.Addresses) {
-			e.Range = single(address)
-			hosts = append(hosts, e)
-		}
 		for _, podCIDR := range node.CIDRs {
 			if podCIDR.Verdict == plan.Granted || inAny(e.Instance.Prefixes, podCIDR.CIDR.Addr()) {
 				e.Range, e.Pod = podCIDR.CIDR, true
-				pods = append(pods, e)
+				endpoints = append(endpoints, e)
 			}
 		}
+		for _, address := range firstOfEachFamily(node.Interface.Addresses) {
+			e.Range, e.Pod = single(address), false
+			endpoints = append(endpoints, e)
+		}
 	}
-	return pods, hosts
+	return endpoints
 }
 
 // Target is one end of a trace, as the user has named it. One of Node, Instance

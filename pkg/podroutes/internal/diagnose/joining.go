@@ -20,15 +20,18 @@ const (
 
 // workUnderWay tells a Node that is still being routed from one that is broken.
 type workUnderWay struct {
-	// names and nodes both have the joining Nodes, and tables has the tables that only they use.
-	names         []string
+	// nodes are the joining Nodes, and tables are the tables that only they use.
 	nodes, tables map[string]bool
+	longestWait   time.Duration
+	// progress says how much is left to do.
+	progress string
 }
 
 // findWorkUnderWay finds the joining Nodes. Such a Node gets no pods yet, nothing is known to be in
 // its way, and it has not waited for long. Time during which EC2 throttles the controller does not count.
 func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 	work := workUnderWay{nodes: map[string]bool{}, tables: map[string]bool{}}
+	work.progress = "The controller has " + phrase.Count(len(s.Plan.Changes), "change") + " left to make. To follow it: `kubectl podroutes status --wait`"
 	if len(c.writers) == 0 {
 		return work
 	}
@@ -56,7 +59,8 @@ func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 		}
 		waitsForWrites := status != nil && status.Admitted && (len(status.CIDRs) > 0 || status.OnDemand)
 		if s.Now.Sub(node.Created) < joinTime || waitsForWrites && s.Now.Sub(unhinderedSince) < joinTime {
-			work.names, work.nodes[node.Name] = append(work.names, node.Name), true
+			work.nodes[node.Name] = true
+			work.longestWait = max(work.longestWait, min(s.Now.Sub(node.Created), s.Now.Sub(c.since)))
 		}
 	}
 	for _, node := range s.Plan.Nodes {
@@ -74,15 +78,13 @@ func refused(s *snapshot.Snapshot, node *plan.NodeStatus) bool {
 		!node.Admitted && state != plan.NotFound && state != plan.Pending
 }
 
-// lowerSeverities makes an Info of each finding that concerns only joining Nodes, and that ends when they have joined.
-func (w workUnderWay) lowerSeverities(s *snapshot.Snapshot, findings []plan.Finding) {
-	for i, f := range findings {
-		endsByItself := slices.Contains(unwritten, f.Reason) || f.Reason == NoPodCIDR || f.Reason == plan.NodeNotRoutable || f.Reason == NodeWaiting
-		if endsByItself && (all(f.Nodes, w.nodes) || all(f.Tables, w.tables)) {
-			findings[i].Severity = plan.Info
-			findings[i].Fix = "Nothing needs doing yet. This concerns only Nodes that are joining and get no pods. " + progress(s)
-		}
+// excuse makes an Info of a finding that concerns only joining Nodes, and that ends when they have joined.
+func (w workUnderWay) excuse(f plan.Finding) plan.Finding {
+	endsByItself := slices.Contains(unwritten, f.Reason) || f.Reason == NoPodCIDR || f.Reason == plan.NodeNotRoutable || f.Reason == NodeWaiting
+	if endsByItself && (all(f.Nodes, w.nodes) || all(f.Tables, w.tables)) {
+		f.Severity, f.Fix = plan.Info, "Nothing needs doing yet. This concerns only Nodes that are joining and get no pods. "+w.progress
 	}
+	return f
 }
 
 // all reports whether there are names, and all of them are in the set.
@@ -90,52 +92,27 @@ func all(names []string, set map[string]bool) bool {
 	return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return !set[name] })
 }
 
-func progress(s *snapshot.Snapshot) string {
-	return fmt.Sprintf("The controller has %s left to make. To follow it: `kubectl podroutes status --wait`", phrase.Count(len(s.Plan.Changes), "change"))
-}
-
-// throttlingSeverity is for throttling that delays no running pod. Any large scale-up is throttled for a while.
-func throttlingSeverity(s *snapshot.Snapshot, c controller) plan.Severity {
-	waitsLong := func(node plan.Node) bool {
-		return len(signsOfWaiting(s.Details[node.Name])) > 0 && min(s.Now.Sub(node.Created), s.Now.Sub(c.since)) > longWait
-	}
-	if slices.ContainsFunc(s.Nodes, waitsLong) {
-		return plan.Warning
-	}
-	return plan.Info
-}
-
-func signsOfWaiting(details snapshot.NodeDetails) []string {
-	var signs []string
-	if details.Held {
-		signs = append(signs, "marked NetworkUnavailable")
-	}
-	if details.Tainted {
-		signs = append(signs, "has the startup taint")
-	}
-	if details.NotReady != "" {
-		signs = append(signs, fmt.Sprintf("the controller says %q", details.NotReady))
-	}
-	return signs
-}
-
-// waitingNodes reports the Nodes that wait for their routes: those that are joining in one finding, and the others in another.
-func waitingNodes(s *snapshot.Snapshot, work workUnderWay) []plan.Finding {
-	names, descriptions := map[bool][]string{}, map[bool][]string{}
+// checkWaitingNodes reports the Nodes that the controller keeps pods off, or says have no routes.
+func (r *report) checkWaitingNodes(s *snapshot.Snapshot) {
 	for _, node := range s.Nodes {
-		if signs, joining := signsOfWaiting(s.Details[node.Name]), work.nodes[node.Name]; len(signs) > 0 {
-			names[joining] = append(names[joining], node.Name)
-			descriptions[joining] = append(descriptions[joining], fmt.Sprintf("%s (%s)", node.Name, strings.Join(signs, "; ")))
+		details := s.Details[node.Name]
+		var signs []string
+		if details.Held {
+			signs = append(signs, "marked NetworkUnavailable")
+		}
+		if details.Tainted {
+			signs = append(signs, "has the startup taint")
+		}
+		if details.NotReady != "" {
+			signs = append(signs, fmt.Sprintf("the controller says %q", details.NotReady))
+		}
+		if len(signs) > 0 {
+			r.addItem(plan.Finding{
+				Reason: NodeWaiting, Severity: plan.Warning, Subject: s.Cluster.ID, Nodes: []string{node.Name},
+				Message: "Still waiting for pod routes: {}.",
+				Fix: "A running controller lets pods onto a Node once it has its routes." + mayMissRanges(s) +
+					" If no controller runs, and pods do not need the routes: `kubectl podroutes release`",
+			}, "Node", fmt.Sprintf("%s (%s)", node.Name, strings.Join(signs, "; ")))
 		}
 	}
-	var findings []plan.Finding
-	for joining := range names {
-		findings = append(findings, plan.Finding{
-			Reason: NodeWaiting, Severity: plan.Warning, Subject: s.Cluster.ID, Nodes: names[joining],
-			Message: "Still waiting for pod routes: " + phrase.Named("Node", descriptions[joining]) + ".",
-			Fix: "A running controller lets pods onto a Node once it has its routes." + mayMissRanges(s) +
-				" If no controller runs, and pods do not need the routes: `kubectl podroutes release`",
-		})
-	}
-	return findings
 }

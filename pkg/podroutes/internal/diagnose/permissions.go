@@ -10,15 +10,15 @@ import (
 )
 
 // checkPermissions reports the trial writes that EC2 has refused.
-func (d *Diagnosis) checkPermissions(s *snapshot.Snapshot) {
+func (r *report) checkPermissions(s *snapshot.Snapshot) {
 	p := s.Permissions
-	d.skipOn(p.IdentityErr, "whose permissions are tried")
+	r.skipOn(p.IdentityErr, "whose permissions are tried")
 	if len(p.Trials) == 0 {
-		d.skip("permissions", "there is no routable Node to try them with")
+		r.skip("permissions", "there is no routable Node to try them with")
 	}
 	for _, trial := range p.Trials {
 		resource := cmp.Or(trial.Table, trial.Instance)
-		d.skipOn(trial.Err, fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource))
+		r.skipOn(trial.Err, fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource))
 		if trial.Denial == "" {
 			continue
 		}
@@ -36,6 +36,6 @@ func (d *Diagnosis) checkPermissions(s *snapshot.Snapshot) {
 			finding.Severity = plan.Warning
 			finding.Message += " It is optional: without it, a route is deleted and created again."
 		}
-		d.add(finding)
+		r.add(finding)
 	}
 }

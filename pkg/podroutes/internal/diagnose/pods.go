@@ -6,37 +6,25 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// podAddress is one address of a running pod.
-type podAddress struct {
-	snapshot.Pod
-	address netip.Addr
-}
-
-func (a podAddress) String() string {
-	return fmt.Sprintf("%s (%s, on Node %s)", a.Name, a.address, a.Node)
-}
-
 // checkPods reports the running pods that no route leads to.
-func (d *Diagnosis) checkPods(s *snapshot.Snapshot, vpc *reach.Network) {
+func (r *report) checkPods(s *snapshot.Snapshot, vpc *reach.Network) {
 	const check = "the addresses of running pods"
 	if s.PodsErr != nil {
-		d.skip(check, s.PodsErr.Error())
+		r.skip(check, s.PodsErr.Error())
 		return
 	}
 	if s.RangesUnknown {
-		d.skip(check, "the Nodes' ranges are not known")
+		r.skip(check, "the Nodes' ranges are not known")
 		return
 	}
 
 	users := tableUsers(s)
-	var outside, otherFamily []podAddress
 	for _, pod := range s.Pods {
 		node := s.Plan.Node(pod.Node)
 		if node == nil {
@@ -44,43 +32,24 @@ func (d *Diagnosis) checkPods(s *snapshot.Snapshot, vpc *reach.Network) {
 		}
 		instance, read := s.Instances[node.Instance]
 		for _, address := range pod.Addresses {
+			finding := plan.Finding{Reason: PodAddressNotRouted, Severity: plan.Error, Subject: s.Cluster.ID, Nodes: []string{node.Name}}
 			to := reach.Endpoint{Range: single(address), Pod: true, Instance: instance, Interface: node.Interface}
+			// An address outside the Node's pod CIDRs is still reachable if its route has stayed. RemovalPaused reports that.
 			unreachableFrom := func(user *plan.NodeStatus) bool { return vpc.Route(user.Interface.Subnet, to).Outcome == reach.Fails }
-			switch {
+			switch inPodCIDR := inAny(node.PodCIDRs, address); {
 			case !read, inAny(instance.Prefixes, address), interfaceWith(instance, address) != nil:
-				// EC2 has assigned the address to the instance, so it needs no route.
-			case inAny(node.PodCIDRs, address):
-				if !slices.ContainsFunc(s.Cluster.CIDRs, func(cidr netip.Prefix) bool { return cidr.Addr().Is4() == address.Is4() }) {
-					otherFamily = append(otherFamily, podAddress{pod, address})
-				}
-			case slices.ContainsFunc(users, unreachableFrom):
-				// Otherwise a route has stayed for the pod, and RemovalPaused says so.
-				outside = append(outside, podAddress{pod, address})
+				continue // EC2 has assigned the address to the instance, so it needs no route.
+			case inPodCIDR && len(clusterCIDRsOf(s, plan.FamilyOf(to.Range))) == 0:
+				finding.Severity, finding.Message = plan.Warning, "No route leads to {}: the cluster CIDR has no range of that address family."
+				finding.Fix = "Add that family's pod range to --cluster-cidr, unless something else routes it."
+			case !inPodCIDR && slices.ContainsFunc(users, unreachableFrom):
+				finding.Message = fmt.Sprintf("No route leads to {}: the address is outside the pod CIDRs that the source %s gives its Node.", s.Ranges.Source)
+				finding.Destination = to.Range // checkCNI adds the fix.
+			default:
+				continue
 			}
+			r.addItem(finding, "running pod", fmt.Sprintf("%s (%s, on Node %s)", pod.Name, address, pod.Node))
 		}
-	}
-
-	if len(outside) > 0 {
-		finding := podFinding(outside, plan.Error, "outside the pod CIDRs that the source "+string(s.Ranges.Source)+" gives its Node")
-		finding.Subject, finding.Fix = s.Cluster.ID, fixForStrayPod(s, outside[0].Node, outside[0].address)
-		d.add(finding)
-	}
-	if len(otherFamily) > 0 {
-		finding := podFinding(otherFamily, plan.Warning, "of a family that the cluster CIDR has no range for")
-		finding.Subject = s.Settings.ClusterCIDR.Value
-		finding.Fix = "Add that family's pod range to --cluster-cidr, unless something else routes it."
-		d.add(finding)
-	}
-}
-
-func podFinding(addresses []podAddress, severity plan.Severity, where string) plan.Finding {
-	var nodes []string
-	for _, a := range addresses {
-		nodes = append(nodes, a.Node)
-	}
-	return plan.Finding{
-		Reason: PodAddressNotRouted, Severity: severity, Nodes: distinct(nodes),
-		Message: fmt.Sprintf("No route leads to %s: the address is %s.", phrase.Named("running pod", phrase.Strings(addresses)), where),
 	}
 }
 
@@ -128,7 +97,7 @@ func PodBehind(s *snapshot.Snapshot, routes []plan.Change) (description string, 
 		node := s.Plan.Node(pod.Node)
 		for _, address := range pod.Addresses {
 			if node != nil && inAny(byInstance[node.Instance], address) && !inAny(node.PodCIDRs, address) {
-				return podAddress{pod, address}.String(), true
+				return fmt.Sprintf("%s (%s, on Node %s)", pod.Name, address, pod.Node), true
 			}
 		}
 	}

@@ -69,8 +69,8 @@ var unwritten = []plan.Reason{RouteMissing, RouteWrongTarget, RouteBlackhole, Ro
 var effects = map[plan.Reason][]plan.Reason{
 	plan.ReadFailed: unwritten, plan.RouteWriteDenied: unwritten, plan.RouteWriteFailed: unwritten, plan.RouteTableFull: unwritten, plan.Throttled: unwritten,
 	plan.NodeUpdateFailed: {NodeWaiting}, plan.ConditionContested: {NodeWaiting},
-	PoolOutsideClusterCIDR: {plan.NodeNotRoutable, PodAddressNotRouted}, ClusterCIDROverlapsVPC: {plan.NodeNotRoutable},
-	NoPodCIDR: {PodAddressNotRouted}, plan.AddressBorrowed: {PodAddressNotRouted}, ProviderIDNotEC2: {NoEC2Node},
+	PoolOutsideClusterCIDR: {plan.NodeNotRoutable, PodAddressNotRouted},
+	NoPodCIDR:              {PodAddressNotRouted}, plan.AddressBorrowed: {PodAddressNotRouted}, ProviderIDNotEC2: {NoEC2Node},
 }
 
 // sortFindings orders findings by severity, then by how many pods they cut off, and then with

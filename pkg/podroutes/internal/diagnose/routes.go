@@ -1,12 +1,10 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
@@ -43,25 +41,19 @@ func StateOf(cell plan.Cell) State {
 	return OK
 }
 
-// eachCell visits the routes of every granted pod CIDR in the t-th managed table.
-func eachCell(s *snapshot.Snapshot, t int, visit func(*plan.NodeStatus, *plan.CIDRStatus, plan.Cell)) {
-	for _, node := range s.Plan.Nodes {
-		for _, podCIDR := range node.CIDRs {
-			if podCIDR.Verdict == plan.Granted {
-				visit(node, podCIDR, podCIDR.Cells[t])
-			}
-		}
-	}
-}
-
 // awaitsWrite reports whether a finding is about changes in the plan.
 func awaitsWrite(s *snapshot.Snapshot, f plan.Finding) bool {
 	ofStoppedInstance := f.Reason == RouteBlackhole && f.Subject == s.Cluster.VPC
 	return slices.Contains([]plan.Reason{RouteMissing, RouteWrongTarget, RouteBlackhole, SourceDestCheckOn, RouteStale}, f.Reason) && !ofStoppedInstance
 }
 
-// podsKnown reports whether the plan has seen all pods that may be on an instance. The
-// user's role may be unable to list pods that the controller is keeping a route for.
+// mustWait reports whether a change could cut off a pod. The plan cannot rule that out
+// if the user's role may not list pods, because the controller may see some.
+func mustWait(s *snapshot.Snapshot, change plan.Change) bool {
+	return change.Deferral != 0 || change.Live && !podsKnown(s, change.From)
+}
+
+// podsKnown reports whether the plan has seen all pods that may be on an instance.
 func podsKnown(s *snapshot.Snapshot, instance string) bool {
 	return !slices.ContainsFunc(s.Plan.NodesAskedAbout(instance), func(node string) bool {
 		pods, listed := s.Input.Pods[node]
@@ -72,60 +64,64 @@ func podsKnown(s *snapshot.Snapshot, instance string) bool {
 // leaveRoute is the advice for a route that pods may depend on.
 const leaveRoute = "Leave the route that is there, because pods may still use it. The controller changes it once that is safe. RemovalPaused names any such pod."
 
-// wrongRoutes returns one finding for each table and kind of problem, however many Nodes have it.
-func wrongRoutes(s *snapshot.Snapshot) []plan.Finding {
-	type entry struct {
-		table       string
-		destination netip.Prefix
-	}
-	safe := map[entry]*plan.Change{}
-	for i, change := range s.Plan.Changes {
-		if !change.Live || podsKnown(s, change.From) {
-			safe[entry{change.Table, change.Destination}] = &s.Plan.Changes[i]
+// checkRoutes reports the pod CIDRs that a managed table or an interface does not deliver.
+func (r *report) checkRoutes(s *snapshot.Snapshot) {
+	due := map[entry]plan.Change{}
+	for _, change := range s.Plan.Changes {
+		if change.Op == plan.DisableCheck {
+			r.addItem(plan.Finding{
+				Reason: SourceDestCheckOn, Severity: plan.Error, Subject: s.Cluster.VPC, Nodes: []string{change.Node},
+				Message: "The source/destination check is on, and drops the pod traffic of {}.", Fix: byHand(s, change),
+			}, "Node", fmt.Sprintf("%s (%s, %s)", change.Node, change.Instance, change.Interface))
+		} else if !mustWait(s, change) {
+			due[entry{change.Table, change.Destination}] = change
 		}
 	}
-	reasons := map[State]plan.Reason{Missing: RouteMissing, WrongTarget: RouteWrongTarget, Blackhole: RouteBlackhole}
-	problems := map[plan.Reason]string{RouteMissing: "no route", RouteWrongTarget: "the wrong target", RouteBlackhole: "a blackhole"}
-
-	var findings []plan.Finding
-	for t, table := range s.Plan.Tables {
-		// Routes that must not be changed yet get a finding of their own, with other advice.
-		type kind struct {
-			reason plan.Reason
-			safe   bool
-		}
-		nodes, descriptions, fixes := map[kind][]string{}, map[kind][]string{}, map[kind]string{}
-		eachCell(s, t, func(node *plan.NodeStatus, podCIDR *plan.CIDRStatus, cell plan.Cell) {
-			if cell.State != plan.Missing && cell.State != plan.Wrong {
-				return
+	for _, node := range s.Plan.Nodes {
+		for _, podCIDR := range node.CIDRs {
+			for t, cell := range podCIDR.Cells {
+				r.checkRoute(s, node, entry{s.Plan.Tables[t].ID, podCIDR.CIDR}, cell, due)
 			}
-			change := safe[entry{table.ID, podCIDR.CIDR}]
-			k := kind{reasons[StateOf(cell)], change != nil}
-			if change != nil && fixes[k] == "" {
-				fixes[k] = byHand(s, *change)
-			}
-			nodes[k], descriptions[k] = append(nodes[k], node.Name), append(descriptions[k], describeCell(node, podCIDR, cell))
-		})
-		for k := range nodes {
-			findings = append(findings, plan.Finding{
-				Reason: k.reason, Severity: plan.Error, Subject: table.ID, Tables: []string{table.ID}, Nodes: slices.Compact(nodes[k]),
-				Message: fmt.Sprintf("Route table %s has %s for %s.", table.ID, problems[k.reason], phrase.Some(descriptions[k])),
-				Fix:     cmp.Or(fixes[k], leaveRoute),
-			})
 		}
 	}
-	return findings
 }
 
-func describeCell(node *plan.NodeStatus, podCIDR *plan.CIDRStatus, cell plan.Cell) string {
-	if cell.Route == nil {
-		return fmt.Sprintf("%s (Node %s)", podCIDR.CIDR, node.Name)
+// entry is a destination in a table.
+type entry struct {
+	table       string
+	destination netip.Prefix
+}
+
+func (r *report) checkRoute(s *snapshot.Snapshot, node *plan.NodeStatus, at entry, cell plan.Cell, due map[entry]plan.Change) {
+	finding := plan.Finding{Severity: plan.Error, Subject: at.table, Tables: []string{at.table}, Nodes: []string{node.Name}}
+	var problem, target string
+	switch {
+	case cell.State == plan.Missing:
+		finding.Reason, problem = RouteMissing, "no route"
+	case cell.State == plan.Wrong && cell.Route.Blackhole:
+		finding.Reason, problem, target = RouteBlackhole, "a blackhole", ", now to "+cell.Route.Target()
+	case cell.State == plan.Wrong:
+		finding.Reason, problem, target = RouteWrongTarget, "the wrong target", ", now to "+cell.Route.Target()
+	case cell.State == plan.Correct && cell.Route.Blackhole:
+		// The route is right, and its instance does not run. No write to a table fixes that.
+		finding.Reason, finding.Subject, finding.Message = RouteBlackhole, s.Cluster.VPC, "The routes to {} are blackholes."
+		finding.Fix = "Delete the Node, or start its instance: `aws ec2 start-instances --instance-ids " + node.Instance + "`"
+		r.addItem(finding, "Node", fmt.Sprintf("%s (instance %s is %s)", node.Name, node.Instance, s.Instances[node.Instance].State))
+		return
+	default:
+		return
 	}
-	return fmt.Sprintf("%s (Node %s, now to %s)", podCIDR.CIDR, node.Name, cell.Route.Target())
+	finding.Message, finding.Fix = "Route table "+at.table+" has "+problem+" for {}.", leaveRoute
+	if change, safe := due[at]; safe {
+		finding.Fix = byHand(s, change)
+	} else {
+		finding.Message += " That cannot be corrected yet."
+	}
+	r.addItem(finding, "", fmt.Sprintf("%s (Node %s%s)", at.destination, node.Name, target))
 }
 
 func byHand(s *snapshot.Snapshot, first plan.Change) string {
-	return "A running controller fixes this, or reports why it cannot." + mayMissRanges(s) + " To fix the first one by hand: `" + first.Command() + "`"
+	return "A running controller fixes this, or reports why it cannot." + mayMissRanges(s) + " To fix one of them by hand: `" + first.Command() + "`"
 }
 
 // mayMissRanges returns a sentence about the one failure that the controller does not report, or "" if it cannot have happened.
@@ -136,165 +132,81 @@ func mayMissRanges(s *snapshot.Snapshot) string {
 	return fmt.Sprintf(" Check that its role may list and watch the objects of %s: if not, PodCIDRSource = auto silently uses spec.podCIDRs.", s.Ranges.Source)
 }
 
-// stoppedInstances reports the routes that lead to the right interface, and are
-// blackholes because its instance does not run. No write to a table fixes them.
-func stoppedInstances(s *snapshot.Snapshot) []plan.Finding {
-	finding := plan.Finding{Reason: RouteBlackhole, Severity: plan.Error, Subject: s.Cluster.VPC}
-	var descriptions []string
-	listed := map[string]bool{}
-	for t, table := range s.Plan.Tables {
-		eachCell(s, t, func(node *plan.NodeStatus, _ *plan.CIDRStatus, cell plan.Cell) {
-			if cell.State != plan.Correct || !cell.Route.Blackhole {
-				return
-			}
-			finding.Tables = append(finding.Tables, table.ID)
-			if len(listed) == 0 {
-				finding.Fix = "Delete the Node, or start its instance: `aws ec2 start-instances --instance-ids " + node.Instance + "`"
-			}
-			if !listed[node.Name] {
-				listed[node.Name], finding.Nodes = true, append(finding.Nodes, node.Name)
-				descriptions = append(descriptions, fmt.Sprintf("%s (instance %s is %s)", node.Name, node.Instance, s.Instances[node.Instance].State))
-			}
-		})
-	}
-	if len(listed) == 0 {
-		return nil
-	}
-	finding.Tables = slices.Compact(finding.Tables)
-	finding.Message = "The routes to " + phrase.Named("Node", descriptions) + " are blackholes."
-	return []plan.Finding{finding}
-}
-
-func sourceDestChecks(s *snapshot.Snapshot) []plan.Finding {
-	finding := plan.Finding{Reason: SourceDestCheckOn, Severity: plan.Error, Subject: s.Cluster.VPC}
-	var names []string
-	for _, change := range s.Plan.Changes {
-		if change.Op != plan.DisableCheck {
+// checkStaleRoutes reports our routes that are assigned to no Node. RemovalPaused has those that stay for a pod.
+func (r *report) checkStaleRoutes(s *snapshot.Snapshot) {
+	paused := r.nodesWith(plan.RemovalPaused)
+	hasNoPodCIDR := map[string]bool{}
+	for _, node := range s.Plan.Nodes {
+		hasNoPodCIDR[node.Instance] = len(node.KeptRoutes) > 0
+		if len(node.KeptRoutes) == 0 || paused[node.Name] {
 			continue
 		}
-		if len(names) == 0 {
-			finding.Fix = byHand(s, change)
-		}
-		finding.Nodes = append(finding.Nodes, change.Node)
-		names = append(names, fmt.Sprintf("%s (%s, %s)", change.Node, change.Instance, change.Interface))
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	finding.Message = "The source/destination check is on, and drops the pod traffic of " + phrase.Some(names) + "."
-	return []plan.Finding{finding}
-}
-
-// staleRoutes reports our routes that are assigned to no Node. It leaves those that stay
-// for a pod to RemovalPaused, and those of a Node with no pod CIDR to keptRoutes.
-func staleRoutes(s *snapshot.Snapshot) []plan.Finding {
-	hasKeptRoutes := map[string]bool{}
-	for _, node := range s.Plan.Nodes {
-		hasKeptRoutes[node.Instance] = len(node.KeptRoutes) > 0
-	}
-	type kind struct {
-		table string
-		stays bool
-	}
-	routes := map[kind][]string{}
-	for _, change := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
-		if change.Op == plan.Delete && change.Deferral != plan.PodInRange && !hasKeptRoutes[change.From] {
-			k := kind{change.Table, change.Deferral != 0 || !podsKnown(s, change.From)}
-			routes[k] = append(routes[k], fmt.Sprintf("%s (to %s)", change.Destination, change.From))
-		}
-	}
-	var findings []plan.Finding
-	for k := range routes {
+		// The controller reports this only after RemovalDelay, but the plugin cannot tell when the pod CIDR was lost.
 		finding := plan.Finding{
-			Reason: RouteStale, Severity: plan.Warning, Subject: k.table, Tables: []string{k.table},
-			Message: fmt.Sprintf("Route table %s has pod routes that are assigned to no Node: %s.", k.table, phrase.Some(routes[k])),
+			Reason: plan.NodeHasNoRange, Severity: plan.Warning, Subject: s.Cluster.VPC, Nodes: []string{node.Name},
+			Message: fmt.Sprintf("The source %s has no pod CIDR for {}. The working routes stay, because the CNI may still give pods addresses there.", s.Ranges.Source),
+			Fix:     "Check PodCIDRSource. If the CNI's object for a Node has been deleted, restart the CNI's agent on that Node.",
+		}
+		if podsKnown(s, node.Instance) {
+			finding.Fix += " No pod uses the routes now, so if the CNI has given the ranges back: `kubectl podroutes cleanup --stale`"
+		}
+		r.addItem(finding, "Node", fmt.Sprint(node.Name, " ", node.KeptRoutes))
+	}
+
+	for _, change := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
+		if change.Op != plan.Delete || change.Deferral == plan.PodInRange || hasNoPodCIDR[change.From] {
+			continue
+		}
+		finding := plan.Finding{
+			Reason: RouteStale, Severity: plan.Warning, Subject: change.Table, Tables: []string{change.Table},
+			Message: "Route table " + change.Table + " has pod routes that are assigned to no Node: {}.",
 			Fix:     "A running controller deletes them. To do it without one: `kubectl podroutes cleanup --stale`",
 		}
-		if k.stays {
-			finding.Severity = plan.Info
-			finding.Fix = "Nothing needs doing. Such a route stays while pods may use it, and goes at the latest when its instance stops."
+		if mustWait(s, change) {
+			finding.Severity, finding.Fix = plan.Info, "Nothing needs doing. Such a route stays while pods may use it, and goes at the latest when its instance stops."
 		}
-		findings = append(findings, finding)
+		r.addItem(finding, "", fmt.Sprintf("%s (to %s)", change.Destination, change.From))
 	}
-	return findings
 }
 
-// keptRoutes reports the working routes of Nodes that have no pod CIDR, unless RemovalPaused names a pod behind
-// them. The controller first waits for RemovalDelay, but the plugin cannot tell how long ago the pod CIDR was lost.
-func keptRoutes(s *snapshot.Snapshot) []plan.Finding {
-	finding := plan.Finding{Reason: plan.NodeHasNoRange, Severity: plan.Warning, Subject: s.Cluster.VPC}
-	paused, unused := nodesIn(s.Plan.Findings, plan.RemovalPaused), true
-	var descriptions []string
-	for _, node := range s.Plan.Nodes {
-		if len(node.KeptRoutes) > 0 && !paused[node.Name] {
-			finding.Nodes, unused = append(finding.Nodes, node.Name), unused && podsKnown(s, node.Instance)
-			descriptions = append(descriptions, fmt.Sprintf("%s (%s)", node.Name, phrase.Some(phrase.Strings(node.KeptRoutes))))
-		}
-	}
-	if len(descriptions) == 0 {
-		return nil
-	}
-	finding.Message = fmt.Sprintf("The source %s has no pod CIDR for %s. The working routes stay, because the CNI may still give pods addresses there.",
-		s.Ranges.Source, phrase.Named("Node", descriptions))
-	finding.Fix = "Check PodCIDRSource. If the CNI's object for a Node has been deleted, restart the CNI's agent on that Node."
-	if unused {
-		finding.Fix += " No pod uses the routes now, so if the CNI has given the ranges back: `kubectl podroutes cleanup --stale`"
-	}
-	return []plan.Finding{finding}
-}
-
-// divertedRoutes follows each table that a Node uses to every Node and its pods, and reports the
-// failures that no known error explains. The planner has no finding for a narrower route of ours,
+// checkDivertedRoutes follows each table that a Node uses to every Node and its pods, and reports the
+// failures that no finding explains yet. The planner has no finding for a narrower route of ours,
 // since it deletes that. Nor does it see prefix lists, or look inside a table that is not managed.
-func divertedRoutes(s *snapshot.Snapshot, known []plan.Finding) []plan.Finding {
+func (r *report) checkDivertedRoutes(s *snapshot.Snapshot, vpc *reach.Network) {
 	type pair struct{ table, node string }
-	explained := map[pair]bool{}
-	for _, f := range known {
-		if f.Severity != plan.Error {
-			continue
-		}
-		for _, table := range f.Tables {
-			if f.Reason == plan.SubnetNotCovered {
-				explained[pair{table: table}] = true
-			}
+	explained, obstacleStays := map[pair]bool{}, map[string]bool{}
+	for _, f := range r.Findings {
+		for _, table := range distinct(f.Tables) {
+			explained[pair{table: table}] = explained[pair{table: table}] || f.Reason == plan.SubnetNotCovered && f.Severity == plan.Error
 			for _, node := range f.Nodes {
-				explained[pair{table, node}] = true
+				explained[pair{table, node}] = explained[pair{table, node}] || f.Severity != plan.Warning
 			}
 		}
 	}
+	for _, change := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
+		obstacleStays[change.Table] = obstacleStays[change.Table] || change.Obstructs != "" && mustWait(s, change)
+	}
 
-	var findings []plan.Finding
-	vpc := reach.New(s.Tables, s.Network)
-	pods, hosts := nodeEndpoints(s)
+	endpoints := nodeEndpoints(s)
 	for _, user := range tableUsers(s) {
-		finding := plan.Finding{Reason: RouteDiverted, Severity: plan.Error, Subject: user.Table, Tables: []string{user.Table}}
-		var first string
-		for _, to := range slices.Concat(pods, hosts) {
+		fix := "Remove or correct that route. If it is the cluster's own, a running controller does."
+		if obstacleStays[user.Table] {
+			fix = leaveRoute
+		}
+		for _, to := range endpoints {
 			if explained[pair{table: user.Table}] || explained[pair{user.Table, to.Node}] {
 				continue
 			}
-			hop := vpc.Route(user.Interface.Subnet, to)
-			if hop.Outcome != reach.Fails {
-				continue
+			if hop := vpc.Route(user.Interface.Subnet, to); hop.Outcome == reach.Fails {
+				explained[pair{user.Table, to.Node}] = true
+				r.addItem(plan.Finding{
+					Reason: RouteDiverted, Severity: plan.Error, Subject: user.Table, Tables: []string{user.Table}, Nodes: []string{to.Node}, Destination: to.Range,
+					Message: "Route table " + user.Table + " does not deliver all traffic for {}. " + hop.Text,
+					Fix:     fmt.Sprintf("%s To see every hop: `kubectl podroutes trace %s %s`", fix, user.Name, to.Node),
+				}, "Node", to.Node)
 			}
-			if first == "" {
-				first, finding.Destination = hop.Text, to.Range
-			}
-			explained[pair{user.Table, to.Node}], finding.Nodes = true, append(finding.Nodes, to.Node)
-		}
-		if first != "" {
-			finding.Message = fmt.Sprintf("Route table %s does not deliver all traffic for %s. %s", user.Table, phrase.Named("Node", finding.Nodes), first)
-			finding.Fix = "Remove or correct that route. If it is the cluster's own, a running controller does."
-			if slices.ContainsFunc(slices.Concat(s.Plan.Changes, s.Plan.Deferred), func(c plan.Change) bool {
-				return c.Table == user.Table && c.Obstructs != "" && (c.Deferral != 0 || !podsKnown(s, c.From))
-			}) {
-				finding.Fix = leaveRoute
-			}
-			finding.Fix += fmt.Sprintf(" To see every hop: `kubectl podroutes trace %s %s`", user.Name, finding.Nodes[0])
-			findings = append(findings, finding)
 		}
 	}
-	return findings
 }
 
 // tableUsers returns one Node for each table that Nodes use.

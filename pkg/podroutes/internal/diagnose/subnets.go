@@ -13,9 +13,9 @@ import (
 )
 
 // checkOtherSubnets reports the subnets that have no Node, but from which traffic may be sent to pods.
-func (d *Diagnosis) checkOtherSubnets(s *snapshot.Snapshot) {
-	d.skipOn(s.Network.SubnetsErr, "the subnets of load balancers")
-	d.skipOn(s.Network.AttachmentsErr, "the subnets of transit gateways")
+func (r *report) checkOtherSubnets(s *snapshot.Snapshot) {
+	r.skipOn(s.Network.SubnetsErr, "the subnets of load balancers")
+	r.skipOn(s.Network.AttachmentsErr, "the subnets of transit gateways")
 	users := map[string][]string{}
 	for _, subnet := range s.Network.Subnets {
 		_, public := subnet.Tags["kubernetes.io/role/elb"]
@@ -31,25 +31,20 @@ func (d *Diagnosis) checkOtherSubnets(s *snapshot.Snapshot) {
 		}
 	}
 
-	byTable := map[string][]string{}
-	for _, subnet := range slices.Sorted(maps.Keys(users)) {
+	for subnet := range users {
 		if table := uncheckedTableOf(s, subnet); table != nil {
-			byTable[table.ID] = append(byTable[table.ID], fmt.Sprintf("%s (for %s)", subnet, strings.Join(users[subnet], " and ")))
+			r.addItem(plan.Finding{
+				Reason: SubnetWithoutPodRoutes, Severity: plan.Info, Subject: table.ID, Tables: []string{table.ID},
+				Message: "Route table " + table.ID + " gets no pod routes, and serves {}. Traffic from there reaches the Nodes, but not a pod's own address.",
+				Fix:     "If it has to reach pods, " + howToManage(s, table.ID) + offerTags(s, table.ID),
+			}, "subnet", fmt.Sprintf("%s (for %s)", subnet, strings.Join(users[subnet], " and ")))
 		}
-	}
-	for table, subnets := range byTable {
-		d.add(plan.Finding{
-			Reason: SubnetWithoutPodRoutes, Severity: plan.Info, Subject: table, Tables: []string{table},
-			Message: fmt.Sprintf("Route table %s gets no pod routes, and serves %s. Traffic from there reaches the Nodes, but not a pod's own address.",
-				table, phrase.Named("subnet", subnets)),
-			Fix: "If it has to reach pods, " + howToManage(s, table) + offerTags(s, table),
-		})
 	}
 }
 
 // checkFargateSubnets reports the tables from which a Node that is not an instance, such as
 // Fargate's, cannot reach the pods. The planner knows the subnets of instances only.
-func (d *Diagnosis) checkFargateSubnets(s *snapshot.Snapshot, vpc *reach.Network) {
+func (r *report) checkFargateSubnets(s *snapshot.Snapshot, vpc *reach.Network) {
 	bySubnet := map[string][]string{}
 	for _, node := range s.Nodes {
 		details := s.Details[node.Name]
@@ -60,11 +55,11 @@ func (d *Diagnosis) checkFargateSubnets(s *snapshot.Snapshot, vpc *reach.Network
 	}
 	delete(bySubnet, "") // These are outside the VPC.
 
-	pods, _ := nodeEndpoints(s)
+	endpoints := nodeEndpoints(s)
 	for subnet, nodes := range bySubnet {
 		table := uncheckedTableOf(s, subnet)
-		if table != nil && slices.ContainsFunc(pods, func(to reach.Endpoint) bool { return vpc.Route(subnet, to).Outcome == reach.Fails }) {
-			d.add(plan.Finding{
+		if table != nil && slices.ContainsFunc(endpoints, func(to reach.Endpoint) bool { return to.Pod && vpc.Route(subnet, to).Outcome == reach.Fails }) {
+			r.add(plan.Finding{
 				Reason: plan.SubnetNotCovered, Severity: plan.Error, Subject: subnet, Tables: []string{table.ID}, Nodes: nodes,
 				Message: fmt.Sprintf("Subnet %s has %s, with no EC2 instance, and uses route table %s, which is not managed. "+
 					"It lacks pod routes, so pods there cannot reach those of the other Nodes.", subnet, phrase.Named("Node", nodes), table.ID),

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -36,12 +35,12 @@ func quotaOf(subject string) plan.Quota {
 }
 
 // markFullTables turns the planner's warning about a nearly full table into an error if the table is full.
-func markFullTables(s *snapshot.Snapshot, findings []plan.Finding) {
+func (r *report) markFullTables(s *snapshot.Snapshot) {
 	full := FullTables(s)
-	for i, f := range findings {
+	for i, f := range r.Findings {
 		if f.Reason == plan.RouteTableNearlyFull && full[quotaOf(f.Subject)] {
-			findings[i].Reason, findings[i].Severity = plan.RouteTableFull, plan.Error
-			findings[i].Message += " It is full, so a new Node gets no route in it."
+			r.Findings[i].Reason, r.Findings[i].Severity = plan.RouteTableFull, plan.Error
+			r.Findings[i].Message += " It is full, so a new Node gets no route in it."
 		}
 	}
 }
@@ -55,9 +54,9 @@ func tablesInUse(s *snapshot.Snapshot) []plan.Table {
 	return slices.DeleteFunc(slices.Clone(s.Tables), func(t plan.Table) bool { return !slices.Contains(ids, t.ID) })
 }
 
-// explainSharedVPC adds a finding if the tables are another account's, and
+// checkSharedVPC adds a finding if the tables are another account's, and
 // withdraws the advice to tag or select them, which cannot help then.
-func explainSharedVPC(s *snapshot.Snapshot, findings []plan.Finding) []plan.Finding {
+func (r *report) checkSharedVPC(s *snapshot.Snapshot) {
 	var accounts []string
 	for _, node := range s.Plan.Nodes {
 		if owner := s.Instances[node.Instance].Owner; owner != "" {
@@ -71,51 +70,37 @@ func explainSharedVPC(s *snapshot.Snapshot, findings []plan.Finding) []plan.Find
 		}
 	}
 	if len(shared.Tables) == 0 {
-		return findings
+		return
 	}
 	shared.Message = fmt.Sprintf("Account %s owns %s, and the Nodes are in account %s. Only the owner of a shared VPC can change its routes, "+
 		"and Multiroute does not support that.", shared.Subject, phrase.Named("route table", shared.Tables), accounts[0])
 	shared.Fix = "Run the cluster in a VPC that its own account owns, or keep an overlay network."
-	for i, f := range findings {
+	for i, f := range r.Findings {
 		if f.Reason == plan.NoRouteTable || f.Reason == plan.SubnetNotCovered {
-			findings[i].Fix = "See " + string(RouteTableNotOwned) + ": no tag or setting helps while the tables belong to account " + shared.Subject + "."
+			r.Findings[i].Fix = "See " + string(RouteTableNotOwned) + ": no tag or setting helps while the tables belong to account " + shared.Subject + "."
 		}
 	}
-	return append(findings, shared)
+	r.add(shared)
 }
 
-// goneGateways reports the blackholes that are not pod routes: those to a
-// gateway, and default routes to anything. There is one finding for each target.
-func goneGateways(s *snapshot.Snapshot) []plan.Finding {
-	tables, destinations := map[string][]string{}, map[string][]string{}
+// checkGateways reports the blackholes that are not pod routes: those to a gateway, and default routes to anything.
+func (r *report) checkGateways(s *snapshot.Snapshot) {
 	for _, table := range tablesInUse(s) {
 		for _, route := range table.Routes {
 			if route.Blackhole && (route.Gateway != "" || route.Destination.Bits() == 0) {
-				tables[route.Target()] = append(tables[route.Target()], table.ID)
-				destinations[route.Target()] = append(destinations[route.Target()], cmp.Or(route.PrefixList, route.Destination.String()))
+				r.addItem(plan.Finding{
+					Reason: GatewayGone, Severity: plan.Warning, Subject: route.Target(), Tables: []string{table.ID},
+					Message: route.Target() + " is deleted, detached or stopped, so traffic is dropped for {}.",
+					Fix:     "Point the route at a target that works, or delete it. Multiroute changes only pod routes.",
+				}, "", cmp.Or(route.PrefixList, route.Destination.String())+" in "+table.ID)
 			}
 		}
 	}
-	var findings []plan.Finding
-	for target := range tables {
-		ids := distinct(tables[target])
-		findings = append(findings, plan.Finding{
-			Reason: GatewayGone, Severity: plan.Warning, Subject: target, Tables: ids,
-			Message: fmt.Sprintf("%s is deleted, detached or stopped, so traffic for %s is dropped in %s.",
-				target, phrase.Some(distinct(destinations[target])), phrase.Named("route table", ids)),
-			Fix: "Point the route at a target that works, or delete it. Multiroute changes only pod routes.",
-		})
-	}
-	return findings
 }
 
-// routesInClusterCIDR reports the routes of others that lie inside the cluster
-// CIDR. A Node that gets a pod CIDR there would receive a part of their traffic.
-func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
-	type entry struct {
-		table       string
-		destination netip.Prefix
-	}
+// checkRoutesOfOthers reports other people's routes inside the cluster CIDR. A
+// Node that gets a pod CIDR there would receive a part of their traffic.
+func (r *report) checkRoutesOfOthers(s *snapshot.Snapshot) {
 	accounted := map[entry]bool{}
 	ours, unread := plan.Removals(s.Input, s.ManagedIDs())
 	for _, change := range ours {
@@ -137,44 +122,34 @@ func routesInClusterCIDR(s *snapshot.Snapshot) []plan.Finding {
 		}
 	}
 
-	// Each gateway gets a finding. Instances share one, as a neighbouring cluster has many.
-	tables, routes, severities := map[string][]string{}, map[string][]string{}, map[string]plan.Severity{}
 	for _, table := range s.Plan.Tables {
 		for _, route := range table.Routes {
 			if !s.Cluster.Contains(route.Destination) || accounted[entry{table.ID, route.Destination}] || nodeInstances[route.Instance] ||
 				slices.Contains(unread, route.Instance) || slices.ContainsFunc(offEC2, route.Destination.Overlaps) {
 				continue
 			}
-			subject := cmp.Or(route.Gateway, s.Cluster.VPC)
-			tables[subject] = append(tables[subject], table.ID)
-			routes[subject] = append(routes[subject], fmt.Sprintf("%s (to %s)", route.Destination, route.Target()))
-			// An instance with no cluster tag may simply have outlived its Node, which is ordinary.
-			if route.Instance == "" || len(s.Instances[route.Instance].Clusters) > 0 {
-				severities[subject] = plan.Warning
+			// Each gateway gets a finding. Instances share one, as a neighbouring cluster has many.
+			finding := plan.Finding{
+				Reason: RouteInClusterCIDR, Severity: plan.Warning, Subject: cmp.Or(route.Gateway, s.Cluster.VPC), Tables: []string{table.ID},
+				Message: "Somebody else routes a part of the cluster CIDR: {}. A Node that gets a pod CIDR there would receive some of that traffic.",
+				Fix:     "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool.",
 			}
+			if route.Instance != "" && len(s.Instances[route.Instance].Clusters) == 0 {
+				finding.Severity, finding.Fix = plan.Info, finding.Fix+" If the instance has only outlived its Node, nothing needs doing."
+			}
+			r.addItem(finding, "", fmt.Sprintf("%s (to %s)", route.Destination, route.Target()))
 		}
 	}
-	var findings []plan.Finding
-	for subject := range tables {
-		ids := distinct(tables[subject])
-		findings = append(findings, plan.Finding{
-			Reason: RouteInClusterCIDR, Severity: cmp.Or(severities[subject], plan.Info), Subject: subject, Tables: ids,
-			Message: fmt.Sprintf("Routes that are not known to be this cluster's lie inside the cluster CIDR, in %s: %s. A Node that gets a pod CIDR there would receive a part of that traffic.",
-				phrase.Named("route table", ids), phrase.Some(distinct(routes[subject]))),
-			Fix: "Have the route's owner remove it, or keep that range out of the cluster CIDR and of the allocator's pool. A former Node's route goes when its instance is terminated.",
-		})
-	}
-	return findings
 }
 
-func (d *Diagnosis) checkUnusedTables(s *snapshot.Snapshot) {
+func (r *report) checkUnusedTables(s *snapshot.Snapshot) {
 	for _, table := range s.Plan.Tables {
 		switch {
 		case len(s.SubnetsOf(table.Table)) > 0:
 		case table.Main && s.Network.SubnetsErr != nil:
-			d.skip("whether a subnet uses the main table "+table.ID, s.Network.SubnetsErr.Error())
+			r.skip("whether a subnet uses the main table "+table.ID, s.Network.SubnetsErr.Error())
 		default:
-			d.add(plan.Finding{
+			r.add(plan.Finding{
 				Reason: RouteTableUnused, Severity: plan.Warning, Subject: table.ID, Tables: []string{table.ID},
 				Message: fmt.Sprintf("Route table %s is managed, but no subnet uses it.", table.ID),
 				Fix:     fmt.Sprintf("Associate the subnet that it is meant for, or add ExcludeTableID = %s under [Routes].", table.ID),
@@ -182,5 +157,3 @@ func (d *Diagnosis) checkUnusedTables(s *snapshot.Snapshot) {
 		}
 	}
 }
-
-func distinct(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

@@ -45,16 +45,16 @@ type ruleKind struct {
 var ruleKinds = []ruleKind{{reach.Inbound, network.TCP}, {reach.Inbound, network.UDP}, {reach.Outbound, network.TCP}, {reach.Outbound, network.UDP}}
 
 // checkTraffic asks whether pods and Nodes can connect to pods, once for every two classes of them.
-func (d *Diagnosis) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
-	pods, hosts := nodeEndpoints(s)
-	if len(pods) == 0 {
-		d.skip("pod traffic", "no running Node has a routed pod CIDR")
+func (r *report) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
+	endpoints := nodeEndpoints(s)
+	if !slices.ContainsFunc(endpoints, func(e reach.Endpoint) bool { return e.Pod }) {
+		r.skip("pod traffic", "no running Node has a routed pod CIDR")
 		return
 	}
-	d.noteUnfollowedRoutes(s, vpc, hosts)
+	r.noteUnfollowedRoutes(s, vpc, endpoints)
 
 	filters := map[closedFilterKey]*closedFilter{}
-	classes := vpc.Classes(slices.Concat(pods, hosts))
+	classes := vpc.Classes(endpoints)
 	for _, from := range classes {
 		for _, to := range classes {
 			connection, possible := sample(from, to)
@@ -64,7 +64,7 @@ func (d *Diagnosis) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
 			for _, connection.Protocol = range []network.Protocol{network.TCP, network.UDP} {
 				result := vpc.Check(connection)
 				for _, hop := range slices.Concat(result.There, result.Back) {
-					d.noteFilter(s, filters, hop, connection.Protocol, from, to)
+					r.noteFilter(s, filters, hop, connection.Protocol, from, to)
 				}
 			}
 		}
@@ -72,7 +72,7 @@ func (d *Diagnosis) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
 	for key, c := range filters {
 		key.denied = true
 		if c.denied || filters[key] == nil {
-			d.add(c.finding(s))
+			r.add(c.finding(s))
 		}
 	}
 }
@@ -90,35 +90,35 @@ func sample(from, to []reach.Endpoint) (reach.Connection, bool) {
 }
 
 // noteUnfollowedRoutes says where the tables may send the Nodes' traffic somewhere that cannot be examined.
-func (d *Diagnosis) noteUnfollowedRoutes(s *snapshot.Snapshot, vpc *reach.Network, hosts []reach.Endpoint) {
+func (r *report) noteUnfollowedRoutes(s *snapshot.Snapshot, vpc *reach.Network, endpoints []reach.Endpoint) {
 	for _, user := range tableUsers(s) {
-		for _, host := range hosts {
-			if hop := vpc.Route(user.Interface.Subnet, host); hop.Outcome == reach.NotFollowed {
-				d.skip("traffic between Nodes that passes an appliance", hop.Text)
+		for _, to := range endpoints {
+			if hop := vpc.Route(user.Interface.Subnet, to); hop.Outcome == reach.NotFollowed {
+				r.skip("traffic between Nodes that passes an appliance", hop.Text)
 				break
 			}
 		}
 	}
 	for _, table := range tablesInUse(s) {
 		for _, route := range table.Routes {
-			if _, read := s.Network.PrefixLists[route.PrefixList]; route.PrefixList != "" && !read && s.Network.PrefixListsErr != nil {
-				d.skip("routes to prefix lists", s.Network.PrefixListsErr.Error())
+			if _, read := s.Network.PrefixLists[route.PrefixList]; route.PrefixList != "" && !read {
+				r.skipOn(s.Network.PrefixListsErr, "routes to prefix lists")
 			}
 		}
 	}
 }
 
 // noteFilter adds what one hop of a connection between two classes closes.
-func (d *Diagnosis) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*closedFilter, hop reach.Hop, protocol network.Protocol, from, to []reach.Endpoint) {
+func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*closedFilter, hop reach.Hop, protocol network.Protocol, from, to []reach.Endpoint) {
 	f := hop.Filter
 	switch {
 	case f == nil:
 		return
 	case hop.Outcome == reach.NotChecked && f.OfGroups:
-		d.skip("security groups", f.Unread.Error())
+		r.skip("security groups", f.Unread.Error())
 		return
 	case hop.Outcome == reach.NotChecked:
-		d.skip("network ACLs", f.Unread.Error())
+		r.skip("network ACLs", f.Unread.Error())
 		return
 	case len(f.Closed) == 0, f.Reply && hop.Outcome != reach.Fails:
 		return
