@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -83,6 +84,13 @@ func Classify(err error) Class {
 		return Uncertain
 	}
 	return Rejected
+}
+
+// Answered reports whether a request that ended with err, which may be nil, reached EC2 with credentials
+// that it accepts. A denial, throttling and a server's error all show that, and would meet any other process too.
+func Answered(err error) bool {
+	_, silent := errors.AsType[net.Error](err)
+	return err == nil || !silent && Classify(err) != ClientFailure
 }
 
 // classifyPage classifies an answer with no error code, which comes from something

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -107,11 +106,11 @@ func TestAnswersAreClassified(t *testing.T) {
 }
 
 // A leader steps down if it cannot reach EC2, but not if EC2 is unwell.
-func TestUnansweredRequestsAreNetErrors(t *testing.T) {
+func TestAnswered(t *testing.T) {
 	unanswered := func(client *vpc.Client) bool {
 		_, err := client.Tables(t.Context())
 		require.Error(t, err)
-		return errors.As(err, new(net.Error))
+		return !vpc.Answered(err)
 	}
 	require.True(t, unanswered(&vpc.Client{API: ec2sim.ClientAt(harness.Nowhere)}), "a refused connection")
 	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
@@ -121,10 +120,11 @@ func TestUnansweredRequestsAreNetErrors(t *testing.T) {
 		sim, client := setUp()
 		inject(sim, ec2sim.Hang)
 		_, err := client.Tables(t.Context())
-		require.ErrorAs(t, err, new(net.Error), "a timeout")
+		require.False(t, vpc.Answered(err), "a timeout")
 	})
+	require.True(t, unanswered(answering(403, "")), "a proxy's refusal")
 
-	for _, status := range []int{200, 403, 429, 500, 502, 503} {
+	for _, status := range []int{200, 429, 500, 502, 503} {
 		require.False(t, unanswered(answering(status, "")), status)
 		require.False(t, unanswered(answering(status, "<Response><Errors><Error><Code>Some</Code></Error></Errors></Response>")), status)
 	}

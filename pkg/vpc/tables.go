@@ -29,15 +29,6 @@ func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
 	return tables, nil
 }
 
-// Table reads one table of the VPC. If the table is gone, the error's class is TableNotFound.
-func (c *Client) Table(ctx context.Context, id string) (plan.Table, error) {
-	out, err := call(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables, &ec2.DescribeRouteTablesInput{RouteTableIds: []string{id}})
-	if err != nil || len(out.RouteTables) == 0 {
-		return plan.Table{}, cmp.Or(err, implausible(DescribeRouteTables, "it lacks table %s", id))
-	}
-	return convertTable(out.RouteTables[0]), nil
-}
-
 // tablesMatching returns the VPC's tables that match all of the filters, sorted by ID.
 func (c *Client) tablesMatching(ctx context.Context, filters []types.Filter) ([]plan.Table, error) {
 	found, err := c.describeTables(ctx, append(c.inVPC(), filters...))

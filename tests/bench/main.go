@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -42,7 +41,7 @@ var sideBySide = []contender{
 		flags: []string{"--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true"},
 	},
 	{
-		name: "Standard main, 1 table", binary: filepath.Join(harness.Root(), "bin", "standard-main"), tables: 1, nodes: 450,
+		name: "Standard main, 1 table", binary: harness.StandardMain, tables: 1, nodes: 450,
 		flags: []string{"--cloud-provider=aws-multiroute"}, config: "ClusterCIDR = " + ec2sim.ClusterCIDR,
 	},
 	{name: "Routes-only, 1 table", tables: 1, nodes: 450},
@@ -184,6 +183,10 @@ func (j *job) measure(ctx context.Context, release func()) ([]string, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	cells, err := j.run(ctx, t)
 	cancel()
+	if err != nil && t.process != nil {
+		log := t.process.Log()
+		err = fmt.Errorf("%w\nThe contender's log ends with:\n%s", err, log[max(0, len(log)-3000):])
+	}
 	return cells, errors.Join(err, t.Stop())
 }
 
