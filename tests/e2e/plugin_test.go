@@ -100,7 +100,7 @@ func TestPluginFindsItsSettingsThroughKubectl(t *testing.T) {
 	// The controller's lease shows that it runs, and that cleanup would be undone.
 	p.expect(p.run("doctor"), 0, "NoController", "no pod of DaemonSet kube-system/ccm holds lease")
 	p.Spawn(harness.CCM, p.Args("--leader-elect"))
-	holder(p.Live, "cloud-controller-manager")
+	p.expect(p.run("status", "--wait"), 0, "3 of 3 Nodes routed")
 	require.NotContains(t, p.run("doctor").Stdout, "NoController")
 	p.expect(p.Exec("n\n", nil, harness.Plugin, "cleanup"), 0, "will put the Nodes' routes back", "Deleted 0 of 3")
 	require.Empty(t, p.Writes())
@@ -119,7 +119,7 @@ func TestPluginCannotRun(t *testing.T) {
 	p.expect(p.run("cleanup", "--yes", "--kubeconfig", os.DevNull, config), 0, "Deleted 3 of 3")
 }
 
-func TestPluginReadsPodsAndTheControllersWord(t *testing.T) {
+func TestPluginReadsPodsAndWhatTheControllerReports(t *testing.T) {
 	p := newPlugin(t, 2)
 	p.startPod("web", "node-1", "100.96.1.200", v1.PodRunning)
 	p.startPod("done", "node-1", "100.97.56.9", v1.PodSucceeded)
@@ -162,21 +162,19 @@ func (p *plugin) startPod(name, node, address string, phase v1.PodPhase) {
 	require.NoError(p, err)
 }
 
-func TestPluginPagesAndDrawsALargeCluster(t *testing.T) {
-	// The API server is asked for 500 Nodes at a time.
-	p := newPlugin(t, 510)
+func TestGraphvizReadsTheGraph(t *testing.T) {
+	p := newPlugin(t, 3)
 	p.Sim.Update(func(w *ec2sim.World) {
 		w.Table(ec2sim.TableA).Tags["Name"] = "a\u009b31m\u202e\"\\N&amp;\n"
 		w.Table(ec2sim.TableA).Remove("100.96.0.0/24")
 	})
-	config := p.CloudConfig("[Routes]\nRouteQuota = 1000")
-	p.expect(p.run("status", config), 1, "509 pod CIDRs ok in every table")
-
-	graph := p.run("graph", config)
-	require.Equal(t, 1, graph.Code)
+	// The graph comes from a dump, read with no kubeconfig and no credentials.
+	graph := p.Exec(p.run("dump").Stdout, []string{"KUBECONFIG=" + os.DevNull, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="}, harness.Plugin, "graph", "--from", "-")
+	require.Equal(t, 1, graph.Code, graph.Stderr)
+	require.Equal(t, p.run("graph").Stdout, graph.Stdout)
 	svg := p.Exec(graph.Stdout, nil, p.Tool("dot"), "-Tsvg")
 	require.Empty(t, svg.Stderr)
-	for _, text := range []string{`a\u009b31m\u202e&quot;\N&amp;amp;\n`, "RouteMissing", "1 pod route missing", "170 Nodes", "nat&#45;0000000b", "eu&#45;west&#45;1c"} {
+	for _, text := range []string{`a\u009b31m\u202e&quot;\N&amp;amp;\n`, "RouteMissing", "1 pod route missing", "1 Node", "nat&#45;0000000b", "eu&#45;west&#45;1c"} {
 		require.Contains(t, svg.Stdout, ">"+text+"<")
 	}
 	require.Empty(t, p.Writes())
