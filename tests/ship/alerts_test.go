@@ -247,9 +247,9 @@ func TestOnlyLostTrafficIsCritical(t *testing.T) {
 	l.Routed(nodes...)
 	l.Deny(func(c ec2sim.Call) bool { return c.Write() && c.Table() == ec2sim.TableA })
 	join(l)
-	waiting := scrapeOnce(tokenOf(l, namespace, account), `table_findings.*RouteWriteDenied`)
+	waiting := scrapeOnce(tokenOf(l, namespace, account), `table_findings\S+RouteWriteDenied`)
 	l.Put(nodes[1].CIDRs[0], nodes[2].Interface, ec2sim.TableA)
-	broken := scrapeOnce(tokenOf(l, "monitoring", "prometheus"), `routes_broken.* 1`)
+	broken := scrapeOnce(tokenOf(l, "monitoring", "prometheus"), `routes_broken\S+ 1`)
 	dry := append(slices.DeleteFunc(slices.Clone(broken), func(s series) bool { return s.Series == dryLeader.Series }), dryLeader)
 
 	expect := func(input []series, truth string) map[string]any {

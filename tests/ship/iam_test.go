@@ -54,7 +54,7 @@ func called(t *testing.T, match func(file string) bool) (actions []string) {
 
 func TestPoliciesGrantExactlyWhatTheCodeCalls(t *testing.T) {
 	controller := called(t, func(file string) bool {
-		return !strings.HasPrefix(file, "pkg/vpc/inspect") && !strings.HasPrefix(file, "pkg/podroutes")
+		return !strings.HasPrefix(file, "pkg/vpc/network") && !strings.HasPrefix(file, "pkg/podroutes")
 	})
 	require.Equal(t, controller, granted(t, "routes-by-vpc"))
 	require.Equal(t, controller, granted(t, "routes-by-tag"))

@@ -119,7 +119,7 @@ func TestChartRefusesTheClusterCIDRsThatTheControllerRefuses(t *testing.T) {
 	t.Parallel()
 	for _, cidr := range strings.Fields(`100.96.0.0/32 010.96.0.0/11 fd00:100::/128 fd00:1:2:3:4:5:6:0/112
 		100.96.0.0/33 100.96.0.0 100.96.0/11 100.256.0.0/16 0.0.0.0/0 fd00::/129 ::/0 fd00:100/56 fd00::1::/56 fd000::/56`) {
-		_, want := config.ParseClusterCIDR(cidr)
+		_, _, want := config.ParseClusterCIDRs(cidr)
 		_, err := try(t, nil, tool(t, "helm"), "template", chart, required[0], "--set=clusterCIDR="+cidr)
 		require.Equal(t, want != nil, err != nil, "%s: %v", cidr, err)
 	}
