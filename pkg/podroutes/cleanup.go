@@ -15,17 +15,18 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 // cleanup is one run of the command.
 type cleanup struct {
 	*options
 	consent
-	stale   bool
-	session *discover.Session
-	tables  []string
-	// needsPods is set once a stale route has been found that leads to a Node.
-	needsPods bool
+	stale, all bool
+	session    *discover.Session
+	tables     []string
+	// tablesRead is when allRoutes last read the tables.
+	tablesRead time.Time
 }
 
 func cleanupCommand(o *options) *cobra.Command {
@@ -37,7 +38,7 @@ func cleanupCommand(o *options) *cobra.Command {
 
 It lists the routes and asks first. Nobody else's route is touched. Pods that
 still depend on the routes lose their connections.`,
-		Example: `  # Only the routes that no Node claims
+		Example: `  # Only the routes that are assigned to no Node
   kubectl podroutes cleanup --stale
 
   # From a table that is no longer managed
@@ -50,7 +51,8 @@ still depend on the routes lose their connections.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	command.Flags().StringSliceVar(&o.discover.Tables, "table", nil, "Clean this route table, managed or not, and no other. May be repeated")
-	command.Flags().BoolVar(&c.stale, "stale", false, "Remove only the routes that no Node claims, and those that paused removals keep on the wrong Node")
+	command.Flags().BoolVar(&c.stale, "stale", false, "Remove only the routes that are assigned to no Node, and that no pod uses")
+	command.Flags().BoolVar(&c.all, "all", false, "With --dry-run, list every route of a long list")
 	c.addFlags(command)
 	return command
 }
@@ -68,12 +70,22 @@ func (c *cleanup) run(ctx context.Context) (err error) {
 	if err := c.chooseTables(ctx); err != nil {
 		return err
 	}
-	routes, _, err := c.list(ctx)
+	list := c.allRoutes
+	if c.stale {
+		list = c.staleRoutes
+	}
+	routes, err := list(ctx)
 	if err != nil {
 		return err
 	}
-	if err := render.Print(c.listOutput(), "", render.Diff(s.Snapshot, routes, true)); err != nil {
+	// Nobody is asked to approve a shortened list.
+	if err := render.Print(c.listOutput(), "", render.Diff(s.Snapshot, routes, c.all || !c.dryRun)); err != nil {
 		return err
+	}
+	for _, finding := range s.Plan.Findings {
+		if c.stale && finding.Reason == plan.RemovalPaused && len(finding.Nodes) > 0 {
+			c.warn("%s", finding.Message)
+		}
 	}
 
 	deleted, approved := 0, false
@@ -82,12 +94,35 @@ func (c *cleanup) run(ctx context.Context) (err error) {
 		approved, err = c.given(c.options, fmt.Sprintf("Delete %s?", phrase.Count(len(routes), "route")))
 	}
 	if approved {
-		err = deleteRoutes(ctx, s.EC2, routes, c.list, func(change plan.Change) {
-			deleted++
-			fmt.Fprintf(c.ErrOut, "[%d/%d] Deleted %s from %s\n", deleted, len(routes), change.Destination, change.Table)
-		})
+		c.tablesRead = time.Time{} // The first delete gets a read of its own.
+		deleted, err = c.delete(ctx, routes, list)
 	}
 	return cmp.Or(c.print(render.Cleanup(s.Snapshot, routes, len(c.tables), deleted, c.dryRun)), err)
+}
+
+// delete deletes those of the approved routes that list still returns when their turn comes, as
+// DeleteRoute in package routes does. A table that refuses is given up, and the others go on.
+func (c *cleanup) delete(ctx context.Context, approved []plan.Change, list vpc.Replan) (deleted int, failures error) {
+	writer, givenUp := vpc.NewWriter(c.session.EC2), map[string]bool{}
+	for _, route := range approved {
+		if givenUp[route.Table] {
+			continue
+		}
+		err := writer.Write(ctx, vpc.DeleteRoute, route, list)
+		for err != nil && vpc.Classify(err) == vpc.Throttled {
+			err = writer.Write(ctx, vpc.DeleteRoute, route, list)
+		}
+		switch {
+		case err == nil:
+			deleted++
+			fmt.Fprintf(c.ErrOut, "[%d/%d] Deleted %s from %s\n", deleted, len(approved), route.Destination, route.Table)
+		case errors.Is(err, vpc.ErrNotDue):
+			fmt.Fprintf(c.ErrOut, "Left %s in %s: %v\n", route.Destination, route.Table, vpc.ErrNotDue)
+		default:
+			givenUp[route.Table], failures = true, errors.Join(failures, fmt.Errorf("cannot delete %s from %w", route.Destination, err))
+		}
+	}
+	return deleted, failures
 }
 
 func (c *cleanup) chooseTables(ctx context.Context) error {
@@ -128,17 +163,15 @@ func (c *cleanup) chooseTables(ctx context.Context) error {
 	return nil
 }
 
-// list reads afresh which routes are to go. It also returns when EC2 described their tables.
-func (c *cleanup) list(ctx context.Context) (routes []plan.Change, read time.Time, err error) {
-	if c.stale {
-		return c.staleRoutes(ctx)
+// allRoutes returns the cluster's routes, whichever Nodes they are for. The deletes of one second share a read of the tables.
+func (c *cleanup) allRoutes(ctx context.Context) ([]plan.Change, error) {
+	if time.Since(c.tablesRead) > time.Second {
+		if err := c.session.ReadTables(ctx); err != nil {
+			return nil, err
+		}
+		c.tablesRead = time.Now()
 	}
-	if err := c.session.ReadTables(ctx); err != nil {
-		return nil, read, err
-	}
-	read = time.Now()
-	routes, err = c.ownRoutes(ctx, c.tables)
-	return routes, read, err
+	return c.ownRoutes(ctx, c.tables)
 }
 
 // ownRoutes returns the cluster's routes in some tables. It does not guess at any.

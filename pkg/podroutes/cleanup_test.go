@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -32,12 +33,13 @@ func addNeighbours(w *ec2sim.World) {
 }
 
 func TestCleanupAsksFirst(t *testing.T) {
-	r := newInstalledRig(t, 4, "")
-	r.run("cleanup").expect(2, "- 100.96.3.0/24", "will put the Nodes' routes back", "pass --yes")
-	r.run("cleanup", "--yes", "--dry-run").expect(0, "- 100.96.3.0/24", "would delete 12 pod routes in 3 tables")
+	r := newInstalledRig(t, 11, "")
+	r.run("cleanup").expect(2, "- 100.96.9.0/24", "will put the Nodes' routes back", "pass --yes")
+	r.run("cleanup", "--yes", "--dry-run").expect(0, "and 8 more", "would delete 33 pod routes in 3 tables")
+	r.run("cleanup", "--dry-run", "--all").expect(0, "- 100.96.9.0/24")
 	r.run("cleanup", "--yes", "--table", "rtb-0000dead").expect(2, "no route table rtb-0000dead")
 	r.stdin = strings.NewReader("no\n")
-	r.run("cleanup").expect(0, "Deleted 0 of 12")
+	r.run("cleanup").expect(0, "Deleted 0 of 33")
 	require.Empty(t, r.writes())
 }
 
@@ -55,7 +57,7 @@ func TestCleanupOfANamedTable(t *testing.T) {
 func TestCleanupGoesOnAfterATableRefuses(t *testing.T) {
 	r := newInstalledRig(t, 4, "")
 	r.deny(ec2sim.ToTable(ec2sim.TableA))
-	r.run("cleanup", "--yes").expect(2, "Deleted 8 of 12", "from rtb-0000000a: ec2:DeleteRoute: UnauthorizedOperation")
+	r.run("cleanup", "--yes").expect(2, "Deleted 8 of 12", "from route table rtb-0000000a: ec2:DeleteRoute: UnauthorizedOperation")
 }
 
 func TestCleanupOnceTheClusterIsGone(t *testing.T) {
@@ -158,11 +160,10 @@ func TestCleanupStale(t *testing.T) {
 	r.sim.Update(addNeighbours)
 	r.sim.Update(func(w *ec2sim.World) { w.Instance(r.nodes[5].Instance).State = "terminated" })
 	r.deleteNodes(r.nodes[1:]...)
-	r.run("doctor").expect(0, "RemovalPaused")
 
 	// One Node comes back while the user reads the list.
 	r.stdin = answerAfter(func() { r.add(r.nodes[1].Node()) })
-	r.run("cleanup", "--stale").expect(0, "# no Node claims it, but its instance runs - 100.96.1.0/24", "# no Node claims it - 100.96.5.0/24", "Deleted 12 of 15")
+	r.run("cleanup", "--stale").expect(0, "# it is assigned to no Node, but its instance runs - 100.96.1.0/24", "# it is assigned to no Node - 100.96.5.0/24", "Deleted 12 of 15")
 	w := r.sim.World()
 	for _, m := range r.nodes[:2] {
 		require.NoError(t, m.RoutedIn(w, zoneTables...))
@@ -171,6 +172,33 @@ func TestCleanupStale(t *testing.T) {
 		require.NoError(t, m.GoneFrom(w, zoneTables...))
 	}
 	require.Len(t, r.writes(), 12)
+}
+
+func TestCleanupStaleSparesARangeThatANodeGetsMeanwhile(t *testing.T) {
+	r := newInstalledRig(t, 3, "")
+	r.deleteNodes(r.nodes[1:]...)
+	heir := harness.Launch(r.sim, "heir", ec2sim.SubnetA, r.nodes[2].CIDRs...)
+	join := sync.OnceFunc(func() { r.add(heir.Node()) })
+	r.sim.Configure(func(s *ec2sim.Settings) {
+		s.BeforeWrite = func(*ec2sim.World, *ec2sim.Table, ec2sim.Route, ec2sim.Call) { join() }
+	})
+	r.run("cleanup", "--stale", "--yes").expect(0, "Left 100.96.2.0/24 in "+ec2sim.TableA, "Deleted 3 of 6")
+	require.Empty(t, r.sim.Calls(ec2sim.ToDestination(heir.CIDRs[0])))
+}
+
+func TestCleanupStaleLeavesARouteThatAPodUses(t *testing.T) {
+	for _, initialized := range []bool{true, false} {
+		r := newInstalledRig(t, 3, "")
+		r.deleteNodes(r.nodes[2])
+		r.changeNode("node-1", func(node *v1.Node) {
+			if node.Spec.PodCIDRs = []string{"100.96.9.0/24"}; !initialized {
+				node.Spec.ProviderID = ""
+			}
+		})
+		r.add(pod("default", "web", "node-1", "100.96.1.7"))
+		r.run("cleanup", "--stale", "--yes").expect(0, "Pod default/web on Node node-1", "Deleted 3 of 3")
+		require.NoError(t, r.nodes[1].RoutedIn(r.sim.World(), zoneTables...))
+	}
 }
 
 func TestCleanupStaleBesideAnInstanceThatEC2Omits(t *testing.T) {
@@ -191,7 +219,7 @@ func TestCleanupStaleWithNoNode(t *testing.T) {
 	r.run("cleanup", "--stale", "--yes").expect(0, "Deleted 6 of 6")
 }
 
-func TestCleanupStaleNeedsToKnowEveryClaim(t *testing.T) {
+func TestCleanupStaleNeedsToKnowWhatIsInUse(t *testing.T) {
 	const cilium = "[Routes]\nPodCIDRSource = cilium"
 	cniRoute := func(r *rig, m harness.Machine) {
 		r.sim.Update(func(w *ec2sim.World) { route(w, "100.97.56.0/24", m.Interface) })
@@ -210,14 +238,10 @@ func TestCleanupStaleNeedsToKnowEveryClaim(t *testing.T) {
 			r.cni = cni.NewFake(cni.Cilium)
 			r.stdin = answerAfter(func() { r.cni.Fail(cni.Cilium, cni.ErrNotInstalled) })
 		}, "Deleted 0 of 9"},
-		"the wrong source": {"", func(r *rig) {
-			cniRoute(r, r.nodes[1])
-			r.add(pod("default", "web", "node-1", "100.97.56.1"))
-		}, "pod default/web (100.97.56.1, on Node node-1) runs behind a route"},
 		"forbidden pods": {"", func(r *rig) {
 			cniRoute(r, r.nodes[1])
 			r.forbid("list", "pods")
-		}, "cannot be told whether pods use them"},
+		}, "you may not list pods"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newInstalledRig(t, 3, test.config)

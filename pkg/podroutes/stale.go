@@ -1,85 +1,50 @@
 package podroutes
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// staleRoutes lists the routes for cleanup --stale. It refuses to answer unless it is sure of every Node's claims.
-//
-// As in the controller, the tables are read last, because a delete is unconditional. A Node that
-// joins meanwhile may have its route listed, but the next call, which precedes any delete, sees its claim.
-func (c *cleanup) staleRoutes(ctx context.Context) (routes []plan.Change, read time.Time, err error) {
+// staleRoutes reads the Nodes and the tables again, and returns a Delete for each route that is assigned to no Node.
+// It does not wait for the RemovalDelay, or for the instance to stop, but leaves out a route that a pod uses.
+func (c *cleanup) staleRoutes(ctx context.Context) ([]plan.Change, error) {
 	s := c.session
 	s.Policy.TableIDs, s.Policy.TableTags, s.Policy.ExcludeTableIDs, s.Policy.FollowNodeSubnets = c.tables, nil, nil, false
-	if c.needsPods {
-		s.ReadPods(ctx)
-	}
+	s.AskAboutAll = true
 	if err := s.RefreshNodes(ctx); err != nil {
-		return nil, read, err
+		return nil, err
 	}
-	if err := s.ReadTables(ctx); err != nil {
-		return nil, read, err
-	}
-	read = time.Now()
 	s.MakePlan(ctx)
+	podsHidden := func(node plan.Node) bool { return s.Input.Pods[node.Name].Forbidden || len(node.PossibleCIDRs) > 0 }
+	unsure := cmp.Or(s.InstancesErr, s.NodePodsErr)
 	if s.RangesUnknown {
-		return nil, read, fmt.Errorf("cannot tell which routes are stale: the cluster does not have the objects that PodCIDRSource = %s reads", s.Ranges.Source)
+		unsure = fmt.Errorf("the cluster does not have the objects that PodCIDRSource = %s reads", s.Ranges.Source)
+	} else if slices.ContainsFunc(s.Nodes, podsHidden) {
+		unsure = errors.New("pods may use some of them, and you may not list pods")
 	}
-	if s.InstancesErr != nil {
-		return nil, read, fmt.Errorf("cannot tell which routes are stale: %w", s.InstancesErr)
+	if unsure != nil {
+		return nil, fmt.Errorf("cannot tell which routes are stale: %w", unsure)
 	}
-	routes = staleIn(s.Snapshot)
+	// The tables are read last, so that a delete follows them closely.
+	if err := s.ReadTables(ctx); err != nil {
+		return nil, err
+	}
+	s.Plan = plan.Compute(s.Input)
 
-	// With the wrong PodCIDRSource, the routes that a Node's pods depend on look stale.
-	toNode := func(route plan.Change) bool {
-		return slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return node.Instance == route.From })
-	}
-	switch {
-	case !slices.ContainsFunc(routes, toNode):
-		return routes, read, nil
-	case !c.needsPods:
-		// Listing the pods is slow, so it is done only now, and then ahead of the other reads.
-		c.needsPods = true
-		return c.staleRoutes(ctx)
-	}
-	return routes, read, refuseIfPodsDepend(s.Snapshot, routes)
-}
-
-// staleIn returns a Delete for each route that no Node claims, and for each that a pause keeps on the wrong
-// Node. Its reason must not depend on a pause that may end halfway: a route that is listed differently is spared.
-func staleIn(s *snapshot.Snapshot) []plan.Change {
-	routes := snapshot.Unclaimed(s.Plan)
-	for i, route := range routes {
-		routes[i].Reason = "no Node claims it"
-		if route.Live {
-			routes[i].Reason += ", but its instance runs"
+	var routes []plan.Change
+	for _, route := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
+		if route.Op == plan.Delete && slices.Contains([]plan.Deferral{0, plan.DelayRunning, plan.MayBeInUse}, route.Deferral) {
+			route.Reason = "it is assigned to no Node"
+			if route.Live {
+				route.Reason += ", but its instance runs"
+			}
+			routes = append(routes, route)
 		}
 	}
-	for _, change := range s.Plan.Deferred {
-		if change.Op == plan.Replace && change.Live && change.From != change.Instance {
-			routes = append(routes, plan.Change{
-				Op: plan.Delete, Table: change.Table, Destination: change.Destination, From: change.From, Live: true,
-				Reason: "it leads to the wrong Node, but its instance runs",
-			})
-		}
-	}
-	return routes
-}
-
-func refuseIfPodsDepend(s *snapshot.Snapshot, routes []plan.Change) error {
-	if s.PodsErr != nil {
-		return fmt.Errorf("some stale routes lead to Nodes, and it cannot be told whether pods use them: %w", s.PodsErr)
-	}
-	if pod, found := diagnose.PodBehind(s, routes); found {
-		return fmt.Errorf("nothing is deleted, because pod %s runs behind a route that its Node does not claim with PodCIDRSource = %s; "+
-			"set --cloud-config to a file with the right source, or delete the pod", pod, s.Ranges.Source)
-	}
-	return nil
+	return routes, nil
 }

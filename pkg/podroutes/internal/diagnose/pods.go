@@ -86,20 +86,3 @@ func otherSource(s *snapshot.Snapshot, fits func(rangesByNode map[string][]netip
 	}
 	return ""
 }
-
-// PodBehind returns a running pod that a route still leads to, if there is one.
-func PodBehind(s *snapshot.Snapshot, routes []plan.Change) (description string, found bool) {
-	byInstance := map[string][]netip.Prefix{}
-	for _, route := range routes {
-		byInstance[route.From] = append(byInstance[route.From], route.Destination)
-	}
-	for _, pod := range s.Pods {
-		node := s.Plan.Node(pod.Node)
-		for _, address := range pod.Addresses {
-			if node != nil && inAny(byInstance[node.Instance], address) && !inAny(node.PodCIDRs, address) {
-				return fmt.Sprintf("%s (%s, on Node %s)", pod.Name, address, pod.Node), true
-			}
-		}
-	}
-	return "", false
-}
