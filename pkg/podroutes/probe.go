@@ -24,6 +24,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/probe"
@@ -48,10 +49,11 @@ func probeCommand(o *options) *cobra.Command {
 
 It runs pods on the named Nodes, or on two Nodes of each class of subnet and
 security groups. Between them it checks TCP, UDP, the source address and the
-MTU, and that each Node reaches the others' pods. Then it deletes the pods.
+MTU, that each Node reaches the others' pods, and that the cluster's DNS
+answers on each. Then it deletes the pods.
 
 They run in the controller's namespace, or in --namespace. AWS credentials are
-needed only to say which hop of the VPC is at fault.`,
+needed only to say where in the VPC a connection fails.`,
 		Example: `  kubectl podroutes probe
   kubectl podroutes probe node-1 node-2
 
@@ -69,7 +71,7 @@ needed only to say which hop of the VPC is at fault.`,
 	flags.BoolVar(&f.all, "all", false, "Probe every Node, each with a few peers")
 	flags.IntVar(&f.maxNodes, "max-nodes", probe.DefaultSample, "The most Nodes in the sample")
 	flags.StringVar(&f.To, "to", "", "A HOST:PORT outside the cluster, to which each Node's pod opens a TCP connection")
-	flags.StringVar(&f.Image, "image", "", "Multiroute's image, in place of the controller's")
+	flags.StringVar(&f.Image, "image", "", "Multiroute's image, instead of the controller's")
 	flags.IntVar(&f.Port, "port", 8080, "The TCP and UDP port that the pods listen at")
 	flags.DurationVar(&f.Timeout, "timeout", 0, "How long the pods get to start and report (default 2m, and 1s more for every 4 Nodes)")
 	return command
@@ -117,7 +119,7 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 		}
 		o.warn("The VPC cannot be read, so Nodes are chosen by zone, and no failure is traced: %v.", vpcErr)
 	}
-	chosen, err := f.chooseNodes(s, names)
+	chosen, err := f.chooseNodes(ctx, s, names)
 	if err != nil {
 		return err
 	}
@@ -136,6 +138,12 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 	// The API server takes a while to create three pods for each of many Nodes.
 	f.Timeout = cmp.Or(f.Timeout, 2*time.Minute+time.Duration(len(f.Nodes))*time.Second/4)
 
+	if f.DNS, err = probe.FindDNS(ctx, s.Kube); err != nil {
+		for _, node := range f.Nodes {
+			chosen.Skipped = append(chosen.Skipped, probe.Omission{Node: node.Name, Why: "DNS is not checked: " + err.Error()})
+		}
+	}
+
 	result, runErr := o.sendPackets(ctx, s, f.Options)
 	if result == nil {
 		return runErr
@@ -143,6 +151,10 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 	result.NotProbed, result.Skipped = append(chosen.NotProbed, result.NotProbed...), append(chosen.Skipped, result.Skipped...)
 	result.Notes = append(result.Notes, chosen.Notes...)
 	result.Explain(f.tracer(ctx, s, vpcErr))
+	if vpcErr == nil && slices.ContainsFunc(result.Causes, func(c probe.Cause) bool { return c.Reason == probe.NoWayOut }) {
+		s.ReadNetwork(ctx)
+		result.Notes = append(result.Notes, publicAccessBlocks(s)...)
+	}
 	if err := cmp.Or(o.print(render.Probe(*result, o.suggested(s))), runErr, brokenIf(len(result.Causes) > 0)); err != nil {
 		return err
 	}
@@ -156,7 +168,7 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 }
 
 // chooseNodes returns a result that has the Nodes to probe, and says what is left out.
-func (f *probeFlags) chooseNodes(s *discover.Session, names []string) (chosen probe.Result, err error) {
+func (f *probeFlags) chooseNodes(ctx context.Context, s *discover.Session, names []string) (chosen probe.Result, err error) {
 	objects, err := namedNodes(s.NodeObjects, names)
 	if err != nil {
 		return chosen, err
@@ -176,8 +188,15 @@ func (f *probeFlags) chooseNodes(s *discover.Session, names []string) (chosen pr
 		chosen.Skipped = append(chosen.Skipped, unfit...)
 	}
 	if len(names) == 0 && !f.all {
+		full := func(node probe.Node) bool {
+			isFull := node.Full(ctx, s.Kube)
+			if isFull {
+				chosen.Skipped = append(chosen.Skipped, probe.Omission{Node: node.Name, Why: "it is too close to its limit of pods"})
+			}
+			return isFull
+		}
 		var missed int
-		if chosen.Nodes, missed = probe.Sample(chosen.Nodes, f.maxNodes); missed > 0 {
+		if chosen.Nodes, missed = probe.Sample(chosen.Nodes, f.maxNodes, full); missed > 0 {
 			chosen.Notes = []string{fmt.Sprintf("The sample has no Node of %d of the classes of subnet and security groups. Raise --max-nodes, or use --all.", missed)}
 		}
 	}
@@ -221,18 +240,43 @@ func (f *probeFlags) tracer(ctx context.Context, s *discover.Session, vpcErr err
 			return reach.Result{}, err
 		}
 		from := diagnose.Target{Name: check.From, Node: check.From, Addresses: []netip.Addr{check.Source}}
-		to := diagnose.Target{Name: check.To, Node: check.To, Addresses: []netip.Addr{check.Destination}}
-		protocol, port := network.TCP, f.Port
-		if check.Kind == probe.UDP {
+		node, addresses, protocol, port := check.To, []netip.Addr{check.Destination}, network.TCP, f.Port
+		switch check.Kind {
+		case probe.UDP:
 			protocol = network.UDP
+		case probe.DNS:
+			node, addresses, protocol, port = "", f.DNS.Pods, network.UDP, probe.DNSPort
+		case probe.WayOut:
+			node, port = "", f.toPort
+		default:
 		}
-		if check.Kind == probe.WayOut {
-			to.Node, port = "", f.toPort
+		var all []diagnose.Traced
+		for _, address := range addresses {
+			if address.Is4() == check.Source.Is4() {
+				traced, err := diagnose.Trace(s.Snapshot, from, diagnose.Target{Name: check.To, Node: node, Addresses: []netip.Addr{address}}, protocol, reach.Port(port))
+				if err != nil {
+					return reach.Result{}, err
+				}
+				all = append(all, traced...)
+			}
 		}
-		traced, err := diagnose.Trace(s.Snapshot, from, to, protocol, reach.Port(port))
-		if err != nil {
-			return reach.Result{}, err
+		if worst := slices.IndexFunc(all, func(t diagnose.Traced) bool { return t.Verdict == diagnose.VerdictOf(all) }); worst >= 0 {
+			return all[worst].Result, nil
 		}
-		return traced[0].Result, nil
+		return reach.Result{}, errors.New("no pod of the Service was found")
 	}
+}
+
+// publicAccessBlocks notes where VPC Block Public Access drops traffic to the internet, although every route is right. It acts
+// in the subnets that use an internet gateway. Its mode block-ingress lets NAT gateways out, and so stops only the Nodes there.
+func publicAccessBlocks(s *discover.Session) (notes []string) {
+	for _, subnet := range s.Network.Subnets {
+		table := plan.TableOf(s.Tables, subnet.ID)
+		public := table != nil && slices.ContainsFunc(table.Routes, func(r plan.Route) bool { return strings.HasPrefix(r.Gateway, "igw-") })
+		hasNodes := slices.ContainsFunc(s.Plan.Nodes, func(n *plan.NodeStatus) bool { return n.Interface.Subnet == subnet.ID })
+		if mode := subnet.BlockPublicAccess; public && (mode == "block-bidirectional" || mode == "block-ingress" && hasNodes) {
+			notes = append(notes, fmt.Sprintf("VPC Block Public Access (%s) drops what leaves %s by an internet gateway. Add an exclusion for that subnet.", mode, subnet.ID))
+		}
+	}
+	return notes
 }

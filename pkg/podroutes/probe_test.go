@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
@@ -29,14 +30,19 @@ type probeRig struct {
 	// admit may change a new pod's status, or refuse the pod.
 	admit      func(*v1.Pod) error
 	deniedVerb string
+	// dns is every client's result for DNS.
+	dns string
 }
 
 func newProbeRig(t *testing.T, nodes int) *probeRig {
-	r := &probeRig{rig: newRig(t, nodes), outcome: func(string, string, bool) string { return "{}" }, admit: func(*v1.Pod) error { return nil }}
+	r := &probeRig{rig: newRig(t, nodes), dns: "ok", outcome: func(string, string, bool) string { return "{}" }, admit: func(*v1.Pod) error { return nil }}
 	objects := controller("ccm", "")
 	spec := &objects[0].(*appsv1.DaemonSet).Spec.Template.Spec
 	spec.Containers[0].Image, spec.ImagePullSecrets = "example.com/multiroute:v1", []v1.LocalObjectReference{{Name: "registry"}}
-	r.add(objects...)
+	r.add(append(objects, &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-dns", Labels: map[string]string{"k8s-app": "kube-dns"}},
+		Spec:       v1.ServiceSpec{ClusterIP: "100.64.0.10", Ports: []v1.ServicePort{{Port: 53}}},
+	})...)
 	nodeAt, addressOf := map[string]string{}, map[string]string{}
 	for _, m := range r.nodes {
 		address := netip.MustParsePrefix(m.CIDRs[0]).Addr().Next().String()
@@ -56,6 +62,7 @@ func newProbeRig(t *testing.T, nodes int) *probeRig {
 		var task struct {
 			ServeSeconds int
 			Peers        []string
+			DNS          string
 		}
 		require.NoError(t, json.Unmarshal([]byte(pod.Spec.Containers[0].Command[2]), &task))
 		state := v1.ContainerState{Running: &v1.ContainerStateRunning{}}
@@ -64,7 +71,11 @@ func newProbeRig(t *testing.T, nodes int) *probeRig {
 			for _, peer := range task.Peers {
 				outcomes = append(outcomes, r.outcome(pod.Spec.NodeName, nodeAt[peer], pod.Spec.HostNetwork))
 			}
-			state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Message: `{"peers": [` + strings.Join(outcomes, ",") + `]}`}}
+			results := `{"peers": [` + strings.Join(outcomes, ",") + `]`
+			if task.DNS != "" {
+				results += `, "dns": "` + r.dns + `"`
+			}
+			state = v1.ContainerState{Terminated: &v1.ContainerStateTerminated{Message: results + "}"}}
 		}
 		pod.Namespace = action.GetNamespace()
 		pod.Status.PodIPs = []v1.PodIP{{IP: addressOf[pod.Spec.NodeName]}}
@@ -82,7 +93,7 @@ func newProbeRig(t *testing.T, nodes int) *probeRig {
 func (r *probeRig) probe(args ...string) output {
 	r.Helper()
 	out := r.run(append([]string{"probe"}, args...)...)
-	pods, err := r.kube.CoreV1().Pods("").List(r.Context(), metav1.ListOptions{})
+	pods, err := r.kube.CoreV1().Pods("").List(r.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=podroutes-probe"})
 	require.NoError(r, err)
 	require.Empty(r, pods.Items)
 	return out
@@ -119,7 +130,7 @@ func TestProbeGolden(t *testing.T) {
 	}{
 		{"probe-help.txt", "--help", 2, func(*probeRig) {}, 0},
 		{"probe.txt", "", 3, func(*probeRig) {}, 0},
-		{"probe-faults.txt", "", 3, damaged, 1},
+		{"probe-failures.txt", "", 3, damaged, 1},
 		{"probe.yaml", "-o yaml", 2, damaged, 1},
 		{"probe-wide.txt", "--all", 20, func(r *probeRig) { r.cut(func(a, _ string) bool { return a == "node-7" }) }, 1},
 		{"probe-zones.txt", "--all", 60, func(r *probeRig) { r.cut(func(a, _ string) bool { return a == "node-7" }) }, 1},
@@ -146,6 +157,7 @@ func TestProbeChoosesNodesAndWherePodsRun(t *testing.T) {
 		require.Equal(t, "ccm", pod.Namespace)
 		require.Equal(t, "example.com/multiroute:v1", pod.Spec.Containers[0].Image)
 		require.Equal(t, []v1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
+		require.Equal(t, "none", pod.Labels["istio.io/dataplane-mode"])
 		require.False(t, *pod.Spec.AutomountServiceAccountToken)
 	}
 
@@ -162,6 +174,12 @@ func TestProbeChoosesNodesAndWherePodsRun(t *testing.T) {
 	})
 	r.probe().expect(0, "passed on 7 Nodes", "node-9")
 	r.probe("--max-nodes=3").expect(0, "passed on 3 Nodes", "no Node of 1 of the classes")
+
+	r.changeNode("node-1", func(node *v1.Node) {
+		node.Status.Allocatable = v1.ResourceList{v1.ResourcePods: resource.MustParse("3")}
+	})
+	r.add(pod("default", "web", "node-1", "100.96.1.9"))
+	r.probe().expect(0, "passed on 7 Nodes", "node-4", "SKIPPED Node node-1: it is too close to its limit of pods")
 }
 
 func TestProbeLeavesOutNodesThatCannotRunIt(t *testing.T) {
@@ -184,10 +202,10 @@ func TestProbeLeavesOutNodesThatCannotRunIt(t *testing.T) {
 
 	r = newProbeRig(t, 1)
 	r.probe().expect(2, "needs two Nodes to send packets between, or one and --to, and has 1")
-	r.probe("--to=example.com:443").expect(0, "1 of 1 check passed on 1 Node: way out")
+	r.probe("--to=example.com:443").expect(0, "2 of 2 checks passed on 1 Node: DNS, way out")
 }
 
-func TestAPodThatCannotRunIsNoNetworkFault(t *testing.T) {
+func TestAPodThatCannotRunIsNoFailureOfTheNetwork(t *testing.T) {
 	inState := func(state v1.ContainerState) v1.PodStatus {
 		return v1.PodStatus{ContainerStatuses: []v1.ContainerStatus{{Name: "podroutes-probe", State: state}}}
 	}
@@ -206,7 +224,7 @@ func TestAPodThatCannotRunIsNoNetworkFault(t *testing.T) {
 		{want: "was refused: pods is forbidden: exceeded quota", refusal: apierrors.NewForbidden(v1.Resource("pods"), "", errors.New("exceeded quota"))},
 		{want: "cannot be pulled", status: waiting("ErrImagePull", "401")},
 		{want: "cannot start", status: waiting("CreateContainerError", "disk full")},
-		{want: "so it is too old", status: ended("Error", `error: unknown command "probe-agent"`)},
+		{want: "set --image to Multiroute's", status: ended("StartError", `exec: "/bin/kubectl-podroutes": no such file or directory`)},
 		{want: "code 2 (OOMKilled)", status: ended("OOMKilled", "")},
 		{want: "rejected or ended the pod (OutOfpods)", status: v1.PodStatus{Phase: v1.PodFailed, Reason: "OutOfpods"}},
 		{want: "may have just gone down"},
@@ -221,10 +239,12 @@ func TestAPodThatCannotRunIsNoNetworkFault(t *testing.T) {
 						return nil
 					}
 					pod.Status = test.status
-					r.add(&v1.Event{ObjectMeta: pod.ObjectMeta, InvolvedObject: v1.ObjectReference{Name: pod.Name}, Type: "Warning", Message: test.warning})
+					if test.warning != "" {
+						r.add(&v1.Event{ObjectMeta: pod.ObjectMeta, InvolvedObject: v1.ObjectReference{Name: pod.Name}, Type: "Warning", Message: test.warning})
+					}
 					return test.refusal
 				}
-				r.probe("--timeout=200ms").expect(2, "NOT RUN Node node-1: ", test.want, "10 of 10 checks passed on 2 Nodes", "could not run on 1 Node")
+				r.probe("--timeout=200ms").expect(2, "NOT RUN Node node-1: ", test.want, "12 of 12 checks passed on 2 Nodes", "could not run on 1 Node")
 			})
 		}
 	}
@@ -254,6 +274,34 @@ func TestProbeSaysWhatIsInItsWay(t *testing.T) {
 	r = newProbeRig(t, 3)
 	r.forbid("list", "daemonsets")
 	r.probe().expect(2, "found no controller", "daemonsets.apps is forbidden", "set --image")
+}
+
+// tests/cluster has a DNS pod that a missing route cuts off.
+func TestProbeOfDNS(t *testing.T) {
+	r := newProbeRig(t, 2)
+	r.dns = "20 of 20 lookups got no answer"
+	r.probe().expect(1, "NoDNS: Service kube-system/kube-dns does not resolve kubernetes.default", r.dns, "no pod of the Service was found")
+	r.dns = ""
+	r.probe().expect(0, "SKIPPED Nodes node-0, node-1: DNS is not checked, as the image")
+	require.NoError(t, r.kube.CoreV1().Services("kube-system").Delete(t.Context(), "kube-dns", metav1.DeleteOptions{}))
+	r.probe().expect(0, "SKIPPED Nodes node-0, node-1: DNS is not checked: kube-system has no DNS Service")
+}
+
+func TestProbeNamesBlockPublicAccess(t *testing.T) {
+	r := newProbeRig(t, 2)
+	r.admit = func(pod *v1.Pod) error {
+		if ended := pod.Status.ContainerStatuses[0].State.Terminated; ended != nil {
+			ended.Message = `{"toFailure": "no answer", ` + ended.Message[1:]
+		}
+		return nil
+	}
+	// The Nodes are behind NAT gateways, which block-ingress lets out.
+	for mode, notes := range map[string]int{"off": 0, "block-ingress": 0, "block-bidirectional": 1} {
+		r.sim.Update(func(w *ec2sim.World) {
+			w.Subnet(ec2sim.PublicSubnet).BlockPublicAccess, w.Subnet(ec2sim.SubnetA).BlockPublicAccess = mode, mode
+		})
+		require.Equal(t, notes, strings.Count(r.probe("--to=example.com:443").expect(1, "NoWayOut").both, "Block Public Access"), mode)
+	}
 }
 
 func TestProbeRefusesBadArguments(t *testing.T) {

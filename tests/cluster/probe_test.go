@@ -17,13 +17,15 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiroute-ccm/multiroute/tests/cluster/network"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
 
-// TestProbe runs the probe on a healthy cluster, with each fault, and where its pods cannot run.
+// TestProbe runs the probe on a healthy cluster, with each failure, and where its pods cannot run.
 // A cluster is slow to start, so they all share one, and so does the test of Services.
 func TestProbe(t *testing.T) {
 	build(t, "build", "cluster-images")
@@ -42,10 +44,12 @@ func TestProbe(t *testing.T) {
 		t.Run("Services", func(t *testing.T) { checkServices(t, c, nodes) })
 		t.Run("healthy", func(t *testing.T) {
 			// Six pairs have four checks in each family, and one from the Node, which has only an IPv4 InternalIP. Each zone has its way out.
-			p.expect(t, 0, []string{"--to", p.internet}, "57 of 57 checks passed on 3 Nodes: TCP, UDP, source address, MTU, Node to pod, way out (IPv4 and IPv6)")
+			p.expect(t, 0, []string{"--to", p.internet}, "57 of 57 checks passed on 3 Nodes: TCP, UDP, source address, MTU, Node to pod, way out (IPv4 and IPv6)",
+				"DNS is not checked")
 		})
-		t.Run("faults", p.checkFaults)
+		t.Run("failures", p.checkFailures)
 		t.Run("obstacles", p.checkObstacles)
+		t.Run("DNS", p.checkDNS)
 		t.Run("signals", p.checkSignals)
 	})
 }
@@ -86,8 +90,8 @@ func (p prober) probePods(t *testing.T) []v1.Pod {
 	return pods.Items
 }
 
-func (p prober) checkFaults(t *testing.T) {
-	// The controller would repair some of the faults.
+func (p prober) checkFailures(t *testing.T) {
+	// The controller would repair some of the damage.
 	p.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = ec2sim.Call.Write })
 	healthy, victim := p.Sim.World(), p.nodes[1]
 	inVPC := func(change func(*ec2sim.World)) func(*testing.T) {
@@ -103,10 +107,10 @@ func (p prober) checkFaults(t *testing.T) {
 		}
 	}
 	withRule := func(hook, rule string) func(*testing.T) {
-		return onVictim(fmt.Sprintf("nft 'table inet fault { chain fault { type %s; %s; }; }'", hook, rule), "nft delete table inet fault")
+		return onVictim(fmt.Sprintf("nft 'table inet damage { chain damage { type %s; %s; }; }'", hook, rule), "nft delete table inet damage")
 	}
 
-	for _, fault := range []struct {
+	for _, test := range []struct {
 		name   string
 		apply  func(*testing.T)
 		args   []string
@@ -119,10 +123,10 @@ func (p prober) checkFaults(t *testing.T) {
 			"DeniedByVPC", []string{ec2sim.TableC}},
 		{"a closed security group", inVPC(func(w *ec2sim.World) { w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic("10.0.0.0/16") }), nil,
 			"DeniedByVPC", []string{"Security group " + ec2sim.NodeGroup + ", inbound: no rule allows"}},
-		{"a check that is on", inVPC(func(w *ec2sim.World) { w.Instance(victim.Name).Primary().SourceDestCheck = true }), nil,
+		{"a source/destination check that is on", inVPC(func(w *ec2sim.World) { w.Instance(victim.Name).Primary().SourceDestCheck = true }), nil,
 			"DeniedByVPC", []string{"The source/destination check of " + victim.Interface}},
 		{"large packets are dropped", withRule("filter hook forward priority filter", "meta length > 1200 drop"), nil,
-			"MTUTooSmall", []string{"An MTU fault loses large packets to and from Node " + victim.Name + ".", "MTU is 1500 bytes", "arrives has 1200"}},
+			"MTUTooSmall", []string{"Large packets are lost to and from Node " + victim.Name + ".", "MTU is 1500 bytes", "arrives has 1200"}},
 		{"masquerading", withRule("nat hook postrouting priority srcnat - 1", "oifname eth0 ip saddr "+ec2sim.ClusterCIDR+" masquerade"), nil,
 			"Masqueraded", []string{"masqueraded from Node " + victim.Name + ".", "saw the address " + victim.Host.IPv4.String()}},
 		{"Docker's FORWARD policy", onVictim("iptables --policy FORWARD DROP", "iptables --policy FORWARD ACCEPT"), nil,
@@ -130,25 +134,48 @@ func (p prober) checkFaults(t *testing.T) {
 		{"a NAT gateway is gone", inVPC(func(w *ec2sim.World) { w.NATGateway(ec2sim.NATB).State = "deleted" }), []string{"--to", p.internet},
 			"NoWayOut", []string{"from zone " + ec2sim.Region + "b,", ec2sim.NATB + ", a blackhole"}},
 	} {
-		t.Run(fault.name, func(t *testing.T) {
-			fault.apply(t)
-			stdout, _ := p.run(t, 1, append(fault.args, "--output=json")...)
+		t.Run(test.name, func(t *testing.T) {
+			test.apply(t)
+			stdout, _ := p.run(t, 1, append(test.args, "--output=json")...)
 			var report struct {
 				Causes []struct{ Reason, Message string }
 			}
 			require.NoError(t, json.Unmarshal([]byte(stdout), &report))
 			require.Len(t, report.Causes, 1)
 			t.Log(report.Causes[0].Message)
-			require.Equal(t, fault.reason, report.Causes[0].Reason)
-			for _, phrase := range fault.says {
+			require.Equal(t, test.reason, report.Causes[0].Reason)
+			for _, phrase := range test.says {
 				require.Contains(t, report.Causes[0].Message, phrase)
 			}
 		})
 	}
 }
 
+// checkDNS probes two Nodes, with a DNS pod on the first and another on a third Node. So only some lookups need the third Node's route.
+func (p prober) checkDNS(t *testing.T) {
+	labels, sample := map[string]string{"k8s-app": "kube-dns"}, []string{p.nodes[0].Name, p.nodes[1].Name}
+	_, err := p.Kube.CoreV1().Services(metav1.NamespaceSystem).Create(t.Context(), &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "kube-dns", Labels: labels},
+		Spec:       v1.ServiceSpec{Selector: labels, Ports: []v1.ServicePort{{Protocol: v1.ProtocolUDP, Port: 53}}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	for _, node := range []*Node{p.nodes[0], p.nodes[2]} {
+		name := "dns-" + node.Name
+		p.Kubectl("--namespace=kube-system", "run", name, "--image="+Busybox.name(), "--labels=k8s-app=kube-dns",
+			fmt.Sprintf(`--overrides={"spec": {"nodeName": %q, "automountServiceAccountToken": false}}`, node.Name))
+		p.Kubectl("--namespace=kube-system", "wait", "--for=condition=Ready", "pod/"+name, "--timeout="+timeout.String())
+		address := p.Kubectl("--namespace=kube-system", "get", "pod", name, "--output=jsonpath={.status.podIP}")
+		require.NoError(t, network.NewEndpoint(name, fmt.Sprintf("/proc/%d/ns/net", p.processWith("HOSTNAME="+name)), address).ServeDNS())
+	}
+	p.expect(t, 0, sample, "20 of 20 checks passed on 2 Nodes: TCP, UDP, source address, MTU, Node to pod, DNS")
+
+	p.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = ec2sim.Call.Write }) // The controller would put the route back.
+	p.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove(p.nodes[2].Machine().CIDRs[0]) })
+	p.expect(t, 1, sample, "The VPC stops DNS queries, such as those from "+p.nodes[1].Name, "The longest match in "+ec2sim.TableB, "19 of 20 checks passed")
+}
+
 func (p prober) checkObstacles(t *testing.T) {
-	t.Run("a restricted namespace, a NetworkPolicy, and no access to EC2", func(t *testing.T) {
+	t.Run("a restricted namespace, a LimitRange, a NetworkPolicy, and no access to EC2", func(t *testing.T) {
 		p.Kubectl("create", "namespace", "strict")
 		p.Kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
 		p.Kubectl("--namespace=strict", "wait", "--for=create", "serviceaccount/default", "--timeout="+timeout.String())
@@ -156,13 +183,17 @@ func (p prober) checkObstacles(t *testing.T) {
 		policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: "deny-all"}}
 		_, err := p.Kube.NetworkingV1().NetworkPolicies("strict").Create(t.Context(), policy, metav1.CreateOptions{})
 		require.NoError(t, err)
+		least := v1.LimitRangeItem{Type: v1.LimitTypeContainer, Min: v1.ResourceList{v1.ResourceMemory: resource.MustParse("200Mi")}}
+		limits := &v1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: "least"}, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{least}}}
+		_, err = p.Kube.CoreV1().LimitRanges("strict").Create(t.Context(), limits, metav1.CreateOptions{})
+		require.NoError(t, err)
 		p.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = func(ec2sim.Call) bool { return true } })
 		defer p.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = nil })
 		p.expect(t, 0, []string{"--namespace=strict"}, "48 of 48 checks passed", "Node to pod is not checked", "violates PodSecurity",
 			"NetworkPolicy strict/deny-all selects the probe's pods", "The VPC cannot be read")
 	})
 	t.Run("an image without the plugin", func(t *testing.T) {
-		p.expect(t, 2, []string{"--image", Busybox.name()}, "has no probe, so it is too old", "could not run on 3 Nodes")
+		p.expect(t, 2, []string{"--image", Busybox.name()}, "set --image to Multiroute's image", "could not run on 3 Nodes")
 	})
 	t.Run("an image that cannot be pulled", func(t *testing.T) {
 		p.expect(t, 2, []string{"--image", "localhost/missing:test"}, "the image localhost/missing:test cannot be pulled")

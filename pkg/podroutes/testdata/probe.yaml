@@ -4,7 +4,7 @@ causes:
     On the way back: The longest match in rtb-0000000b is 0.0.0.0/0 -> nat-0000000b,
     not to eni-00000000000000004 of Node node-0.'
   reason: DeniedByVPC
-  remedy: For all that is wrong in the VPC, with remedies, run `kubectl podroutes
+  remedy: For all that is wrong in the VPC, and how to fix it, run `kubectl podroutes
     doctor`
 checks:
 - cause: 1
@@ -19,6 +19,10 @@ checks:
   from: node-0
   kind: UDP
   to: node-1
+- destination: 100.64.0.10
+  from: node-0
+  kind: DNS
+  to: kube-system/kube-dns
 - destination: 100.96.1.1
   from: node-0
   kind: Node to pod
@@ -35,6 +39,10 @@ checks:
   from: node-1
   kind: UDP
   to: node-0
+- destination: 100.64.0.10
+  from: node-1
+  kind: DNS
+  to: kube-system/kube-dns
 - cause: 1
   destination: 100.96.0.1
   failure: no answer

@@ -26,6 +26,7 @@ type task struct {
 	Peers        []netip.Addr `json:"peers,omitempty"`
 	TCPOnly      bool         `json:"tcpOnly,omitempty"`
 	To           string       `json:"to,omitempty"`
+	DNS          netip.Addr   `json:"dns,omitzero"`
 }
 
 // results is a client's termination message, of which the kubelet keeps 4,096 bytes. Hence the short keys.
@@ -35,6 +36,7 @@ type results struct {
 	// ToAddress is the address that the task's To was tried at, if its name could be resolved.
 	ToAddress netip.Addr `json:"toAddress,omitzero"`
 	ToFailure string     `json:"toFailure,omitempty"`
+	DNS       string     `json:"dns,omitempty"`
 }
 
 // peerResult is empty if all is well.
@@ -51,7 +53,7 @@ type peerResult struct {
 
 const (
 	// A check fails only if every attempt does. That gives the route of a range that
-	// a Node has just claimed, for the probe's own pod, a few seconds to appear.
+	// a Node has just been given, for the probe's own pod, a few seconds to appear.
 	attempts       = 4
 	attemptTimeout = 1500 * time.Millisecond
 	// The search for the largest packet loses many on purpose, so it waits less for each.
@@ -120,6 +122,9 @@ func (t task) send(ctx context.Context) results {
 	var running sync.WaitGroup
 	for i, peer := range t.Peers {
 		running.Go(func() { r.Peers[i] = checkPeer(ctx, netip.AddrPortFrom(peer, uint16(t.Port)), t.TCPOnly) })
+	}
+	if t.DNS.IsValid() {
+		running.Go(func() { r.DNS = checkDNS(ctx, netip.AddrPortFrom(t.DNS, DNSPort)) })
 	}
 	if t.To != "" {
 		r.ToAddress, r.ToFailure = checkWayOut(ctx, t.To)

@@ -64,7 +64,7 @@ func TestAClientFindsTheLargestPacketAndTheAddressSeen(t *testing.T) {
 func TestTheLongestResultsFitATerminationMessage(t *testing.T) {
 	longest := netip.MustParseAddr("2001:1db8:1111:2222:3333:4444:5555:6666")
 	worst := peerResult{TCP: failureOf(errNotOurServer), Seen: longest, MTU: 65535, Largest: 65534}
-	text, err := json.Marshal(results{Peers: slices.Repeat([]peerResult{worst}, 2*(DefaultSample-1)), ToAddress: longest, ToFailure: failureOf(&net.DNSError{})})
+	text, err := json.Marshal(results{Peers: slices.Repeat([]peerResult{worst}, 2*(DefaultSample-1)), ToAddress: longest, ToFailure: failureOf(&net.DNSError{}), DNS: "20 of 20 lookups did not find the name"})
 	require.NoError(t, err)
 	require.LessOrEqual(t, len(text), 4096)
 }

@@ -31,7 +31,7 @@ func traceOf(verdict reach.Verdict, outcome reach.Outcome, text string) reach.Re
 	return reach.Result{Verdict: verdict, There: reach.Way{{Outcome: reach.OK, Text: "Leaves."}}, Back: reach.Way{{Outcome: outcome, Text: text}}}
 }
 
-func TestTheNodeAtFaultIsFound(t *testing.T) {
+func TestTheNodeToBlameIsFound(t *testing.T) {
 	for _, test := range []struct {
 		nodes, failing string
 		// denied are those of the failing pairs that the VPC denies.

@@ -37,8 +37,6 @@ type pod struct {
 	// peers has the Node of each of the task's peers.
 	peers []Node
 
-	// asked is set once the API server may have the pod.
-	asked bool
 	// done is set while a server runs, and once a client has reported.
 	done      bool
 	addresses []netip.Addr
@@ -48,14 +46,14 @@ type pod struct {
 }
 
 func (r *run) labels() map[string]string {
-	// A mesh's proxy would answer in the pod's place.
-	return map[string]string{nameLabel: name, runLabel: r.id, "sidecar.istio.io/inject": "false"}
+	// A mesh's proxy, whether a sidecar or Istio's ambient one, would carry the packets or answer them itself.
+	return map[string]string{nameLabel: name, runLabel: r.id, "sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"}
 }
 
 func (r *run) selector() string { return runLabel + "=" + r.id }
 
 // manifest meets the Pod Security level "restricted", unless the pod is on the host's network.
-func (r *run) manifest(p *pod) *v1.Pod {
+func (r *run) manifest(p *pod, resources v1.ResourceRequirements) *v1.Pod {
 	taskJSON, _ := json.Marshal(p.task) // It has nothing that JSON cannot express.
 	return &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: p.name, Labels: r.labels(), Annotations: map[string]string{"linkerd.io/inject": "disabled"}},
@@ -76,17 +74,32 @@ func (r *run) manifest(p *pod) *v1.Pod {
 				Name: name, Image: r.Image, ImagePullPolicy: v1.PullIfNotPresent,
 				Command:                  []string{program, AgentCommand, string(taskJSON)},
 				TerminationMessagePolicy: v1.TerminationMessageFallbackToLogsOnError,
-				// A quota may demand that these are stated. With requests of 0, a full Node still admits the pod.
-				Resources: v1.ResourceRequirements{
-					Requests: v1.ResourceList{v1.ResourceCPU: resource.MustParse("0"), v1.ResourceMemory: resource.MustParse("0")},
-					Limits:   v1.ResourceList{v1.ResourceCPU: resource.MustParse("500m"), v1.ResourceMemory: resource.MustParse("128Mi")},
-				},
+				Resources:                resources,
 				SecurityContext: &v1.SecurityContext{
 					AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true), Capabilities: &v1.Capabilities{Drop: []v1.Capability{"ALL"}},
 				},
 			}},
 		},
 	}
+}
+
+// create tries the pod with different resources, in case the namespace's LimitRange refuses some. It reports the first refusal.
+func (r *run) create(ctx context.Context, p *pod) (err error) {
+	amounts := func(cpu, memory string) v1.ResourceList {
+		return v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory)}
+	}
+	for _, resources := range []v1.ResourceRequirements{
+		{Requests: amounts("0", "0"), Limits: amounts("500m", "128Mi")}, // A quota may demand these, and they fit on a busy Node.
+		{Limits: amounts("100m", "128Mi")},                              // The requests then equal the limits, which meets any ratio.
+		{},                                                              // The LimitRange fills in its defaults.
+	} {
+		_, latest := r.client.Create(ctx, r.manifest(p, resources), metav1.CreateOptions{})
+		if !apierrors.IsForbidden(latest) {
+			return latest
+		}
+		err = cmp.Or(err, latest)
+	}
+	return err
 }
 
 // lifeSeconds is how long a pod lasts if the plugin is killed.
@@ -99,9 +112,7 @@ func (r *run) start(ctx context.Context, pods []*pod, deadline time.Time, doing 
 	}
 	workqueue.ParallelizeUntil(ctx, parallelRequests, len(pods), func(i int) {
 		// A request that Ctrl-C cut short could still create its pod, after the clean-up.
-		_, err := r.client.Create(context.WithoutCancel(ctx), r.manifest(pods[i]), metav1.CreateOptions{})
-		pods[i].asked = !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err)
-		if err != nil {
+		if err := r.create(context.WithoutCancel(ctx), pods[i]); err != nil {
 			pods[i].failure = "the pod was refused: " + strings.ReplaceAll(err.Error(), pods[i].name, name)
 		}
 	})
@@ -122,7 +133,7 @@ func (r *run) start(ctx context.Context, pods []*pod, deadline time.Time, doing 
 	}
 }
 
-// readPods looks at the servers too while it waits for the clients, since one that has ended is no fault of the network.
+// readPods looks at the servers too while it waits for the clients, since one that has ended says nothing about the network.
 func (r *run) readPods(ctx context.Context) error {
 	list, err := r.client.List(ctx, metav1.ListOptions{LabelSelector: r.selector()})
 	if err != nil {
@@ -162,8 +173,8 @@ func (p *pod) read(object *v1.Pod, image string) (done bool, failure string) {
 		return false, fmt.Sprintf("the kubelet rejected or ended the pod (%s): %s", object.Status.Reason, object.Status.Message)
 	case strings.Contains(waiting.Reason, "Image"):
 		return false, fmt.Sprintf("the image %s cannot be pulled; set --image to a copy that the Nodes can pull (%s)", image, cmp.Or(waiting.Message, waiting.Reason))
-	case lacksProgram(waiting.Message), ended != nil && lacksProgram(ended.Message):
-		return false, fmt.Sprintf("the image %s has no probe, so it is too old or is not Multiroute's; set --image to a newer one", image)
+	case strings.Contains(waiting.Message, program), ended != nil && strings.Contains(ended.Message, program):
+		return false, fmt.Sprintf("the image %s cannot run %s; set --image to Multiroute's image", image, program)
 	case strings.HasSuffix(waiting.Reason, "Error"):
 		return false, fmt.Sprintf("the pod cannot start (%s): %s", waiting.Reason, waiting.Message)
 	case ended == nil:
@@ -174,12 +185,6 @@ func (p *pod) read(object *v1.Pod, image string) (done bool, failure string) {
 		return false, fmt.Sprintf("the pod's results cannot be read; use the plugin of the same release as the image %s", image)
 	}
 	return true, ""
-}
-
-// lacksProgram knows a container runtime's words for a missing file, and those of a plugin that has no agent.
-func lacksProgram(message string) bool {
-	missing := strings.Contains(message, "no such file") || strings.Contains(message, "not found")
-	return missing && strings.Contains(message, program) || strings.Contains(message, "unknown command")
 }
 
 // giveUp fails the pods that are late. A pod that cannot get its network says why only in an event.
@@ -203,9 +208,6 @@ func (r *run) cleanUp(ctx context.Context) error {
 	r.Progress("Deleting the pods")
 	failures := make([]error, len(r.pods))
 	workqueue.ParallelizeUntil(ctx, parallelRequests, len(r.pods), func(i int) {
-		if !r.pods[i].asked {
-			return
-		}
 		if err := r.client.Delete(ctx, r.pods[i].name, *metav1.NewDeleteOptions(0)); !apierrors.IsNotFound(err) {
 			failures[i] = err
 		}

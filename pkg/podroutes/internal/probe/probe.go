@@ -32,6 +32,8 @@ type Options struct {
 	// Port is the servers'. To is a host and port outside the cluster, or empty.
 	Port int
 	To   string
+	// DNS is the zero value if DNS is not to be checked.
+	DNS DNSService
 	// Timeout is for both rounds. The first gets half, so that one stuck Node leaves time to probe the others.
 	Timeout  time.Duration
 	Progress func(string)
@@ -107,7 +109,10 @@ func Run(ctx context.Context, kube kubernetes.Interface, o Options) (result *Res
 		case p.failure != "":
 			result.Skipped = append(result.Skipped, Omission{p.node.Name, "Node to pod is not checked, as it needs a pod on the host's network, and " + p.failure})
 		default:
-			result.Checks = append(result.Checks, p.checks(servers[p.node.Name].addresses)...)
+			result.Checks = append(result.Checks, p.checks(servers[p.node.Name].addresses, r.DNS.Name)...)
+			if p.task.DNS.IsValid() && p.results.DNS == "" {
+				result.Skipped = append(result.Skipped, Omission{p.node.Name, "DNS is not checked, as the image " + r.Image + " is too old for that"})
+			}
 		}
 	}
 	result.Checks = slices.DeleteFunc(result.Checks, func(c Check) bool { return failed[c.To] })
@@ -139,7 +144,7 @@ func (r *run) clients(servers map[string]*pod) (clients []*pod) {
 	running := slices.DeleteFunc(slices.Clone(r.Nodes), func(node Node) bool { return !servers[node.Name].done })
 	peers := peersOf(running)
 	for _, node := range running {
-		onPods := &pod{node: node, task: task{Port: r.Port, To: r.To}}
+		onPods := &pod{node: node, task: task{Port: r.Port, To: r.To, DNS: r.DNS.Address}}
 		onHost := &pod{node: node, task: task{Port: r.Port, TCPOnly: true}, hostNetwork: true}
 		for client, own := range map[*pod][]netip.Addr{onPods: servers[node.Name].addresses, onHost: node.addresses} {
 			for _, peer := range peers[node.Name] {
@@ -152,7 +157,7 @@ func (r *run) clients(servers map[string]*pod) (clients []*pod) {
 		}
 		clients = append(clients, onPods, onHost)
 	}
-	return slices.DeleteFunc(clients, func(p *pod) bool { return len(p.peers) == 0 && p.task.To == "" })
+	return slices.DeleteFunc(clients, func(p *pod) bool { return len(p.peers) == 0 && p.task.To == "" && !p.task.DNS.IsValid() })
 }
 
 // ofFamily returns the first of some addresses that is of the same family as another.
@@ -165,7 +170,7 @@ func ofFamily(addresses []netip.Addr, other netip.Addr) netip.Addr {
 
 // checks turns a client's results into checks. A runtime may take a finished pod's
 // addresses back before the kubelet has seen them, and those of the Node's server then stand in.
-func (p *pod) checks(serverAddresses []netip.Addr) (checks []Check) {
+func (p *pod) checks(serverAddresses []netip.Addr, dnsService string) (checks []Check) {
 	sources := slices.Concat(p.addresses, serverAddresses)
 	if p.hostNetwork {
 		sources = p.node.addresses
@@ -191,6 +196,13 @@ func (p *pod) checks(serverAddresses []netip.Addr) (checks []Check) {
 		if got.UDP == "" {
 			add(MTU, got.MTU > 0, fmt.Sprintf("the pod's MTU is %d bytes, and the largest packet that arrives has %d", got.MTU, got.Largest))
 		}
+	}
+	if p.results.DNS != "" {
+		check := Check{Kind: DNS, From: p.node.Name, To: dnsService, Source: ofFamily(sources, p.task.DNS), Destination: p.task.DNS, zone: p.node.Zone}
+		if p.results.DNS != dnsOK {
+			check.Failure = p.results.DNS
+		}
+		checks = append(checks, check)
 	}
 	if to := p.results.ToAddress; p.task.To != "" {
 		check := Check{Kind: WayOut, From: p.node.Name, To: p.task.To, Destination: to, Failure: p.results.ToFailure, zone: p.node.Zone}

@@ -2,11 +2,14 @@ package probe
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -17,8 +20,10 @@ const (
 	// DefaultSample is the size up to which every Node is a peer of every other.
 	// A client's results for that many peers, in two families, just fit its termination message.
 	DefaultSample = 20
-	// minPeers is enough to tell which end of a failing connection is at fault.
+	// minPeers is enough to tell which end of a failing connection is to blame.
 	minPeers = 6
+	// podsPerNode are a server and two clients.
+	podsPerNode = 3
 )
 
 // Node is a Node that gets pods.
@@ -28,6 +33,8 @@ type Node struct {
 	// class is the same for Nodes that the VPC treats alike.
 	class     string
 	addresses []netip.Addr
+	// maxPods is the most pods that the kubelet admits, or 0 if it has not said.
+	maxPods int64
 }
 
 // Describe returns those of the Nodes that can run the pods, and why the others cannot.
@@ -39,7 +46,7 @@ func Describe(objects []v1.Node, p *plan.Result) (nodes []Node, unfit []Omission
 			unfit = append(unfit, Omission{object.Name, why})
 			continue
 		}
-		node := Node{Name: object.Name, Zone: cmp.Or(podcidr.PlanNode(object).Zone, "unknown")}
+		node := Node{Name: object.Name, Zone: cmp.Or(podcidr.PlanNode(object).Zone, "unknown"), maxPods: object.Status.Allocatable.Pods().Value()}
 		_, controlPlane := object.Labels["node-role.kubernetes.io/control-plane"]
 		node.class = fmt.Sprint(node.Zone, controlPlane)
 		if p != nil && p.Node(node.Name) != nil && p.Node(node.Name).Interface.Subnet != "" {
@@ -68,23 +75,36 @@ func whyUnfit(node *v1.Node) string {
 	return ""
 }
 
-// Sample returns two Nodes of each class, and at most limit. If that is too few, every zone
-// gets a Node before any class gets its second. It also counts the classes that got none.
-func Sample(nodes []Node, limit int) (sample []Node, missed int) {
-	type place struct{ inClass, classInZone int }
-	places, classesInZone := map[string]place{}, map[string]int{}
-	classes := byClass(nodes)
-	for _, class := range classes {
-		for i, node := range class[:min(2, len(class))] {
-			sample, places[node.Name] = append(sample, node), place{i, classesInZone[node.Zone]}
+// Full reports whether the kubelet would reject some of the probe's pods as too many. If the Node's pods cannot be listed, it is worth a try.
+func (n Node) Full(ctx context.Context, kube kubernetes.Interface) bool {
+	unfinished := "spec.nodeName=" + n.Name + ",status.phase!=Succeeded,status.phase!=Failed"
+	pods, err := kube.CoreV1().Pods(v1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: unfinished})
+	return err == nil && n.maxPods > 0 && int64(len(pods.Items))+podsPerNode > n.maxPods
+}
+
+// Sample returns two Nodes of each class that are not full, and at most limit. If that is too few, every zone
+// gets a Node before any class gets its second. It also counts the classes that the limit leaves out.
+func Sample(nodes []Node, limit int, full func(Node) bool) (sample []Node, missed int) {
+	type rank struct{ inClass, classInZone int }
+	ranks, classesInZone, classes := map[string]rank{}, map[string]int{}, 0
+	for _, class := range byClass(nodes) {
+		chosen := 0
+		for _, node := range class {
+			if chosen < 2 && !full(node) {
+				sample, ranks[node.Name] = append(sample, node), rank{chosen, classesInZone[node.Zone]}
+				chosen++
+			}
 		}
-		classesInZone[class[0].Zone]++
+		if chosen > 0 {
+			classes++
+			classesInZone[class[0].Zone]++
+		}
 	}
 	slices.SortStableFunc(sample, func(a, b Node) int {
-		pa, pb := places[a.Name], places[b.Name]
-		return cmp.Or(cmp.Compare(pa.inClass, pb.inClass), cmp.Compare(pa.classInZone, pb.classInZone))
+		ra, rb := ranks[a.Name], ranks[b.Name]
+		return cmp.Or(cmp.Compare(ra.inClass, rb.inClass), cmp.Compare(ra.classInZone, rb.classInZone))
 	})
-	return sample[:min(limit, len(sample))], max(0, len(classes)-limit)
+	return sample[:min(limit, len(sample))], max(0, classes-limit)
 }
 
 func byClass(nodes []Node) (classes [][]Node) {
@@ -107,10 +127,10 @@ func peersOf(nodes []Node) map[string][]Node {
 		wanted = min(max(minPeers, len(classes)), DefaultSample-1)
 	}
 	for own, class := range classes {
-		for place, node := range class {
+		for position, node := range class {
 			for turn := 0; len(peers[node.Name]) < wanted; turn++ {
 				other := classes[(own+turn)%len(classes)]
-				peer := other[(place+1+turn/len(classes))%len(other)]
+				peer := other[(position+1+turn/len(classes))%len(other)]
 				if peer.Name != node.Name && !slices.ContainsFunc(peers[node.Name], func(n Node) bool { return n.Name == peer.Name }) {
 					peers[node.Name] = append(peers[node.Name], peer)
 				}

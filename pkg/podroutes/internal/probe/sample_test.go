@@ -32,7 +32,7 @@ func TestSample(t *testing.T) {
 		{4, 0, []string{"a1-0", "a2-0", "a3-0", "b1-0"}},
 		{2, 2, []string{"a1-0", "b1-0"}},
 	} {
-		sample, missed := Sample(nodes, test.limit)
+		sample, missed := Sample(nodes, test.limit, func(Node) bool { return false })
 		require.ElementsMatch(t, test.want, namesOf(sample))
 		require.Equal(t, test.missed, missed)
 	}

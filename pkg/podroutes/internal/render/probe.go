@@ -60,7 +60,7 @@ func causeLabel(id int) string {
 // kindsOf lists what some checks ask, and in which families.
 func kindsOf(checks []probe.Check) string {
 	var kinds, families []string
-	for _, kind := range []probe.Kind{probe.TCP, probe.UDP, probe.SourceAddress, probe.MTU, probe.NodeToPod, probe.WayOut} {
+	for _, kind := range []probe.Kind{probe.TCP, probe.UDP, probe.SourceAddress, probe.MTU, probe.NodeToPod, probe.DNS, probe.WayOut} {
 		if slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Kind == kind }) {
 			kinds = append(kinds, string(kind))
 		}
@@ -116,15 +116,17 @@ func (r *probeReport) writeMatrix(p *page) {
 	for i := range rows {
 		columns = append(columns, fmt.Sprint(i+1))
 	}
-	if slices.ContainsFunc(r.Checks, func(c probe.Check) bool { return c.Kind == probe.WayOut }) {
-		columns = append(columns, "out")
-	}
+	// The checks that lead to no Node have columns of their own.
+	titles := map[probe.Kind]string{probe.DNS: "DNS", probe.WayOut: "out"}
 	// A cell shows the first of its causes.
 	causes := map[[2]int]int{}
 	for _, check := range r.Checks {
 		cell := [2]int{rowOf[check.From], rowOf[check.To]}
-		if check.Kind == probe.WayOut {
-			cell[1] = len(rows)
+		if title, own := titles[check.Kind]; own {
+			if !slices.Contains(columns, title) {
+				columns = append(columns, title)
+			}
+			cell[1] = slices.Index(columns, title)
 		}
 		causes[cell] = cmp.Or(causes[cell], check.Cause)
 	}
