@@ -54,8 +54,6 @@ func TestUnsupportedCheckoutIsRefused(t *testing.T) {
 	t.Parallel()
 	checkout := upstream.NewCheckout(t)
 	require.NoError(t, os.WriteFile(filepath.Join(checkout.Dir, providerPackage, "aws.go"), []byte("package aws\n"), 0o600))
-	for _, target := range []string{"upstream-pr"} {
-		require.ErrorContains(t, harness.Make(t.Context(), target, "DIST="+t.TempDir()), "usage: make "+target)
-		require.ErrorContains(t, harness.Make(t.Context(), target, "DIST="+t.TempDir(), "UPSTREAM="+checkout.Dir), "not supported")
-	}
+	require.ErrorContains(t, harness.Make(t.Context(), "upstream-pr", "DIST="+t.TempDir()), "usage: make upstream-pr")
+	require.ErrorContains(t, harness.Make(t.Context(), "upstream-pr", "DIST="+t.TempDir(), "UPSTREAM="+checkout.Dir), "not supported")
 }

@@ -5,9 +5,11 @@
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
-# shellcheck source=../edit.sh
-source "$here/../edit.sh"
-require_checkout upstream-pr "${1:-}"
+provider=pkg/providers/v1
+if [[ ! -f ${1:-}/$provider/aws_routes.go ]]; then
+	echo "usage: make upstream-pr UPSTREAM=<a checkout of cloud-provider-aws>" >&2
+	exit 2
+fi
 upstream=$(cd "$1" && pwd)
 mkdir -p "$2"
 output=$(cd "$2" && pwd)
@@ -35,6 +37,12 @@ commit() {
 	gofmt -w $provider
 	git add --all
 	git commit --quiet --file=-
+}
+
+# edit FILE SUBSTITUTION changes upstream's code by pattern, since this repository holds none of its lines.
+# It fails if upstream has changed so that the pattern no longer matches.
+edit() {
+	perl -0pi -e "$2 or die qq(an edit does not match $1: this version of upstream is not supported\n)" "$1"
 }
 
 # add FILE takes the new file from this directory. Go files get upstream's licence header.
