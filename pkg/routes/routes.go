@@ -42,7 +42,8 @@ type Routes struct {
 	writer  *vpc.Writer
 	listing atomic.Pointer[snapshot]
 	// destinations maps each CIDR to its *destination.
-	destinations sync.Map
+	destinations  sync.Map
+	replaceDenied atomic.Bool
 }
 
 // destination lets the calls for one CIDR take turns, as the route controller deletes and creates at the same time.
@@ -132,14 +133,17 @@ func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider
 // apply makes one change for a Node. Upstream's IAM policy lacks ReplaceRoute, so a replace may take a delete and a create.
 func (r *Routes) apply(ctx context.Context, s *snapshot, d *destination, change plan.Change) error {
 	action := vpc.ActionFor(change, s.instances[change.Instance])
-	err := r.writer.Write(ctx, action, change, r.reader.replan)
-	if err == nil || action != vpc.ReplaceRoute || vpc.Classify(err) != vpc.Denied {
-		return err
-	}
 	// A route that reaches the Node must not be deleted even for a moment. It may lead to another
 	// interface of the Node, or EC2 may still be showing the route that ours has just replaced.
-	if change.Live && change.From == change.Instance || s.began.Sub(d.created[change.Table]) < readLag {
-		return err
+	mayReachNode := change.Live && change.From == change.Instance || s.began.Sub(d.created[change.Table]) < readLag
+	if action != vpc.ReplaceRoute || mayReachNode {
+		return r.writer.Write(ctx, action, change, r.reader.replan)
+	}
+	if !r.replaceDenied.Load() {
+		if err := r.writer.Write(ctx, action, change, r.reader.replan); err == nil || vpc.Classify(err) != vpc.Denied {
+			return err
+		}
+		r.replaceDenied.Store(true)
 	}
 	if err := r.writer.Write(ctx, vpc.DeleteRoute, change, r.reader.replan); err != nil {
 		return err
