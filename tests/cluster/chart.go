@@ -27,11 +27,6 @@ const (
 	Upstream   Image = "upstream"
 )
 
-const releasedPrefix = "released-"
-
-// Released returns the image of one of harness.Releases. It is installed with that release's chart.
-func Released(commit string) Image { return Image(releasedPrefix + commit) }
-
 const release = "aws-cloud-controller-manager"
 
 func (i Image) repository() string { return "localhost/" + string(i) }
@@ -48,7 +43,7 @@ func (c *Cluster) Install(image Image, args ...string) {
 	c.install("daemonset", release, image, args)
 }
 
-// InstallRoutesOnly is Install for the routes-only form, with one replica, which runs where the images are.
+// InstallRoutesOnly is Install for routes-only, with one replica, which runs where the images are.
 func (c *Cluster) InstallRoutesOnly(args ...string) {
 	c.T.Helper()
 	c.install("deployment", "multiroute", Multiroute, append(args,
@@ -65,12 +60,8 @@ func (c *Cluster) install(kind, name string, image Image, args []string) {
 	envJSON, err := json.Marshal(env)
 	require.NoError(c.T, err)
 
-	chart := filepath.Join(harness.Root(), "manifests", "chart")
-	if strings.HasPrefix(string(image), releasedPrefix) {
-		chart = strings.TrimSuffix(image.archive(), ".tar") + "-chart.tgz"
-	}
 	c.Must(c.tool("helm"), append([]string{
-		"upgrade", "--install", name, chart,
+		"upgrade", "--install", name, filepath.Join(harness.Root(), "manifests", "chart"), "-n", "kube-system",
 		"--set", "image.repository=" + image.repository() + ",image.tag=test",
 		"--set", "clusterCIDR=" + strings.ReplaceAll(c.ClusterCIDR(), ",", `\,`),
 		"--set-json", "env=" + string(envJSON),
@@ -81,7 +72,7 @@ func (c *Cluster) install(kind, name string, image Image, args []string) {
 // Uninstall removes the chart, and waits until its pods have gone.
 func (c *Cluster) Uninstall() {
 	c.T.Helper()
-	c.Must(c.tool("helm"), "uninstall", release)
+	c.Must(c.tool("helm"), "uninstall", "-n", "kube-system", release)
 	c.Kubectl("--namespace=kube-system", "wait", "--for=delete", "pods", "--selector=k8s-app="+release, "--timeout="+timeout.String())
 }
 

@@ -3,11 +3,9 @@
 package cluster
 
 import (
-	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/dynamic"
@@ -83,43 +81,26 @@ func TestCalicoBlocks(t *testing.T) {
 		c := startWithCNI(t, cni.CalicoV1, "calico", "192.168.0.0/16")
 		blocks := []string{"192.168.100.0/26", "192.168.100.64/26", "192.168.200.128/26"}
 		for i, node := range c.nodes {
-			// Calico claims a block only for a pod, so a Node that waited for its block would wait for ever.
+			// Calico assigns a block only for a pod, so a Node that waited for its block would wait for ever.
 			node.Await(podRoutesReady)
 			require.NoError(t, cni.Put(t.Context(), c.dynamic, cni.CalicoV1.Claim(node.Name, blocks[i], node.Name)...))
 			node.UseRange(blocks[i])
 		}
 		pods := c.RunPods(c.nodes...)
 
-		t.Log("A Node claims a second block, which lies inside another Node's unused spec.podCIDRs")
+		t.Log("A Node gets a second block, which lies inside another Node's unused spec.podCIDRs")
 		nested := strings.Replace(c.nodes[1].Machine().CIDRs[0], ".0/24", ".64/26", 1)
 		require.NoError(t, cni.Put(t.Context(), c.dynamic, cni.CalicoV1.Claim(c.nodes[2].Name, nested, c.nodes[2].Name)...))
 		pods = append(pods, c.runPodIn(c.nodes[2], nested))
 		c.verify(pods)
 
-		t.Log("An upgrade drops PodCIDRSource, so that no Node claims a block")
+		t.Log("An upgrade names the wrong source. With no delay, only the pods keep the blocks' routes")
 		stopTraffic := keepBusy(t, pods)
-		upgrade := time.Now()
-		// With no delay, only the pause keeps the blocks' routes.
-		c.Install(Multiroute, "--set", "routes.removalDelay=0s")
-		c.Eventually(func() error {
-			require.Empty(t, c.Sim.Calls(ec2sim.Since(upgrade), ec2sim.Action("DeleteRoute", "ReplaceRoute")))
-			events := c.Kubectl("get", "events", "--all-namespaces", "--field-selector=reason=RemovalPaused")
-			if !strings.Contains(events, "PodCIDRSource") {
-				return fmt.Errorf("no RemovalPaused names the key: %s", events)
-			}
-			return nil
-		})
-		paused := time.Now()
-		c.Eventually(func() error {
-			if passes := len(c.Sim.Calls(ec2sim.Since(paused), ec2sim.Action("DescribeRouteTables"))); passes < 3 {
-				return fmt.Errorf("the tables were read %d times since the pause began", passes)
-			}
-			return nil
-		})
-		require.Empty(t, c.Sim.Calls(ec2sim.Since(upgrade), ec2sim.Action("DeleteRoute", "ReplaceRoute")))
+		c.Install(Multiroute, "--set", "routes.podCIDRSource=node,routes.removalDelay=0s")
+		awaitRemovalPaused(c.Cluster, pods[0])
 
-		t.Log("The key comes back, and the routes that were made for spec.podCIDRs go")
-		c.Install(Multiroute, "--set", "routes.podCIDRSource=calico,routes.removalDelay=0s")
+		t.Log("Without the key, the controller finds Calico, and the routes that were made for spec.podCIDRs go")
+		c.Install(Multiroute, "--set", "routes.removalDelay=0s")
 		for _, node := range c.nodes {
 			machine := node.Machine()
 			c.Eventually(func() error { return machine.GoneFrom(c.Sim.World(), ec2sim.TableA, ec2sim.TableB, ec2sim.TableC) })

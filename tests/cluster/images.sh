@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Writes one of the real cluster's images as an archive that containerd can import.
 #
-# Usage: images.sh busybox|upstream|multiroute|released-COMMIT ARCHIVE
+# Usage: images.sh busybox|upstream|multiroute ARCHIVE
 set -euo pipefail
 name=$1 archive=$(realpath --canonicalize-missing "$2")
 cd "$(dirname "$0")/../.."
@@ -25,22 +25,10 @@ wrap() {
 	"${buildah[@]}" commit --quiet "$container" "$image"
 }
 
-# make_image CHECKOUT builds the image as the README says.
-make_image() {
-	make --no-print-directory -C "$1" image ARCHES="$(go env GOARCH)" IMAGE="$image" VERSION="$2" DIST="$work/dist" BUILDAH="${buildah[*]}"
-}
-
 case $name in
 busybox) wrap "$(command -v busybox)" sleep 1000000 ;;
 upstream) wrap bin/upstream/aws-cloud-controller-manager ;;
-multiroute) make_image . v0.0.0-test ;;
-released-*)
-	released=${name#released-}
-	mkdir "$work/checkout"
-	git archive "$released" | tar -x -C "$work/checkout"
-	make_image "$work/checkout" "$released"
-	tar -czf "${archive%.tar}-chart.tgz" -C "$work/checkout/manifests" chart
-	;;
+multiroute) make --no-print-directory image ARCHES="$(go env GOARCH)" IMAGE="$image" VERSION=v0.0.0-test DIST="$work/dist" BUILDAH="${buildah[*]}" ;;
 esac >"$work/log" 2>&1
 "${buildah[@]}" push --quiet "$image" "docker-archive:$work/image.tar:$image"
 mv "$work/image.tar" "$archive"

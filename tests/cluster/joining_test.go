@@ -71,7 +71,7 @@ func TestJoining(t *testing.T) {
 		// This is long enough for a pod to start and give up, if the scheduler were to place it.
 		time.Sleep(10 * time.Second)
 		waitingNode := throttled.Await(onlyTaint(startupTaint))
-		require.NotEqual(t, harness.Unavailable, harness.Network(waitingNode), "an autoscaler would take a held Node for broken, and launch another")
+		require.NotEqual(t, harness.Unavailable, harness.Network(waitingNode), "an autoscaler would consider an unavailable Node broken, and launch another")
 		stopNeighbour()
 		allEnd(pods, v1.PodSucceeded)
 

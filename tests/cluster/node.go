@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -78,6 +79,8 @@ const (
 const kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+clusterDomain: cluster.local
+clusterDNS: [198.18.0.10]
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
@@ -205,6 +208,11 @@ func (n *Node) Machine() harness.Machine {
 		return nil
 	})
 	return harness.Machine{Name: n.Name, Instance: n.Name, Interface: n.Interface, ProviderID: node.Spec.ProviderID, CIDRs: node.Spec.PodCIDRs}
+}
+
+// RestartKubelet kills the kubelet, which is then started again. The pods keep running.
+func (n *Node) RestartKubelet() {
+	require.NoError(n.cluster.T, syscall.Kill(n.cluster.processWith("KUBELET="+n.Name), syscall.SIGKILL))
 }
 
 // Leave ends the kubelet and the pods, and deletes the Node. The instance keeps running.

@@ -33,4 +33,5 @@ IFS=:
 for image in $images; do
 	ctr --connect-timeout 2m --namespace k8s.io images import "$image"
 done
-"$@"
+# Like systemd, start the kubelet again if it is killed. The variable lets a test find it.
+until KUBELET=${dir##*/} "$@"; do [ $? = 137 ]; done

@@ -20,23 +20,10 @@ import (
 
 func ours(c ec2sim.Call) bool { return strings.Contains(c.UserAgent, "multiroute") }
 
-func TestUpstreamFailsOnThreeZonesWhereWeSucceed(t *testing.T) {
-	l := scenario.NewLive(t)
-	l.Deny(ec2sim.UpstreamPolicy)
-	nodes := l.Populate(3)
-	args := l.Args("--v=2")
-	upstream := l.Spawn(harness.Upstream, args)
-	l.Logged(upstream, "found multiple matching AWS route tables")
-	upstream.Kill()
-	require.Empty(t, l.Writes())
-
-	l.Spawn(harness.CCM, args)
-	l.Routed(nodes...)
-}
-
 func TestMovingFromUpstreamAndBack(t *testing.T) {
 	l := scenario.NewLive(t)
 	pinned := "[Global]\nRouteTableID = " + ec2sim.TableA + "\n"
+	l.Deny(ec2sim.UpstreamPolicy)
 	nodes := l.Populate(3)
 	l.Tables = scenario.Zones[:1]
 	process := l.Spawn(harness.Upstream, l.Args(l.CloudConfig(pinned)))
@@ -46,7 +33,7 @@ func TestMovingFromUpstreamAndBack(t *testing.T) {
 	// The image alone changes nothing.
 	process = l.Spawn(harness.CCM, l.Args(l.CloudConfig(pinned)))
 	l.Logged(process, "Managed route tables changed")
-	l.Quiet()
+	l.Says(time.Minute, nodes[2], scenario.Ready)
 	require.Empty(t, l.Writes(ours))
 	process.Kill()
 
@@ -63,16 +50,8 @@ func TestMovingFromUpstreamAndBack(t *testing.T) {
 	l.Logged(process, `"keep"`)
 	l.Tables = scenario.Zones[:1]
 	l.Routed(l.Join("late", ec2sim.SubnetA, "100.96.9.0/24"))
-	require.Len(t, l.Writes(ec2sim.Since(back)), 2, "the late Node's route and check")
+	require.Len(t, l.Writes(ec2sim.Since(back)), 2, "the late Node's route and source/destination check")
 	l.NeverUnavailable(nodes...)
-}
-
-func TestSameFlagsAsUpstream(t *testing.T) {
-	l := scenario.NewLive(t)
-	help := l.Must(harness.CCM, "--help")
-	require.Contains(t, help, "--tags")
-	require.Equal(t, l.Must(harness.Upstream, "--help"), help)
-	require.Regexp(t, `^Multiroute \S+ \(cloud-provider-aws v1\.37\.1\)\n$`, l.Must(harness.CCM, "--version"))
 }
 
 func TestUpstreamsControllersRun(t *testing.T) {
@@ -81,6 +60,7 @@ func TestUpstreamsControllersRun(t *testing.T) {
 	l.SetState(dead, "terminated")
 	fresh, notReady := m.Node(), dead.Node()
 	fresh.Spec.Taints = []v1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: v1.TaintEffectNoSchedule}}
+	fresh.Status.Images = []v1.ContainerImage{{Names: []string{"busybox"}}}
 	notReady.Status.Conditions[0].Status = v1.ConditionUnknown
 	for _, node := range []*v1.Node{fresh, notReady} {
 		_, err := l.Kube.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
@@ -92,10 +72,9 @@ func TestUpstreamsControllersRun(t *testing.T) {
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 
-	// No --cloud-provider, no config, and the gate that would strand a failed Node.
-	l.Spawn(harness.CCM, l.Args("--controllers=*,tagging", "--tags=team=net", "--resources=instance",
-		"--feature-gates=CloudControllerManagerWatchBasedRoutesReconciliation=true")[1:])
-	l.Routed(m)
+	// No --cloud-provider, no config, and no cluster CIDR.
+	process := l.Spawn(harness.CCM, l.Args("--controllers=*,tagging", "--tags=team=net", "--resources=instance", "--configure-cloud-routes=false", "--cluster-cidr=")[1:])
+	l.Logged(process, "Routes are off")
 	l.Event("EnsuringLoadBalancer")
 	l.Within(time.Minute, func() error {
 		nodes, err := l.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
@@ -111,16 +90,18 @@ func TestUpstreamsControllersRun(t *testing.T) {
 		}
 		return nil
 	})
+	require.Empty(t, l.Sim.Calls(ours))
+	require.Empty(t, l.Network(m))
 
-	l.Deny(ec2sim.Action("CreateRoute"))
-	late := l.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
-	l.Reported(harness.Unavailable, late)
-	l.Deny(nil)
-	l.Routed(late)
+	// The node controller has written back a Node from our cache, which lacks these fields.
+	require.Equal(t, fresh.Status.Images, l.Node(m).Status.Images)
+	require.True(t, slices.ContainsFunc(l.Node(m).ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return strings.Contains(f.FieldsV1.String(), "f:podCIDRs") }))
 }
 
 func TestArrivesAtUpstreamsSettings(t *testing.T) {
-	t.Parallel()
+	l := scenario.NewLive(t)
+	// Upstream's factory and our client must both correct the clock.
+	setFault(l, ec2sim.Always(ec2sim.ClockSlow, ec2sim.Action("DescribeInstances", "DescribeRouteTables", "CreateRoute")))
 	const outside = "AWS_EC2_METADATA_DISABLED=true"
 	tests := map[string]struct {
 		config      string
@@ -154,49 +135,47 @@ URL = ENDPOINT
 SigningRegion = eu-west-1
 `},
 	}
+	joined := 0
 	for name, test := range tests {
-		t.Run(name, func(t *testing.T) {
-			l := scenario.NewLive(t)
-			nodes := l.Populate(1)
-			l.Spawn(harness.CCM, l.Args(l.CloudConfig(strings.ReplaceAll(test.config, "ENDPOINT", l.Cluster.Endpoint))), test.env...)
-			l.Routed(nodes...)
-			for _, call := range l.Sim.Calls(ec2sim.Action("DescribeInstances", "CreateRoute")) {
-				require.Equal(t, cmp.Or(test.key, "dummy")+" "+cmp.Or(test.region, ec2sim.Region), call.AccessKey+" "+call.Region)
-			}
-		})
-	}
-}
-
-func TestRoutesOffWritesNothing(t *testing.T) {
-	l := scenario.NewLive(t)
-	nodes := l.Populate(1)
-	process := l.Spawn(harness.CCM, l.Args("--configure-cloud-routes=false", "--cluster-cidr="))
-	l.Logged(process, "Routes are off")
-	l.Settle()
-	require.False(t, process.Exited())
-	require.Empty(t, l.Sim.Calls(ours))
-	require.Empty(t, l.Writes())
-	l.Remained("", nodes...)
-}
-
-func TestMistakesEndTheStartClearly(t *testing.T) {
-	l := scenario.NewLive(t)
-	misspelt := l.CloudConfig("[Routes]\nExcludeTabelID = rtb-0c\n")
-	for flag, want := range map[string][]string{
-		"--cluster-cidr=":           {"--cluster-cidr", "--configure-cloud-routes=false"},
-		"--cluster-cidr=100.96.0.0": {`"100.96.0.0" is not a CIDR`, "--configure-cloud-routes=false"},
-		"--cloud-provider=gce":      {"--cloud-provider=aws"},
-		"--cloud-config=/none.conf": {"/none.conf"},
-		misspelt:                    {strings.TrimPrefix(misspelt, "--cloud-config="), "ExcludeTabelID", "ExcludeTableID"},
-		l.CloudConfig("[Global]\nKubernetesClusterID=a\nKubernetesClusterTag=b\n"): {"did not match"},
-	} {
-		out := l.Exec("", nil, harness.CCM, l.Args(flag)...)
-		require.Equal(t, 1, out.Code, flag)
-		require.NotContains(t, out.Stderr, "goroutine")
-		for _, words := range want {
-			require.Contains(t, out.Stderr, words)
+		t.Log(name)
+		start, m := time.Now(), harness.LaunchNth(l.Sim, joined)
+		joined++
+		l.Register(m)
+		process := l.Spawn(harness.CCM, l.Args(l.CloudConfig(strings.ReplaceAll(test.config, "ENDPOINT", l.Cluster.Endpoint))), test.env...)
+		l.Routed(m)
+		process.Kill()
+		for _, call := range l.Sim.Calls(ec2sim.Since(start), ec2sim.Action("DescribeInstances", "CreateRoute")) {
+			require.Equal(t, cmp.Or(test.key, "dummy")+" "+cmp.Or(test.region, ec2sim.Region), call.AccessKey+" "+call.Region, name)
 		}
 	}
+}
+
+func TestCommandLine(t *testing.T) {
+	l := scenario.NewLive(t)
+	help := l.Must(harness.CCM, "--help")
+	require.Contains(t, help, "--tags")
+	require.Equal(t, l.Must(harness.Upstream, "--help"), help)
+	require.Regexp(t, `^Multiroute \S+ \(cloud-provider-aws v1\.37\.1\)\n$`, l.Must(harness.CCM, "--version"))
+
+	refuses := func(program, flag, want string, env ...string) {
+		out := l.Exec("", env, program, l.Args("--cloud-provider=aws-multiroute", flag)...)
+		require.Equal(t, 1, out.Code, flag)
+		require.NotContains(t, out.Stderr, "goroutine")
+		require.Regexp(t, want, out.Stderr)
+	}
+	refuses(harness.CCM, "--cluster-cidr=", `neither --cluster-cidr nor \[Routes\] ClusterCIDR.*--configure-cloud-routes=false`)
+	refuses(harness.CCM, "--cluster-cidr=100.96.0.0", `"100.96.0.0" is not a CIDR`)
+	refuses(harness.CCM, l.CloudConfig("[Routes]\nClusterCIDR = 10.244.0.0/16"), "make them equal")
+	refuses(harness.CCM, "--cloud-provider=gce", "--cloud-provider=aws")
+	refuses(harness.CCM, "--cloud-config=/none.conf", "/none.conf")
+	refuses(harness.CCM, l.CloudConfig("[Routes]\nExcludeTabelID = rtb-0c"), "cloud.conf: line 2.*did you mean ExcludeTableID")
+	refuses(harness.CCM, l.CloudConfig("[Global]\nKubernetesClusterID=a\nKubernetesClusterTag=b"), "did not match")
+	refuses(harness.CCM, "--v=0", "set Region, KubernetesClusterID, VPC and SubnetID", "AWS_EC2_METADATA_DISABLED=true")
+	refuses(harness.StandardMain, "--v=0", `no \[Routes\] ClusterCIDR`)
+	refuses(harness.StandardMain, l.CloudConfig("[Routes]\nDryRun"), "DryRun.*do not work")
+	refuses(harness.StandardMain, l.CloudConfig("[Routes]\nPodCIDRSource = cilium"), "PodCIDRSource.*do not work")
+	l.Deny(ec2sim.Action("DescribeInstances"))
+	refuses(harness.CCM, "--v=0", "ec2:DescribeInstances: UnauthorizedOperation")
 	require.Empty(t, l.Writes())
 }
 
@@ -218,20 +197,19 @@ func TestRoutesOnlyAndDryRunBesideUpstream(t *testing.T) {
 	before := holder(l, "cloud-controller-manager")
 	l.Put("100.97.0.0/24", "eni-dead", ec2sim.TableA)
 
-	routesOnly := []string{"--controllers=route", "--leader-elect", "--leader-elect-resource-name=multiroute",
-		"--leader-elect-lease-duration=8s", "--leader-elect-renew-deadline=7s"}
+	routesOnly := []string{"--controllers=route", "--leader-elect", "--leader-elect-resource-name=multiroute"}
 	dry, metrics := withMetrics(l, append(routesOnly, l.CloudConfig("[Routes]\nDryRun = true\n"))...)
 	metrics.reach(`multiroute_routes_missing{table="` + ec2sim.TableB + `"} 3`)
 	l.Quiet()
 	require.Empty(t, l.Writes())
 	l.Remained("", nodes...)
 	changes := regexp.MustCompile(`Dry run: would make a change.*`).FindAllString(dry.Log(), -1)
-	require.Len(t, changes, 3*3+3+1, "routes, checks and the blackhole")
+	require.Len(t, changes, 3*3+3+1, "routes, source/destination checks and the blackhole")
 	slices.Sort(changes)
 	require.Len(t, slices.Compact(changes), 3*3+3+1)
-	dry.Kill()
+	require.Zero(t, stop(l, dry))
 
-	l.Spawn(harness.CCM, l.Args(routesOnly...))
+	l.Spawn(harness.CCM, l.Args(append(routesOnly, "--cluster-cidr=", l.CloudConfig("[Routes]\nClusterCIDR = "+ec2sim.ClusterCIDR))...))
 	l.Routed(nodes...)
 	require.NotEqual(t, before, holder(l, "multiroute"))
 	require.Equal(t, before, holder(l, "cloud-controller-manager"))

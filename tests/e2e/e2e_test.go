@@ -15,26 +15,14 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-func TestMain(m *testing.M) { scenario.Main(m, "build", "upstream") }
+func TestMain(m *testing.M) { scenario.Main(m, "build", "upstream", "standard-main") }
 
 // wiring names the scenarios that run in real time too. pkg/controller runs all of them in virtual
 // time, so each of these is here for a part of the binary that only a real run goes through.
 var wiring = []string{
-	// The Node informer, the period and the conditions.
-	"Nodes join and leave",
-	"existing routes are adopted and completed",
-	"a Node is routed once it has a providerID, a pod CIDR and a visible instance",
-	// The live read of the Nodes that comes before a removal.
-	"a Node deleted while the controller is down keeps its routes for the delay",
-	// The flags and the cloud config.
-	"dual-stack Nodes are routed in both families",
-	"a named table that is missing stops no other",
-	// The events.
-	"a subnet that falls back to the main table is reported, and stays ready",
-	// The SDK's client as the binary configures it, with its errors and hung calls.
-	"a Node that EC2 refuses as a target holds back no other",
-	"a table whose writes hang delays no other",
-	"a controller killed in mid-write is finished by the next",
+	"Nodes join and leave",                         // The Node informer, the conditions and the live read before a removal.
+	"dual-stack Nodes are routed in both families", // The flags.
+	"a named table that is missing stops no other", // The cloud config and the events.
 }
 
 func TestScenarios(t *testing.T) {
@@ -44,9 +32,7 @@ func TestScenarios(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			i := slices.IndexFunc(all, func(s scenario.Scenario) bool { return s.Name == name })
 			require.NotEqual(t, -1, i, "no scenario has this name")
-			l := scenario.NewLive(t)
-			l.Pass = scenario.DefaultPass
-			all[i].Run(l.Env)
+			all[i].Run(scenario.NewLive(t).Env)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -14,7 +15,8 @@ import (
 
 // TestInstallersLayouts runs the settings of docs/installers.md on the tags that each installer leaves.
 func TestInstallersLayouts(t *testing.T) {
-	t.Parallel()
+	l := scenario.NewLive(t)
+	nodes := l.Populate(3)
 	const clusterTag = "kubernetes.io/cluster/demo"
 	withPublic := append([]string{ec2sim.PublicTable}, scenario.Zones...)
 	tests := map[string]struct {
@@ -35,19 +37,21 @@ func TestInstallersLayouts(t *testing.T) {
 		"Terraform module": {tags: ec2sim.Tags{"Name": "vpc"}, privateTags: ec2sim.Tags{"tier": "private"}, recipe: "TableTag = tier=private", want: scenario.Zones},
 	}
 	for name, test := range tests {
-		t.Run(name, func(t *testing.T) {
-			l := scenario.NewLive(t)
-			l.Sim.Update(func(w *ec2sim.World) {
-				for _, id := range withPublic {
-					if w.Table(id).Tags = maps.Clone(test.tags); id != ec2sim.PublicTable {
-						maps.Copy(w.Table(id).Tags, test.privateTags)
-					}
+		t.Log(name)
+		start := time.Now()
+		l.Sim.Update(func(w *ec2sim.World) {
+			for _, id := range withPublic {
+				w.Table(id).Wipe()
+				if w.Table(id).Tags = maps.Clone(test.tags); id != ec2sim.PublicTable {
+					maps.Copy(w.Table(id).Tags, test.privateTags)
 				}
-			})
-			l.Tables = test.want
-			l.Running(test.recipe)
-			require.Empty(t, l.Writes(func(c ec2sim.Call) bool { return c.Table() != "" && !slices.Contains(test.want, c.Table()) }))
-			require.Empty(t, l.Events(plan.SubnetNotCovered))
+			}
 		})
+		l.Tables = test.want
+		l.Start(test.recipe)
+		l.Routed(nodes...)
+		l.Kill()
+		require.Empty(t, l.Writes(ec2sim.Since(start), func(c ec2sim.Call) bool { return c.Table() != "" && !slices.Contains(test.want, c.Table()) }), name)
 	}
+	require.Empty(t, l.Events(plan.SubnetNotCovered))
 }

@@ -81,17 +81,17 @@ func TestMetrics(t *testing.T) {
 		`multiroute_routes_missing{table="rtb-0000000a"} 3`, `multiroute_repairs_total{table="rtb-0000000b"} 3`,
 		`multiroute_findings{reason="RouteWriteDenied"} 1`, `multiroute_findings{reason="SubnetNotCovered"} 1`, `multiroute_findings{reason="RouteConflict"} 0`,
 	)
-	require.NotContains(t, text, ec2sim.TableC, "a table that leaves the set has no series")
+	require.NotContains(t, text, `multiroute_routes_missing{table="`+ec2sim.TableC, "a table that is no longer managed")
 	require.NotContains(t, text, "node-0")
 	require.Regexp(t, `\nmultiroute_last_sync_timestamp_seconds \d\.\d+e\+09\n`, text)
 
 	// Everything that is exported is documented, and everything that is used is exported.
 	exported := regexp.MustCompile(`# TYPE (multiroute_\w+)`).FindAllStringSubmatch(text, -1)
-	require.Len(t, exported, 14)
+	require.Len(t, exported, 16)
 	for _, name := range exported {
 		require.Contains(t, scenario.Read(t, "docs/signals.md"), "`"+name[1])
 	}
-	for _, file := range []string{"docs/signals.md", "manifests/chart/files/alerts.yaml", "manifests/dashboard.json"} {
+	for _, file := range []string{"docs/signals.md", "manifests/chart/files/alerts.yaml", "manifests/chart/files/dashboard.json"} {
 		used := regexp.MustCompile(`multiroute_\w+`).FindAllString(scenario.Read(t, file), -1)
 		require.NotEmpty(t, used, file)
 		for _, name := range used {

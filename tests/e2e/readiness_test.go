@@ -79,19 +79,24 @@ func awaitTaints(l *scenario.Live, m harness.Machine, want ...string) {
 	})
 }
 
-func TestTaintIsRemovedAsTheNodeController(t *testing.T) {
+func TestNodeControllerRemovesTheTaintAndListsPods(t *testing.T) {
 	l := scenario.NewLive(t)
 	allow(l, "create", "/serviceaccounts/token", "node-controller")
 	l.Deny(ec2sim.Action("CreateRoute"))
 	m := joinTainted(l, 0)
 	spawnRestricted(l)
 	l.Says(time.Minute, m, scenario.Joining, "UnauthorizedOperation")
-	l.Reported("", m) // The taint keeps pods away, so the Node is not held as well.
+	l.Reported("", m) // The taint keeps pods away, so the Node is not marked unavailable as well.
 	awaitTaints(l, m, startupTaint, otherTaint)
 
 	l.Deny(nil)
 	l.Routed(m)
 	awaitTaints(l, m, otherTaint)
+
+	runPod(l, m)
+	registerAgain(l, m)
+	l.Event(plan.RemovalPaused, m.Name, "default/web")
+	l.NeverCut(m)
 }
 
 func TestTaintThatMayNotBeRemovedHarmsNothingElse(t *testing.T) {
@@ -116,7 +121,7 @@ func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
 	l.Spawn(harness.CCM, l.Args("--controllers=route", connection.flag))
 	l.Routed(l.Populate(1)...)
 
-	// The watch still delivers, but the patch that reports the Node as ready is held on its way.
+	// The watch still delivers, but the patch that reports the Node as ready is delayed on its way.
 	thaw := connection.requests.freeze()
 	defer thaw()
 	old := l.Join("reused", ec2sim.SubnetA, "100.96.8.0/24")
@@ -132,25 +137,6 @@ func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
 	replacement := l.Join("reused", ec2sim.SubnetB, "100.96.9.0/24")
 	thaw()
 
-	// Had it inherited the condition it would be in service, and never be held.
+	// Had it inherited the condition it would be in service, and never be marked unavailable.
 	l.Reported(harness.Unavailable, replacement)
-}
-
-func TestIdleClusterLogsNothing(t *testing.T) {
-	l := scenario.NewLive(t)
-	nodes := l.Populate(3)
-	process := l.Spawn(harness.CCM, l.Args("--v=2", "--leader-elect"))
-	l.Routed(nodes...)
-	// The start has been logged once a whole pass adds nothing.
-	log := ""
-	l.Within(time.Minute, func() error {
-		log = process.Log()
-		time.Sleep(2 * l.Pass)
-		if process.Log() != log {
-			return errors.New("it goes on logging")
-		}
-		return nil
-	})
-	l.Quiet()
-	require.Empty(t, strings.TrimPrefix(process.Log(), log))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-// relay passes a process's connections on to the API server, and can hold their bytes back.
+// relay passes a process's connections on to the API server, and can delay their bytes.
 type relay struct {
 	// flag sends a process through the relay.
 	flag              string
@@ -25,7 +25,7 @@ type valve struct {
 	waiting atomic.Int32
 }
 
-// freeze holds bytes back until thaw is called, which may be more than once.
+// freeze delays bytes until thaw is called, which may be more than once.
 func (v *valve) freeze() (thaw func()) {
 	v.shut.Lock()
 	return sync.OnceFunc(v.shut.Unlock)

@@ -71,7 +71,7 @@ func TestStandardMainWithKopsRoleKeepsAPodsRoute(t *testing.T) {
 // runStandardMain starts the example on a dual-stack cluster, and returns its Nodes once they are routed.
 func runStandardMain(l *scenario.Live, role []string) (nodes []harness.Machine) {
 	const cidrs = ec2sim.ClusterCIDR + "," + ec2sim.ClusterIPv6CIDR
-	l.Sim.Update((*ec2sim.World).DualStack)
+	l.Sim.Update(func(w *ec2sim.World) { w.DualStack() })
 	for i, subnet := range []string{ec2sim.SubnetA, ec2sim.SubnetB, ec2sim.SubnetC} {
 		nodes = append(nodes, l.Join(fmt.Sprint("node-", i), subnet, fmt.Sprintf("100.96.%d.0/24", i), fmt.Sprintf("fd00:100:0:%d::/64", i+1)))
 	}

@@ -1,80 +1,68 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
 
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-// releasedBinary builds a release into bin/, unless it is there already.
-func releasedBinary(l *scenario.Live, released string) string {
-	binary := filepath.Join(harness.Root(), "bin", released, filepath.Base(harness.CCM))
-	if _, err := os.Stat(binary); err == nil {
-		return binary
-	}
-	source := l.TempDir()
-	archive := filepath.Join(source, "source.tar")
-	l.Must("git", "-C", harness.Root(), "archive", "--output="+archive, released)
-	l.Must("tar", "-xf", archive, "-C", source)
-	l.MustWith([]string{"CGO_ENABLED=0"}, "go", "build", "-C", source, "-ldflags=-s -w", "-o", binary, "./cmd/"+filepath.Base(harness.CCM))
-	return binary
-}
-
-func TestUpgradeFromEachRelease(t *testing.T) {
-	for _, released := range harness.Releases() {
-		t.Run(released, func(t *testing.T) { testUpgrade(t, released) })
+// format is what one version of Multiroute accepted and stored.
+type format struct {
+	CloudConfig string
+	// Tables have a route for each Node's pod CIDRs, to its primary interface.
+	Tables []string
+	Nodes  []struct {
+		Name, Subnet string
+		PodCIDRs     []string
+		Conditions   []v1.NodeCondition
 	}
 }
 
-func testUpgrade(t *testing.T, released string) {
-	l := scenario.NewLive(t)
-	nodes := l.Populate(3)
-	args := l.Args(l.CloudConfig("[Routes]\nRemovalDelay = 0s\n"))
-	old := l.Spawn(releasedBinary(l, released), args)
-	l.Routed(nodes...)
-	old.Kill()
+func TestEachFormatIsTakenOverWithNoWrite(t *testing.T) {
+	t.Parallel()
+	for version := 1; version <= 3; version++ {
+		t.Run(fmt.Sprint(version), func(t *testing.T) {
+			var stored format
+			require.NoError(t, yaml.UnmarshalStrict([]byte(scenario.Read(t, fmt.Sprintf("tests/e2e/testdata/format-%d.yaml", version))), &stored))
+			l := scenario.NewLive(t)
+			l.Sim.Update(func(w *ec2sim.World) { w.DualStack() })
+			var nodes []harness.Machine
+			var before []*v1.Node
+			for _, node := range stored.Nodes {
+				m := harness.Launch(l.Sim, node.Name, node.Subnet, node.PodCIDRs...)
+				l.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Primary().SourceDestCheck = false })
+				for _, cidr := range m.CIDRs {
+					l.Put(cidr, m.Interface, stored.Tables...)
+				}
+				l.RegisterAs(func(n *v1.Node) { n.Status.Conditions = append(n.Status.Conditions, node.Conditions...) }, m)
+				nodes, before = append(nodes, m), append(before, l.Node(m))
+			}
 
-	// A CNI has written its own reason on one Node, and a table has lost a route that cannot be restored.
-	_, err := l.Kube.CoreV1().Nodes().Patch(t.Context(), nodes[1].Name, types.StrategicMergePatchType,
-		[]byte(`{"status":{"conditions":[{"type":"NetworkUnavailable","status":"False","reason":"CiliumIsUp"}]}}`), metav1.PatchOptions{}, "status")
-	require.NoError(t, err)
-	l.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableA).Remove(nodes[1].CIDRs[0]) })
-	l.Deny(ec2sim.ToTable(ec2sim.TableA))
-	list, err := l.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
-	require.NoError(t, err)
-	changes, err := l.Kube.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: list.ResourceVersion})
-	require.NoError(t, err)
-	defer changes.Stop()
-	before := len(l.Writes())
-
-	l.Spawn(harness.CCM, args)
-	l.Event(plan.RouteWriteDenied, ec2sim.TableA)
-	l.Settle()
-	for _, write := range l.Writes()[before:] {
-		require.Equal(t, "CreateRoute "+ec2sim.TableA+" "+nodes[1].CIDRs[0], write.Action+" "+write.Table()+" "+write.Destination())
+			l.Spawn(harness.CCM, l.Args("--controllers=route", "--cluster-cidr="+ec2sim.ClusterCIDR+","+ec2sim.ClusterIPv6CIDR, l.CloudConfig(stored.CloudConfig)))
+			l.Within(time.Minute, func() error {
+				if len(l.Sim.Calls(ec2sim.Action("DescribeRouteTables"))) == 0 {
+					return fmt.Errorf("the tables of %s have not been read", ec2sim.VPCID)
+				}
+				return nil
+			})
+			l.Quiet()
+			require.Empty(t, l.Writes())
+			l.NeverHeld(nodes...)
+			for i, m := range nodes {
+				l.Says(time.Minute, m, scenario.Ready)
+				require.Subset(t, l.Node(m).Status.Conditions, before[i].Status.Conditions)
+				if version > 1 { // The first had no PodRoutesReady, so that is added.
+					require.Equal(t, before[i].ResourceVersion, l.Node(m).ResourceVersion)
+				}
+			}
+		})
 	}
-
-	// No version of any Node, up to one that joins after the table has been mended, was held.
-	l.Deny(nil)
-	l.InTables(0, nodes...)
-	late := l.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
-	l.Routed(late)
-	for change := range changes.ResultChan() {
-		node := change.Object.(*v1.Node)
-		if node.Name == late.Name {
-			return
-		}
-		require.NotEqual(t, harness.Unavailable, harness.Network(node), node.Name)
-	}
-	t.Fatal("the watch ended early")
 }
