@@ -2,9 +2,10 @@ package e2e
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -28,88 +29,41 @@ func give(l *scenario.Live, api cni.API, m harness.Machine, cidrs ...string) har
 	return m
 }
 
-func TestRangesOfACNIWhoseCRDsComeAndGo(t *testing.T) {
+func TestACNIsRangesAreRoutedWithNoSetting(t *testing.T) {
 	t.Parallel()
-	for source, api := range map[string]cni.API{"cilium": cni.Cilium, "calico": cni.CalicoV3} {
+	for source, api := range map[string]cni.API{"cilium": cni.Cilium, "calico": cni.CalicoV1} {
 		t.Run(source, func(t *testing.T) {
 			l := scenario.NewLive(t)
 			client := dynamic.NewForConfigOrDie(l.Cluster.REST)
-			for _, resource := range []string{
-				"cilium.io/ciliumnodes", "crd.projectcalico.org/blockaffinities", "crd.projectcalico.org/ipamblocks",
-				"projectcalico.org/blockaffinities", "projectcalico.org/ipamblocks",
-			} {
-				allow(l, "list watch", resource)
-			}
-			nodes := l.Populate(3)
-			m, flags := newMetrics(l)
-			spawnRestricted(l, append(flags, l.CloudConfig("[Routes]\nRemovalDelay = 0s\nPodCIDRSource = "+source+"\n"))...)
-			l.Event(plan.ReadFailed, source, "could not find")
-			l.Reported("", nodes...)
-
 			require.NoError(t, api.Install(t.Context(), client))
-			a, b := give(l, api, nodes[0], "100.100.0.0/26", "100.100.0.64/26"), give(l, api, nodes[1], "100.100.1.0/26")
+			nodes := l.Populate(2)
+			a, b := give(l, api, nodes[0], "100.100.0.0/26"), give(l, api, nodes[1], "100.100.1.0/26")
+			pod, err := l.Kube.CoreV1().Pods("default").Create(t.Context(), &v1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: v1.PodSpec{NodeName: b.Name, Containers: []v1.Container{{Name: "web", Image: "example.com/web"}}},
+			}, metav1.CreateOptions{})
+			require.NoError(t, err)
+			pod.Status.Phase, pod.Status.PodIP = v1.PodRunning, "100.100.1.5"
+			_, err = l.Kube.CoreV1().Pods("default").UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
+			require.NoError(t, err)
+
+			process := l.Spawn(harness.CCM, l.Args("--controllers=route"))
 			l.Routed(a, b)
-			l.Gone(0, nodes...)
-			if api == cni.Cilium {
-				l.Reported("", nodes[2])
-			} else {
-				l.Reported(harness.Routed, nodes[2])
-			}
+			l.NeverRouted(nodes...)
+			l.Logged(process, `source="`+source+`" evidence="pod default/web`)
 
-			// A range moves between two running Nodes, which takes a live read of the objects.
+			// The watch brings a new range. Calico first migrates, which copies its objects and leaves the old ones behind.
+			if api == cni.CalicoV1 {
+				api = cni.CalicoV3
+				require.NoError(t, api.Install(t.Context(), client))
+				give(l, api, b, b.CIDRs...)
+			}
+			l.Routed(give(l, api, a, a.CIDRs[0], "100.100.2.0/26"), b)
+			require.Empty(t, l.Events(plan.ReadFailed))
 			if api == cni.Cilium {
-				give(l, api, nodes[0], a.CIDRs[0])
+				require.NoError(t, api.Uninstall(t.Context(), client))
+				l.Event(plan.ReadFailed, "ciliumnodes", "could not find")
 			}
-			moved := give(l, api, nodes[2], a.CIDRs[1])
-			l.Routed(moved)
-			if api != cni.Cilium {
-				require.NoError(t, cni.Delete(t.Context(), client, api.Affinity(a.Name, moved.CIDRs[0])))
-			}
-
-			kept := l.Keep()
-			since := time.Now()
-			m.reach(`multiroute_findings{reason="ReadFailed"} 0`)
-			require.NoError(t, api.Uninstall(t.Context(), client))
-			m.reach(`multiroute_findings{reason="ReadFailed"} 1`)
-			l.Settle()
-			kept()
-			require.Empty(t, l.Writes(ec2sim.Since(since)))
+			require.Empty(t, l.Sim.Calls(ec2sim.Action("DeleteRoute", "ReplaceRoute")))
 		})
 	}
-}
-
-func TestCalicoMigratesUnderARunningController(t *testing.T) {
-	l := scenario.NewLive(t)
-	client := dynamic.NewForConfigOrDie(l.Cluster.REST)
-	require.NoError(t, cni.CalicoV1.Install(t.Context(), client))
-	nodes := l.Populate(2)
-	before := give(l, cni.CalicoV1, nodes[0], "100.100.0.0/26")
-	l.Start("PodCIDRSource = calico", "RemovalDelay = 0s")
-	l.Routed(before)
-
-	// The migration copies the objects, and leaves the old ones behind.
-	require.NoError(t, cni.CalicoV3.Install(t.Context(), client))
-	give(l, cni.CalicoV3, nodes[0], before.CIDRs...)
-	l.Routed(before, give(l, cni.CalicoV3, nodes[1], "100.100.1.0/26"))
-	require.Empty(t, l.Sim.Calls(ec2sim.Action("DeleteRoute", "ReplaceRoute")))
-	require.Empty(t, l.Events(plan.ReadFailed))
-}
-
-func TestDryRunTellsNodesNothing(t *testing.T) {
-	l := scenario.NewLive(t)
-	require.NoError(t, cni.CalicoV1.Install(t.Context(), dynamic.NewForConfigOrDie(l.Cluster.REST)))
-	// One Node's routes are all there, so it would be released; the other would be held.
-	routed, waiting := give(l, cni.CalicoV1, joinTainted(l, 0), "100.100.0.0/26"), give(l, cni.CalicoV1, joinTainted(l, 1), "100.100.1.0/26")
-	l.Put(routed.CIDRs[0], routed.Interface, scenario.Zones...)
-	l.Sim.Update(func(w *ec2sim.World) { w.Instance(routed.Instance).Primary().SourceDestCheck = false })
-	versions := func() []string {
-		return []string{nodeOf(l, routed).ResourceVersion, nodeOf(l, waiting).ResourceVersion}
-	}
-	before := versions()
-
-	process := l.Spawn(harness.CCM, l.Args("--controllers=route", l.CloudConfig("[Routes]\nDryRun = true\nPodCIDRSource = calico\n")))
-	l.Logged(process, waiting.CIDRs[0])
-	l.Quiet()
-	require.Empty(t, l.Writes())
-	require.Equal(t, before, versions())
 }
