@@ -31,7 +31,7 @@ func TestChecksThatAreTurnedOnAgainAreOffWithinAMinute(t *testing.T) {
 					w.Instance(m.Instance).Primary().SourceDestCheck = true
 				}
 			})
-			time.Sleep(time.Minute + pass)
+			time.Sleep(time.Minute + syncPeriod)
 			e.InTables(0, nodes...)
 			e.Event(plan.RouteRepaired, "source/destination check")
 			require.Equal(e, before+round*len(nodes), metric(e, counter, ""))

@@ -49,7 +49,7 @@ func TestCNIThatRewritesTheConditionCostsNoPatches(t *testing.T) {
 		before := r.patches()
 		time.Sleep(10 * time.Minute)
 		require.Equal(e, before, r.patches())
-		require.Equal(e, 2, strings.Count(strings.Join(r.lines(), "\n"), "Holding Node"))
+		require.Equal(e, 2, strings.Count(strings.Join(r.lines(), "\n"), "Marked Node NetworkUnavailable"))
 		e.Deny(nil)
 		e.Says(time.Minute, late, scenario.Ready)
 	})
@@ -78,7 +78,7 @@ func (s slowPatches) PatchStatus(ctx context.Context, name string, data []byte) 
 
 func TestNodeReplacedUnderItsNameInheritsNothing(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
-		r.adjust = func(o *routes.Options) { o.Readiness.Conditions = slowPatches{o.Readiness.Conditions} }
+		r.adjust = func(o *controller.Options) { o.Conditions = slowPatches{o.Conditions} }
 		e.Running()
 		old := e.Join("reused", ec2sim.SubnetA, "100.96.8.0/24")
 		time.Sleep(400 * time.Millisecond)
@@ -109,12 +109,11 @@ func TestTaintThatCannotBeRemovedIsSaidOnce(t *testing.T) {
 	})
 }
 
-func TestUpgradeWritesNoRouteAndHoldsNoNode(t *testing.T) {
+func TestTakingOverFromAStockControllerWritesNoRoute(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
-		r.fork = true
-		nodes := e.Running()
-		e.Kill()
-		r.fork = false
+		nodes := e.LaunchMany(0, 3)
+		e.PutRoutes(nodes...)
+		e.RegisterAs(scenario.Condition(v1.NodeNetworkUnavailable, v1.ConditionFalse, "RouteCreated"), nodes...)
 		upgrade, patched := time.Now(), r.patches()
 		e.Start()
 		e.Settle()
@@ -133,5 +132,24 @@ func TestDryRunPatchesNoNode(t *testing.T) {
 		e.Start("DryRun = true")
 		e.Quiet()
 		require.Zero(e, r.patches())
+	})
+}
+
+func TestMetricsSayWhichTableLosesTraffic(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
+		e.Running()
+		e.Deny(ec2sim.ToTable(ec2sim.TableB))
+		e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
+		e.Settle()
+		require.Equal(e, 1, metric(e, "multiroute_table_findings", "RouteWriteDenied", "error", ec2sim.TableB))
+		require.Zero(e, metric(e, "multiroute_routes_broken", ec2sim.TableB), "only a joining Node lacks its route")
+
+		e.Sim.Update(func(w *ec2sim.World) {
+			w.Table(ec2sim.TableB).Wipe()
+			w.Subnet(ec2sim.SubnetC).Table = ""
+		})
+		e.Settle()
+		require.Equal(e, 3, metric(e, "multiroute_routes_broken", ec2sim.TableB))
+		require.Equal(e, 1, metric(e, "multiroute_routes_broken", ec2sim.MainTable))
 	})
 }

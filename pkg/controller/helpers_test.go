@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -46,21 +47,25 @@ func give(e *scenario.Env, r *rig, source string, m harness.Machine, cidrs ...st
 	return with(m, cidrs...)
 }
 
-// metric returns the sum of the series of a gauge or counter whose first label has a value, or of all for "".
+// metric returns the sum of the series of a gauge or counter whose first labels have some values.
 // The registry is the process's, so a counter has the counts of earlier tests too.
-func metric(e *scenario.Env, name, label string) (sum int) {
+func metric(e *scenario.Env, name string, labels ...string) (sum int) {
 	e.Helper()
 	families, err := legacyregistry.DefaultGatherer.Gather()
 	require.NoError(e, err)
 	found := false
 	for _, family := range families {
 		for _, series := range family.GetMetric() {
-			if family.GetName() == name && (label == "" || series.GetLabel()[0].GetValue() == label) {
+			matches := family.GetName() == name
+			for i := 0; matches && i < len(labels); i++ {
+				matches = series.GetLabel()[i].GetValue() == labels[i]
+			}
+			if matches {
 				sum, found = sum+int(series.GetGauge().GetValue()+series.GetCounter().GetValue()), true
 			}
 		}
 	}
-	require.True(e, found, "there is no series %s %s", name, label)
+	require.True(e, found, "there is no series %s %s", name, labels)
 	return sum
 }
 
@@ -68,4 +73,15 @@ func metric(e *scenario.Env, name, label string) (sum int) {
 func findings(e *scenario.Env, reason plan.Reason) int {
 	e.Helper()
 	return metric(e, "multiroute_findings", string(reason))
+}
+
+// apart returns the n-th of some ranges that overlap no Node's spec.podCIDRs.
+func apart(n int) string { return fmt.Sprintf("100.100.%d.0/24", n) }
+
+// giveEach gives the n-th machine the n-th range.
+func giveEach(e *scenario.Env, r *rig, source string, machines []harness.Machine, ranges func(int) string) (given []harness.Machine) {
+	for n, m := range machines {
+		given = append(given, give(e, r, source, m, ranges(n)))
+	}
+	return given
 }

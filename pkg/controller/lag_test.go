@@ -21,7 +21,7 @@ func TestBackwardReadAfterAFailedCreate(t *testing.T) {
 				e.Deny(ec2sim.UpstreamPolicy)
 				nodes := e.Running()
 				e.Settle()
-				time.Sleep(pass / 2)
+				time.Sleep(syncPeriod / 2)
 				old, bystander := nodes[0], nodes[1]
 				next := harness.Launch(e.Sim, "next", ec2sim.SubnetA, old.CIDRs...)
 				e.SetState(old, "terminated")

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/cni"
@@ -34,9 +33,9 @@ func withoutCiliumNodes(e *scenario.Env, r *rig) []harness.Machine {
 func TestNodeWithNoRangeKeepsItsWorkingRoutes(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		nodes := withoutCiliumNodes(e, r)
-		time.Sleep(defaultDelay - pass)
+		time.Sleep(defaultDelay - syncPeriod)
 		require.Empty(e, e.Events(plan.NodeHasNoRange))
-		time.Sleep(3 * pass)
+		time.Sleep(3 * syncPeriod)
 		e.NeverCut(nodes...)
 		e.Event(plan.NodeHasNoRange, nodes[0].Name)
 
@@ -52,22 +51,18 @@ func TestNodeWithNoRangeKeepsItsWorkingRoutes(t *testing.T) {
 	})
 }
 
-func TestWhatTakesARouteFromANodeWithNoRange(t *testing.T) {
+func TestWhatEndsTheRouteOfANodeWithNoRange(t *testing.T) {
 	inEach(t, map[string]func(*scenario.Env, *rig, []harness.Machine){
-		"a Node that claims the range": func(e *scenario.Env, r *rig, nodes []harness.Machine) {
+		"a Node that is given the range": func(e *scenario.Env, r *rig, nodes []harness.Machine) {
 			e.Routed(give(e, r, "cilium", e.Join("heir", ec2sim.SubnetA), nodes[0].CIDRs...))
 		},
-		"a table that needs the room": func(e *scenario.Env, r *rig, nodes []harness.Machine) {
+		"a full table": func(e *scenario.Env, r *rig, nodes []harness.Machine) {
 			setRoom(e, len(nodes))
 			e.Routed(give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(99)))
 		},
 		"the end of its instance": func(e *scenario.Env, _ *rig, nodes []harness.Machine) {
 			e.SetState(nodes[0], "terminated")
-			e.Gone(2*pass, nodes[0])
-		},
-		"the deletion of the Node": func(e *scenario.Env, _ *rig, nodes []harness.Machine) {
-			e.Delete(nodes[0])
-			e.Gone(defaultDelay+2*pass, nodes[0])
+			e.Gone(2*syncPeriod, nodes[0])
 		},
 	}, func(e *scenario.Env, r *rig, take func(*scenario.Env, *rig, []harness.Machine)) {
 		nodes := withoutCiliumNodes(e, r)
@@ -79,21 +74,38 @@ func TestWhatTakesARouteFromANodeWithNoRange(t *testing.T) {
 	})
 }
 
-func TestBlockWithPodsKeepsItsRouteWithoutItsAffinity(t *testing.T) {
+func TestRunningPodsRouteDoesNotMakeWayInAFullTable(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
-		m := give(e, r, "calico", e.Populate(1)[0], apart(0), apart(1))
-		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV1.Block(m.Name, apart(1), slices.Repeat([]string{m.Name}, 20)...)))
-		e.Start("PodCIDRSource = calico")
-		e.Routed(m)
-		require.NoError(e, cni.Delete(e.Context(), r.cni, cni.CalicoV1.Affinity(m.Name, apart(1))))
+		nodes := withoutCiliumNodes(e, r)
+		var finish func()
+		for _, m := range nodes[:5] {
+			finish = e.RunPod(m, m.CIDRs[0])
+		}
+		setRoom(e, len(nodes))
+		late := give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(99))
 		time.Sleep(2 * defaultDelay)
+		e.NeverCut(nodes...)
+		e.NeverReady(late)
+		finish()
+		e.InTables(time.Minute+syncPeriod, late)
+		e.NeverCut(nodes[:4]...)
+	})
+}
+
+func TestRangePastTheLimitIsRefusedAndCostsNoWorkingRoute(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		var ranges []string
+		for n := range plan.MaxPodCIDRs + 1 {
+			ranges = append(ranges, apart(n))
+		}
+		m := give(e, r, "cilium", e.Populate(1)[0], ranges[1:]...)
+		e.Start("PodCIDRSource = cilium", "RemovalDelay = 0")
+		e.Routed(m)
+		give(e, r, "cilium", m, ranges...)
+		e.Event(plan.NodeNotRoutable, ranges[0], "more than 64")
+		e.Settle()
 		e.NeverCut(m)
-
-		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableA).Wipe() })
-		e.InTables(2*pass, m)
-
-		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV1.Block(m.Name, apart(1))))
-		e.Gone(defaultDelay+2*pass, with(m, apart(1)))
+		e.NeverRouted(with(m, ranges[0]))
 	})
 }
 
@@ -103,7 +115,7 @@ func TestBlockThatIsGivenBackLosesItsRouteUnlessItWasTheLast(t *testing.T) {
 		e.Start("PodCIDRSource = calico")
 		e.Routed(m)
 		require.NoError(e, cni.Delete(e.Context(), r.cni, cni.CalicoV1.Claim(m.Name, apart(1))...))
-		e.Gone(defaultDelay+2*pass, with(m, apart(1)))
+		e.Gone(defaultDelay+2*syncPeriod, with(m, apart(1)))
 
 		require.NoError(e, cni.Delete(e.Context(), r.cni, cni.CalicoV1.Claim(m.Name, apart(0))...))
 		time.Sleep(2 * defaultDelay)
@@ -133,43 +145,7 @@ func TestBlockChangesHandsWhileOthersKeepGoing(t *testing.T) {
 		require.NoError(e, cni.Delete(e.Context(), r.cni, slices.Concat(cni.CalicoV1.Claim(giver.Name, apart(1)), cni.CalicoV1.Claim(giver.Name, apart(2)))...))
 		taker = give(e, r, "calico", taker, apart(1))
 		late := e.Join("late", ec2sim.SubnetA)
-		e.InTables(pass, taker)
+		e.InTables(syncPeriod, taker)
 		e.Says(time.Second, late, scenario.Ready)
-	})
-}
-
-func TestCalicosNewerGroupIsReadOnceItListsBlocks(t *testing.T) {
-	inEach(t, map[string]bool{"by the same leader": false, "after a restart": true}, func(e *scenario.Env, r *rig, restart bool) {
-		m := give(e, r, "calico", e.Populate(1)[0], apart(0))
-		e.Start("PodCIDRSource = calico")
-		e.Routed(m)
-
-		// The migration copies the objects, and leaves the old ones as they are.
-		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV3.Claim(m.Name, apart(0), m.Name)...))
-		r.cni.Fail(cni.CalicoV3, nil)
-		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV3.Claim(m.Name, apart(1), m.Name)...))
-		deadline := 6 * time.Minute
-		if restart {
-			e.Kill()
-			e.Start("PodCIDRSource = calico")
-			deadline = pass
-		}
-		e.InTables(deadline, with(m, apart(1)))
-		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV3.Claim(m.Name, apart(2), m.Name)...))
-		e.InTables(time.Second, with(m, apart(2)))
-		e.NeverCut(m)
-	})
-}
-
-func TestErrorsOfCalicosNewerGroupChangeNothing(t *testing.T) {
-	inEach(t, map[string]error{"refused": cni.ErrForbidden, "down": apierrors.NewServiceUnavailable("the aggregated API is down")}, func(e *scenario.Env, r *rig, err error) {
-		r.cni.Fail(cni.CalicoV3, err)
-		m := e.Populate(1)[0]
-		e.Start("PodCIDRSource = calico")
-		for n := range 2 {
-			e.InTables(time.Second, give(e, r, "calico", m, apart(n)))
-			time.Sleep(10 * time.Minute)
-		}
-		e.NoEvent(plan.ReadFailed)
 	})
 }

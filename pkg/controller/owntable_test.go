@@ -69,7 +69,7 @@ func TestOwnTableCountsEvenIfItIsNotManaged(t *testing.T) {
 			e.Event(plan.SubnetNotCovered, table)
 			e.Sim.Update(func(w *ec2sim.World) { w.Table(table).Tags = ec2sim.ClusterTags(ec2sim.ClusterID) })
 			e.Tables = []string{table}
-			e.InTables(2*pass, inService)
+			e.InTables(2*syncPeriod, inService)
 		}
 		e.Says(time.Second, pioneer, scenario.Ready)
 		e.Settle()

@@ -127,12 +127,12 @@ func TestJoiningNodeGoesFirst(t *testing.T) {
 				e.Routed(nodes...)
 				e.Sim.Configure(func(s *ec2sim.Settings) { s.Throttle = true })
 				chore(e, nodes)
-				time.Sleep(pass + 5*time.Second)
+				time.Sleep(syncPeriod + 5*time.Second)
 
 				late := e.Join("late", ec2sim.SubnetA, "100.97.0.0/24")
 				e.InTables(2*time.Second, late)
 				joined := time.Now()
-				time.Sleep(pass + 3*time.Second)
+				time.Sleep(syncPeriod + 3*time.Second)
 				require.Equal(e, harness.Routed, e.Network(late))
 				require.NotEmpty(e, e.Writes(ec2sim.Since(joined)), "the chore was over too soon to test anything")
 			})
@@ -175,7 +175,7 @@ func TestIdleClusterIsCheapAndSilent(t *testing.T) {
 				_, err = e.Kube.CoreV1().Nodes().UpdateStatus(e.Context(), node, metav1.UpdateOptions{})
 				require.NoError(e, err)
 			}
-			time.Sleep(pass)
+			time.Sleep(syncPeriod)
 		}
 		require.LessOrEqual(e, len(e.Sim.Calls(ec2sim.Since(start))), 8*10)
 		require.Empty(e, r.lines()[logged:])
@@ -186,8 +186,8 @@ func TestIdleClusterIsCheapAndSilent(t *testing.T) {
 func TestEachChangeIsLoggedWithTableCIDRAndNode(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		nodes := e.Running("RemovalDelay = 0")
-		e.Delete(nodes[1])
-		e.Gone(2*pass, nodes[1])
+		e.RegisterAgain(nodes[1], "100.96.9.0/24")
+		e.Gone(2*syncPeriod, nodes[1])
 		for _, message := range []string{"Routed pod CIDR", "Deleted route"} {
 			want := `"msg"="` + message + `" "table"="` + ec2sim.TableC + `" "cidr"="100.96.1.0/24" "node"="node-1"`
 			require.True(e, slices.ContainsFunc(r.lines(), func(line string) bool { return strings.Contains(line, want) }), want)

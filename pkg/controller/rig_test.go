@@ -23,23 +23,19 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
-	"k8s.io/client-go/kubernetes/scheme"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	clienttesting "k8s.io/client-go/testing"
-	"k8s.io/client-go/tools/record"
-	"k8s.io/component-base/metrics/prometheus/controllers"
-	_ "k8s.io/controller-manager/pkg/features/register" // The stock controller reads a feature gate.
 	"k8s.io/klog/v2"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/controller"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-const pass = 10 * time.Second
+const syncPeriod = 10 * time.Second
 
 func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
@@ -48,22 +44,19 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// rig runs the controller and the stock route controller in a synctest bubble,
+// rig runs the controller in a synctest bubble,
 // where the real periods and delays take no real time.
 type rig struct {
-	t    require.TestingT
-	sim  *ec2sim.Sim
-	kube *fake.Clientset
-	cni  *cni.Fake
-	// fork leaves the conditions to the stock controller, with none of the optional checks.
-	fork   bool
+	t      require.TestingT
+	sim    *ec2sim.Sim
+	kube   *fake.Clientset
+	cni    *cni.Fake
 	period time.Duration
 	// adjust, if set, changes the options of each controller that is started.
-	adjust func(*routes.Options)
-	// controller is the latest one started, and kill ends it.
-	controller *routes.Controller
-	kill       func()
-	// stepDowns counts the calls of Options.StepDown. The controller runs on regardless.
+	adjust func(*controller.Options)
+	// kill ends the latest controller.
+	kill func()
+	// stepDowns counts the controllers whose Run has returned an error.
 	stepDowns atomic.Int32
 
 	mu  sync.Mutex
@@ -71,7 +64,7 @@ type rig struct {
 }
 
 func newRig(t require.TestingT) *rig {
-	r := &rig{t: t, sim: ec2sim.New(ec2sim.ThreeZones()), kube: fake.NewSimpleClientset(), cni: cni.NewFake(cni.Cilium, cni.CalicoV1), kill: func() {}}
+	r := &rig{t: t, sim: ec2sim.New(ec2sim.ThreeZones()), kube: fake.NewSimpleClientset(), cni: cni.NewFake(cni.Cilium, cni.CalicoV1), period: syncPeriod, kill: func() {}}
 	r.sim.Configure(func(s *ec2sim.Settings) { s.ReadLatency, s.WriteLatency = 50*time.Millisecond, 150*time.Millisecond })
 	// An event is named after the time, which in a bubble is often the same.
 	r.kube.PrependReactor("create", "events", func(action clienttesting.Action) (bool, runtime.Object, error) {
@@ -95,27 +88,21 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 	cfg, err := config.Read(strings.NewReader(cloudConfig))
 	require.NoError(r.t, err)
 	cluster := plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID}
-	cluster.CIDRs, err = config.ParseClusterCIDR(clusterCIDR)
+	cluster.CIDRs, _, err = config.ParseClusterCIDRs(clusterCIDR)
 	require.NoError(r.t, err)
 
 	ctx, cancel := context.WithCancel(context.Background())
-	factory := informers.NewSharedInformerFactory(r.kube, 0)
-	events := record.NewBroadcaster(record.WithContext(ctx))
-	events.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: r.kube.CoreV1().Events("")})
-	options := routes.Options{
-		EC2: r.sim.Client(), Nodes: factory.Core().V1().Nodes(), Cluster: cluster, Policy: cfg.Policy, DryRun: cfg.DryRun, Period: r.period,
-		Recorder: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiroute"}),
-		StepDown: func(error) { r.stepDowns.Add(1) },
-	}
-	if !r.fork {
-		nodes := r.kube.CoreV1().Nodes()
-		options.LiveNodes, options.PodCIDRSource, options.Dynamic = nodes, cfg.PodCIDRSource, r.cni
-		options.Readiness = &routes.Readiness{Conditions: nodes, HoldNodes: cfg.HoldNodes, StartupTaint: cfg.StartupTaint, Taints: nodes}
+	factory, core := informers.NewSharedInformerFactory(r.kube, 0), r.kube.CoreV1()
+	options := controller.Options{
+		Settings:     controller.Settings{Cluster: cluster, Policy: cfg.Policy, Period: r.period, DryRun: cfg.DryRun, HoldNodes: cfg.HoldNodes},
+		StartupTaint: cfg.StartupTaint, EC2: r.sim.Client(), Nodes: factory.Core().V1().Nodes(),
+		PodCIDRs:  podcidr.Reader{Source: cfg.PodCIDRSource, Cluster: cluster, Client: r.cni.Client(), ListPods: podcidr.NewPodLister(core)},
+		LiveNodes: core.Nodes(), Conditions: core.Nodes(), Taints: core.Nodes(), Events: core.Events(""),
 	}
 	if r.adjust != nil {
 		r.adjust(&options)
 	}
-	controller, err := routes.New(options)
+	routes, err := controller.New(options)
 	require.NoError(r.t, err)
 
 	logger := funcr.New(func(_, line string) {
@@ -124,12 +111,15 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 		r.log = append(r.log, time.Now().Format("04:05.000 ")+line)
 	}, funcr.Options{Verbosity: 3})
 	var running sync.WaitGroup
-	running.Go(func() { controller.Run(klog.NewContext(ctx, logger)) })
-	require.NoError(r.t, controller.StartStockController(ctx, r.kube, "kubernetes", controllers.NewControllerManagerMetrics("test")))
+	running.Go(func() {
+		if routes.Run(klog.NewContext(ctx, logger)) != nil {
+			r.stepDowns.Add(1)
+		}
+	})
 	factory.Start(ctx.Done())
 	synctest.Wait()
 
-	r.controller, r.kill = controller, func() {
+	r.kill = func() {
 		cancel()
 		running.Wait()
 		factory.Shutdown()
@@ -175,7 +165,7 @@ func inVirtualTime(t *testing.T, test func(*scenario.Env, *rig)) {
 				t.Log(strings.Join(r.lines(), "\n"))
 			}
 		}()
-		test(&scenario.Env{T: t, Sim: r.sim, Kube: r.kube, Pass: pass, Virtual: true, Launch: r.start}, r)
+		test(&scenario.Env{T: t, Sim: r.sim, Kube: r.kube, Pass: syncPeriod, Virtual: true, Launch: r.start}, r)
 	})
 }
 
@@ -183,18 +173,6 @@ func TestScenarios(t *testing.T) {
 	for _, s := range scenario.All() {
 		t.Run(s.Name, func(t *testing.T) {
 			inVirtualTime(t, func(e *scenario.Env, _ *rig) { s.Run(e) })
-		})
-	}
-}
-
-// A fork that wires the Controller to the stock controller alone gets the same routes.
-func TestScenariosWiredAsAFork(t *testing.T) {
-	for _, s := range scenario.OfRoutes() {
-		t.Run(s.Name, func(t *testing.T) {
-			inVirtualTime(t, func(e *scenario.Env, r *rig) {
-				r.fork, e.StockConditions = true, true
-				s.Run(e)
-			})
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -28,7 +29,7 @@ func TestCiliumsRangesAreRouted(t *testing.T) {
 		e.Deny(ec2sim.Action("CreateRoute"))
 		give(e, r, "cilium", nodes[1], "100.100.2.0/24", "100.100.3.0/24")
 		e.Reported(harness.Unavailable, nodes[1])
-		e.Event("FailedToCreateRoute", "100.100.3.0/24")
+		e.Event("FailedToCreateRoute", "100.100.2.0/24")
 		e.Deny(nil)
 		e.Routed(with(nodes[1], "100.100.2.0/24", "100.100.3.0/24"))
 
@@ -38,6 +39,24 @@ func TestCiliumsRangesAreRouted(t *testing.T) {
 		give(e, r, "cilium", liar, "100.100.0.0/24", "8.8.8.0/24")
 		e.Event(plan.NodeNotRoutable, "8.8.8.0/24")
 		e.Quiet()
+	})
+}
+
+func TestCNIsRangesAreFoundWithNoSetting(t *testing.T) {
+	inEach(t, map[string]string{"cilium": "cilium", "calico": "calico"}, func(e *scenario.Env, r *rig, source string) {
+		// Each Node is given the range that is in the next one's spec.
+		nodes := giveEach(e, r, source, e.Running(), func(n int) string { return fmt.Sprintf("100.96.%d.0/24", (n+1)%3) })
+		for _, m := range nodes {
+			e.RunPod(m, m.CIDRs[0])
+		}
+		e.InTables(2*time.Minute, nodes...)
+
+		e.Settle()
+		found := time.Now()
+		e.Kill()
+		e.Start()
+		time.Sleep(2 * defaultDelay)
+		require.Empty(e, e.Writes(ec2sim.Since(found)), "the next leader comes to the same conclusion")
 	})
 }
 
@@ -55,7 +74,7 @@ func TestCalicosBlocksAreRouted(t *testing.T) {
 
 		require.NoError(e, cni.Delete(e.Context(), r.cni, cni.CalicoV1.Affinity(nodes[0].Name, block)))
 		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV1.Claim(nodes[1].Name, block, nodes[1].Name, nodes[0].Name)...))
-		e.InTables(pass, with(nodes[1], block))
+		e.InTables(syncPeriod, with(nodes[1], block))
 		e.Event(plan.AddressBorrowed, "strictAffinity")
 	})
 }
@@ -75,6 +94,6 @@ func TestNothingIsRemovedOrHeldWhileTheSourceIsMissing(t *testing.T) {
 		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CiliumNode(nodes[0].Name, e.Node(nodes[0]).UID, "100.100.0.0/24")))
 		r.cni.Fail(cni.Cilium, nil)
 		e.Routed(with(nodes[0], "100.100.0.0/24"))
-		e.Gone(pass, with(nodes[0], "100.100.9.0/24"))
+		e.Gone(syncPeriod, with(nodes[0], "100.100.9.0/24"))
 	})
 }

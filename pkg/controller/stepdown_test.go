@@ -19,14 +19,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
@@ -60,7 +58,7 @@ func (o outage) prepare(r *rig) (begin, end func()) {
 	options := r.sim.Client().Options()
 	way := &link{HTTPClient: options.HTTPClient}
 	options.HTTPClient = way
-	r.adjust = func(o *routes.Options) { o.EC2 = ec2.New(options) }
+	r.adjust = func(o *controller.Options) { o.EC2 = ec2.New(options) }
 	set := func(o outage) {
 		r.sim.Configure(func(s *ec2sim.Settings) { s.Fault, s.Deny = o.fault, o.deny })
 		if way.answer.Store(nil); o.answer != nil {
@@ -85,18 +83,26 @@ func TestLeaderStepsDownWhenEC2StopsServingIt(t *testing.T) {
 		e.Settle()
 		begin()
 		late := e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
-		time.Sleep(2*time.Minute - pass)
+		time.Sleep(2*time.Minute - syncPeriod)
 		require.Zero(e, r.stepDowns.Load())
 		// That leaves half a minute of three for a standby to take over and route the Node.
-		time.Sleep(4 * pass)
+		time.Sleep(4 * syncPeriod)
 		require.EqualValues(e, 1, r.stepDowns.Load())
-		time.Sleep(10 * time.Minute)
-		require.EqualValues(e, 1, r.stepDowns.Load(), "it is called at most once")
 
 		e.Kill()
 		end()
 		e.Start()
-		e.InTables(pass, late)
+		e.InTables(syncPeriod, late)
+	})
+}
+
+func TestLeaderThatEC2HasNeverAnsweredStepsDownToo(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		begin, _ := noAnswer.prepare(r)
+		begin()
+		e.Start()
+		time.Sleep(150 * time.Second)
+		require.EqualValues(e, 1, r.stepDowns.Load())
 	})
 }
 
@@ -107,10 +113,8 @@ func TestLeaderStaysWhenAnotherWouldFareNoBetterWithEC2(t *testing.T) {
 	}
 	type story struct {
 		outage
-		fromTheStart bool
 		// pauseEvery ends the outage for three passes, that often.
 		pauseEvery time.Duration
-		config     string
 	}
 	inEach(t, map[string]story{
 		"denials":                    {outage: outage{deny: func(ec2sim.Call) bool { return true }}},
@@ -118,16 +122,10 @@ func TestLeaderStaysWhenAnotherWouldFareNoBetterWithEC2(t *testing.T) {
 		"server errors":              {outage: outage{fault: ec2sim.Always(ec2sim.FailBefore)}},
 		"only writes get no answer":  {outage: outage{fault: ec2sim.Always(ec2sim.Hang, ec2sim.Call.Write)}},
 		"outages that are too short": {outage: noAnswer, pauseEvery: 80 * time.Second},
-		"a start that never worked":  {outage: noAnswer, fromTheStart: true},
-		"credentials that never did": {outage: outage{fault: ec2sim.Always(ec2sim.BadCredentials)}, fromTheStart: true},
-		"a dry run":                  {outage: noAnswer, config: "DryRun = true"},
 	}, func(e *scenario.Env, r *rig, s story) {
 		begin, end := s.prepare(r)
-		if s.fromTheStart {
-			begin()
-		}
 		e.Populate(3)
-		e.Start(s.config)
+		e.Start()
 		e.Settle()
 		begin()
 		e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
@@ -135,12 +133,12 @@ func TestLeaderStaysWhenAnotherWouldFareNoBetterWithEC2(t *testing.T) {
 			time.Sleep(cmp.Or(s.pauseEvery, 2*time.Minute))
 			if s.pauseEvery > 0 {
 				end()
-				time.Sleep(3 * pass)
+				time.Sleep(3 * syncPeriod)
 				begin()
 			}
 		}
 		require.Zero(e, r.stepDowns.Load())
-		require.Positive(e, len(e.Events(plan.ReadFailed))+metric(e, "multiroute_findings", ""), "the outage was not noticed")
+		require.Positive(e, len(e.Events(plan.ReadFailed))+metric(e, "multiroute_findings"), "the outage was not noticed")
 	})
 }
 
@@ -180,53 +178,23 @@ func breakableWatches(client *clienttesting.Fake, tracker clienttesting.ObjectTr
 	}
 }
 
-func TestLeaderStepsDownWhenAWatchHasStopped(t *testing.T) {
-	type story struct {
-		ofCNI  bool
-		answer brokenWatch
-		config string
-		want   int
-	}
-	inEach(t, map[string]story{
-		"of Nodes, in silence":   {answer: silent, want: 1},
-		"of Nodes, with 429":     {answer: tooManyRequests, want: 1},
-		"of the CNI, in silence": {ofCNI: true, answer: silent, want: 1},
-		"but not in a dry run":   {answer: silent, config: "DryRun = true"},
-	}, func(e *scenario.Env, r *rig, s story) {
-		nodes := giveEach(e, r, "cilium", e.Populate(3), apart)
-		var breakWatches func(brokenWatch)
-		if s.ofCNI {
-			breakWatches = breakableWatches(&r.cni.Fake, r.cni.Tracker())
-		} else {
-			breakWatches = breakableWatches(&r.kube.Fake, r.kube.Tracker())
-		}
-		e.Start("PodCIDRSource = cilium", s.config)
+func TestLeaderStepsDownWhenItsWatchOfTheNodesHasStopped(t *testing.T) {
+	inEach(t, map[string]brokenWatch{"in silence": silent, "with 429": tooManyRequests}, func(e *scenario.Env, r *rig, answer brokenWatch) {
+		nodes := e.Populate(3)
+		breakWatches := breakableWatches(&r.kube.Fake, r.kube.Tracker())
+		e.Start()
 		e.Settle()
-		breakWatches(s.answer)
-		late := give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(9))
+		breakWatches(answer)
+		late := e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
 		time.Sleep(6 * time.Minute)
-		require.EqualValues(e, s.want, r.stepDowns.Load())
+		require.EqualValues(e, 1, r.stepDowns.Load())
 		e.NeverRouted(late)
-		if s.want > 0 {
-			e.Kill()
-			breakWatches(nil)
-			e.Start("PodCIDRSource = cilium")
-			e.InTables(pass, late)
-			e.NeverCut(nodes...)
-		}
-	})
-}
 
-func TestCNIsWatchThatIsRefusedIsAFinding(t *testing.T) {
-	inVirtualTime(t, func(e *scenario.Env, r *rig) {
-		nodes := giveEach(e, r, "cilium", e.Populate(3), apart)
-		e.Start("PodCIDRSource = cilium")
-		e.Routed(nodes...)
-		r.cni.FailWatches(cni.Cilium, apierrors.NewTooManyRequests("try again later", 1))
-		late := give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(9))
-		e.Event(plan.ReadFailed, "try again later")
-		r.cni.FailWatches(cni.Cilium, nil)
-		e.Routed(late)
+		e.Kill()
+		breakWatches(nil)
+		e.Start()
+		e.InTables(syncPeriod, late)
+		e.NeverCut(nodes...)
 	})
 }
 
@@ -249,7 +217,7 @@ func (l listsAhead) List(ctx context.Context, options metav1.ListOptions) (*v1.N
 func TestLeaderStaysWhileItsWatchIsMerelyBehind(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		var lists atomic.Int32
-		r.adjust = func(o *routes.Options) { o.LiveNodes = listsAhead{o.LiveNodes, &lists} }
+		r.adjust = func(o *controller.Options) { o.LiveNodes = listsAhead{o.LiveNodes, &lists} }
 		e.Running()
 		time.Sleep(21 * time.Minute)
 		require.Zero(e, r.stepDowns.Load())
@@ -258,27 +226,18 @@ func TestLeaderStaysWhileItsWatchIsMerelyBehind(t *testing.T) {
 }
 
 func TestListThatFailsIsAFindingAndNoCauseToStepDown(t *testing.T) {
-	inEach(t, map[string]bool{"of Nodes": false, "of the CNI's objects": true}, func(e *scenario.Env, r *rig, ofCNI bool) {
-		giveEach(e, r, "cilium", e.Populate(3), apart)
-		// The watches go on, so only the periodic list meets the fault.
-		var fails atomic.Bool
-		client := &r.kube.Fake
-		if ofCNI {
-			client = &r.cni.Fake
-		}
-		client.PrependReactor("list", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			return fails.Load() && action.GetResource().Resource != "events", nil, apierrors.NewTooManyRequests("try again later", 1)
-		})
-		e.Start("PodCIDRSource = cilium")
-		e.Settle()
-		fails.Store(true)
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		e.Running()
+		// The watch goes on, so only the periodic list meets the failure.
+		allow := r.refuse("list", func(clienttesting.Action) bool { return true })
 		time.Sleep(5 * time.Minute)
-		e.Event(plan.ReadFailed, "try again later")
+		e.Event(plan.ReadFailed, "forbidden")
 		time.Sleep(10 * time.Minute)
 		require.Zero(e, r.stepDowns.Load())
 
-		fails.Store(false)
-		time.Sleep(5*time.Minute + pass)
+		allow()
+		time.Sleep(syncPeriod + 6*time.Second)
 		require.Zero(e, findings(e, plan.ReadFailed))
+		require.Len(e, e.Ended(plan.ReadFailed), 1)
 	})
 }

@@ -47,7 +47,7 @@ func TestNewLeaderTakesTheStartupTaintToMeanJoining(t *testing.T) {
 		"whatever its age":              {func(*v1.Node) {}, scenario.Joining},
 		"whatever a CNI says":           {scenario.CNIIsUp, scenario.Joining},
 		"and ends an earlier hold":      {scenario.Condition(v1.NodeNetworkUnavailable, v1.ConditionTrue, "NoRouteCreated"), scenario.Joining},
-		"unless PodRoutesReady is True": {scenario.Condition("PodRoutesReady", v1.ConditionTrue, "RouteCreated"), scenario.Ready},
+		"unless PodRoutesReady is True": {scenario.Condition("PodRoutesReady", v1.ConditionTrue, "RouteCreated"), scenario.InService},
 	}, func(e *scenario.Env, _ *rig, s story) {
 		e.Running()
 		e.Kill()
@@ -60,7 +60,7 @@ func TestNewLeaderTakesTheStartupTaintToMeanJoining(t *testing.T) {
 		e.Settle()
 		e.Says(0, m, s.want)
 		require.NotEqual(e, harness.Unavailable, e.Network(m))
-		require.Equal(e, s.want == scenario.Joining, e.HasTaint(m, scenario.StartupTaint))
+		require.True(e, e.HasTaint(m, scenario.StartupTaint), "the Node has no routes")
 	})
 }
 
@@ -79,8 +79,8 @@ func (w webhook) Patch(ctx context.Context, name string, kind types.PatchType, d
 func TestTaintPatchesThatHangKeepNoNodeFromItsConditions(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		var mended atomic.Bool
-		r.adjust = func(o *routes.Options) {
-			o.Readiness.Taints = webhook{o.Readiness.Taints, func(ctx context.Context, _ string, send func() (*v1.Node, error)) (*v1.Node, error) {
+		r.adjust = func(o *controller.Options) {
+			o.Taints = webhook{o.Taints, func(ctx context.Context, _ string, send func() (*v1.Node, error)) (*v1.Node, error) {
 				if mended.Load() {
 					return send()
 				}
@@ -91,7 +91,7 @@ func TestTaintPatchesThatHangKeepNoNodeFromItsConditions(t *testing.T) {
 		e.Running()
 		tainted := e.LaunchMany(3, 60)
 		e.RegisterAs(scenario.Tainted(scenario.StartupTaint), tainted...)
-		e.InTables(pass, tainted...)
+		e.InTables(syncPeriod, tainted...)
 		for _, m := range tainted {
 			e.Says(time.Second, m, scenario.Ready)
 		}
@@ -101,7 +101,7 @@ func TestTaintPatchesThatHangKeepNoNodeFromItsConditions(t *testing.T) {
 		e.Event(plan.NodeUpdateFailed, "startup taint")
 
 		mended.Store(true)
-		time.Sleep(time.Minute + pass)
+		time.Sleep(time.Minute + syncPeriod)
 		for _, m := range tainted {
 			require.False(e, e.HasTaint(m, scenario.StartupTaint), m.Name)
 		}
@@ -113,8 +113,8 @@ func TestTaintThatKeepsComingBackIsRemovedOnceAPass(t *testing.T) {
 		m := harness.LaunchNth(e.Sim, 3)
 		var removals atomic.Int32
 		var mended atomic.Bool
-		r.adjust = func(o *routes.Options) {
-			o.Readiness.Taints = webhook{o.Readiness.Taints, func(_ context.Context, name string, send func() (*v1.Node, error)) (*v1.Node, error) {
+		r.adjust = func(o *controller.Options) {
+			o.Taints = webhook{o.Taints, func(_ context.Context, name string, send func() (*v1.Node, error)) (*v1.Node, error) {
 				node, err := send()
 				if name == m.Name && err == nil && !mended.Load() {
 					removals.Add(1)
@@ -126,11 +126,11 @@ func TestTaintThatKeepsComingBackIsRemovedOnceAPass(t *testing.T) {
 		defer mended.Store(true)
 		e.Running()
 		e.RegisterAs(scenario.Tainted(scenario.StartupTaint), m)
-		time.Sleep(2 * pass)
+		time.Sleep(2 * syncPeriod)
 		quick := removals.Swap(0)
 		require.Greater(e, quick, int32(2))
 		require.LessOrEqual(e, quick, int32(10))
-		time.Sleep(30 * pass)
+		time.Sleep(30 * syncPeriod)
 		require.InDelta(e, 30, removals.Load(), 2)
 		e.Event(plan.NodeUpdateFailed, "startup taint", m.Name)
 

@@ -53,9 +53,9 @@ func (p *planner) coverageFix(table string) string {
 // clusterTags returns, as arguments of the AWS CLI, the tags that make a table the cluster's. They
 // include the legacy one if a managed table has it, because kops's role may write only under that.
 func (p *planner) clusterTags() []string {
-	tags := []string{phrase.ShellWord("Key=" + clusterTagPrefix + p.Cluster.ID + ",Value=shared")}
-	if slices.ContainsFunc(p.out.Tables, func(t *ManagedTable) bool { return t.Tags[legacyClusterTag] == p.Cluster.ID }) {
-		tags = append(tags, phrase.ShellWord("Key="+legacyClusterTag+",Value="+p.Cluster.ID))
+	tags := []string{phrase.ShellWord("Key=" + ClusterTagPrefix + p.Cluster.ID + ",Value=shared")}
+	if slices.ContainsFunc(p.out.Tables, func(t *ManagedTable) bool { return t.Tags[LegacyClusterTag] == p.Cluster.ID }) {
+		tags = append(tags, phrase.ShellWord("Key="+LegacyClusterTag+",Value="+p.Cluster.ID))
 	}
 	return tags
 }

@@ -62,9 +62,7 @@ func (p *planner) noteOtherRoute(i int, route *Route, owner owner) {
 	if p.RangesUnknown || stillAssigned && p.carriesTraffic(route) {
 		return
 	}
-	if slices.ContainsFunc(p.onInstance[id], hasPodCIDRs) {
-		p.out.notes.timers[assignment] = true
-	}
+	p.out.notes.timers[p.timerOf(route)] = true
 	if owner == ours && !p.Instances[id].Outdated {
 		table.unassigned = append(table.unassigned, unassignedRoute{Route: route, inside: inside})
 	}

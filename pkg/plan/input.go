@@ -11,7 +11,7 @@ import (
 type Input struct {
 	Cluster Cluster
 	Policy  Policy
-	// Tables are all the route tables of the cluster's VPC.
+	// Tables are route tables of the cluster's VPC: at least those that the policy selects, and those that Nodes use.
 	Tables []Table
 	// Instances are keyed by ID. An instance that is absent has not been read,
 	// and no route to it is changed.
@@ -274,18 +274,19 @@ type Pod struct {
 	Addresses []netip.Addr
 }
 
+// The two forms of the cluster tag. One has the cluster ID at the end of its key, and the other as its value.
 const (
-	clusterTagPrefix = "kubernetes.io/cluster/"
-	legacyClusterTag = "KubernetesCluster"
+	ClusterTagPrefix = "kubernetes.io/cluster/"
+	LegacyClusterTag = "KubernetesCluster"
 )
 
 // ClusterIDs returns the sorted IDs that tags name, in either form of cluster tag.
 func ClusterIDs(tags map[string]string) []string {
 	var ids []string
 	for key, value := range tags {
-		if id, ok := strings.CutPrefix(key, clusterTagPrefix); ok && id != "" {
+		if id, ok := strings.CutPrefix(key, ClusterTagPrefix); ok && id != "" {
 			ids = append(ids, id)
-		} else if key == legacyClusterTag && value != "" {
+		} else if key == LegacyClusterTag && value != "" {
 			ids = append(ids, value)
 		}
 	}

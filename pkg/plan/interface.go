@@ -36,7 +36,7 @@ func (p *planner) interfaceInUse(node Node) string {
 	return ""
 }
 
-// routesTo yields the static routes to an instance, from all of the VPC's tables.
+// routesTo yields the static routes to an instance, from managed and unmanaged tables alike.
 func (p *planner) routesTo(instanceID string) iter.Seq[*Route] {
 	return func(yield func(*Route) bool) {
 		for _, table := range p.Tables {

@@ -28,9 +28,17 @@ type Memory struct {
 	// of any Node was. They tell whose a route is after its Node has gone.
 	ours     map[Assignment]time.Time
 	podCIDRs map[netip.Prefix]sighting
-	// timers holds when the RemovalDelay began for a route. With no destination, it holds since
-	// when the instance's Node has kept routes without having a pod CIDR.
-	timers map[Assignment]time.Time
+	// timers holds when each timer began.
+	timers map[timer]time.Time
+}
+
+// timer runs while a route is unassigned. With no destination, it runs while the
+// instance's Node keeps routes without having a pod CIDR.
+type timer struct {
+	Assignment
+	// nodeHasOthers is set while the Node has other pod CIDRs. It is part of the key so that
+	// the RemovalDelay starts only then, however long the route has been unassigned before.
+	nodeHasOthers bool
 }
 
 type sighting struct {
@@ -44,16 +52,16 @@ type notes struct {
 	// true if the route is ours because it leads to a Node.
 	routes map[Assignment]bool
 	// timers are the keys of the timers that are to run.
-	timers map[Assignment]bool
+	timers map[timer]bool
 }
 
-func newNotes() notes { return notes{routes: map[Assignment]bool{}, timers: map[Assignment]bool{}} }
+func newNotes() notes { return notes{routes: map[Assignment]bool{}, timers: map[timer]bool{}} }
 
 // Learn takes in the plan that was made at m.Now. It returns when a timer next runs
 // out, so that a new plan would differ, or the zero time.
 func (m *Memory) Learn(result *Result, removalDelay time.Duration) (next time.Time) {
 	if m.ours == nil {
-		m.ours, m.podCIDRs, m.timers = map[Assignment]time.Time{}, map[netip.Prefix]sighting{}, map[Assignment]time.Time{}
+		m.ours, m.podCIDRs, m.timers = map[Assignment]time.Time{}, map[netip.Prefix]sighting{}, map[timer]time.Time{}
 	}
 	for _, node := range result.Nodes {
 		for _, podCIDR := range node.CIDRs {
@@ -77,7 +85,7 @@ func (m *Memory) Learn(result *Result, removalDelay time.Duration) (next time.Ti
 	maps.DeleteFunc(m.ours, func(_ Assignment, at time.Time) bool { return m.Now.Sub(at) > forgetAfter })
 	maps.DeleteFunc(m.podCIDRs, func(_ netip.Prefix, seen sighting) bool { return m.Now.Sub(seen.at) > forgetAfter })
 
-	maps.DeleteFunc(m.timers, func(key Assignment, _ time.Time) bool { return !result.notes.timers[key] })
+	maps.DeleteFunc(m.timers, func(key timer, _ time.Time) bool { return !result.notes.timers[key] })
 	for key := range result.notes.timers {
 		if _, running := m.timers[key]; !running {
 			m.timers[key] = m.Now
@@ -100,8 +108,8 @@ func (m *Memory) wasPodCIDR(destination netip.Prefix) bool {
 }
 
 // age returns how long a timer has been running, and whether it is.
-func (m *Memory) age(timer Assignment) (time.Duration, bool) {
-	since, running := m.timers[timer]
+func (m *Memory) age(key timer) (time.Duration, bool) {
+	since, running := m.timers[key]
 	if !running {
 		return 0, false
 	}

@@ -26,6 +26,7 @@ func newWorld(tables ...string) *world {
 		Cluster:   plan.Cluster{ID: "c", VPC: "vpc-1", CIDRs: []netip.Prefix{cidr("100.96.0.0/11"), cidr("fd00::/32")}},
 		Policy:    plan.DefaultPolicy(),
 		Instances: map[string]plan.Instance{},
+		Pods:      map[string]plan.NodePods{},
 		Memory:    plan.Memory{Now: now},
 	}}
 	for _, name := range tables {
@@ -39,8 +40,8 @@ func newWorld(tables ...string) *world {
 
 func (w *world) instance(name, subnet string, edits ...func(*plan.Instance)) {
 	instance := plan.Instance{
-		ID: "i-" + name, VPC: "vpc-1", Subnet: "subnet-" + subnet, State: plan.Running, Clusters: []string{"c"},
-		Primary: "eni-" + name, Interfaces: []string{"eni-" + name},
+		ID: "i-" + name, VPC: "vpc-1", State: plan.Running, Clusters: []string{"c"},
+		Interfaces: []plan.Interface{{ID: "eni-" + name, Subnet: "subnet-" + subnet}},
 	}
 	for _, edit := range edits {
 		edit(&instance)
@@ -65,6 +66,23 @@ func (w *world) route(table int, destination, name string) *plan.Route {
 	return &t.Routes[len(t.Routes)-1]
 }
 
+// compute plans as a caller does: Nodes have no pods unless the test has given them some.
+func (w *world) compute() *plan.Result {
+	for _, name := range plan.Compute(w.Input).PodsNeeded {
+		if _, given := w.Pods[name]; !given {
+			w.Pods[name] = plan.NodePods{}
+		}
+	}
+	return plan.Compute(w.Input)
+}
+
+// learn has the memory take in a plan.
+func (w *world) learn() { w.Memory.Learn(w.compute(), w.Policy.RemovalDelay) }
+
+func (w *world) pod(node, address string) {
+	w.Pods[node] = plan.NodePods{Pods: []plan.Pod{{Name: "default/web", Addresses: []netip.Addr{netip.MustParseAddr(address)}}}}
+}
+
 func state(s plan.State) func(*plan.Instance) { return func(i *plan.Instance) { i.State = s } }
 func tagged(ids ...string) func(*plan.Instance) {
 	return func(i *plan.Instance) { i.Clusters = ids }
@@ -87,8 +105,9 @@ func TestOwnership(t *testing.T) {
 		"tagged instance":       {func(w *world, _ *plan.Route) { w.instance("x", "a") }, true},
 		"tagged for us and one": {func(w *world, _ *plan.Route) { w.instance("x", "a", tagged("b", "c")) }, true},
 		"former Node": {func(w *world, _ *plan.Route) {
-			w.instance("x", "a", tagged())
-			w.Memory.FormerNodes = map[string]bool{"i-x": true}
+			w.node("x", "a", "100.96.0.0/24", tagged())
+			w.learn()
+			w.Nodes = w.Nodes[:1]
 		}, true},
 		"dead interface": {dead, true},
 		"terminated neighbour": {func(w *world, r *plan.Route) {
@@ -115,11 +134,11 @@ func TestOwnership(t *testing.T) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("a")
-			w.Policy.RemovalDelay = 0
 			w.node("bystander", "a", "100.96.9.0/24")
 			w.route(0, "100.96.9.0/24", "bystander")
 			test.edit(w, w.route(0, "100.96.0.0/24", "x"))
-			require.Equal(t, test.ours, len(plan.Compute(w.Input).Changes) == 1)
+			result := w.compute()
+			require.Equal(t, test.ours, len(result.Changes)+len(result.Deferred) == 1)
 		})
 	}
 }
@@ -145,7 +164,7 @@ func TestRouteToATerminatedInstanceIsNotAnothers(t *testing.T) {
 	}
 }
 
-func TestOverlappingClaims(t *testing.T) {
+func TestOverlappingPodCIDRs(t *testing.T) {
 	const pods = "100.96.0.0/24"
 	tests := map[string]struct {
 		arrange func(*world)
@@ -190,7 +209,7 @@ func TestOverlappingClaims(t *testing.T) {
 			w.route(1, pods, "old")
 		}, []string{"replace rtb-b 100.96.0.0/24 i-newi-old"}},
 		"an interface that moves to a new instance takes the route along": {func(w *world) {
-			w.node("old", "a", pods, state(plan.Terminated), func(i *plan.Instance) { i.Primary, i.Interfaces = "eni-new", []string{"eni-new"} })
+			w.node("old", "a", pods, state(plan.Terminated), func(i *plan.Instance) { i.Interfaces[0].ID = "eni-new" })
 			w.node("new", "a", pods)
 			w.route(0, pods, "new")
 		}, []string{"create rtb-b 100.96.0.0/24 i-new"}},
@@ -206,30 +225,9 @@ func TestOverlappingClaims(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld("a", "b")
 			test.arrange(w)
-			require.Equal(t, test.want, brief(plan.Compute(w.Input).Changes))
+			require.Equal(t, test.want, brief(w.compute().Changes))
 		})
 	}
-}
-
-func TestRoomIsMadeFromTheDeadThenTheOldest(t *testing.T) {
-	w := newWorld("a")
-	w.node("n1", "a", "100.96.1.0/24")
-	w.node("n2", "a", "100.96.2.0/24")
-	for i, name := range []string{"recent", "old", "dead"} {
-		w.instance(name, "a")
-		w.route(0, fmt.Sprintf("100.97.%d.0/24", i), name)
-	}
-	w.instance("dead", "a", state(plan.ShuttingDown))
-	w.route(0, "fd00::/64", "old")
-	w.Memory.UnclaimedSince = map[plan.Assignment]time.Time{{Destination: cidr("100.97.1.0/24"), Instance: "i-old"}: now.Add(-time.Minute)}
-	w.Memory.Full = map[plan.Quota]bool{{Table: "rtb-a", Family: plan.IPv4}: true}
-
-	result := plan.Compute(w.Input)
-	require.Equal(t, []string{
-		"delete rtb-a 100.97.2.0/24 i-dead", "delete rtb-a 100.97.1.0/24 i-old",
-		"create rtb-a 100.96.1.0/24 i-n1", "create rtb-a 100.96.2.0/24 i-n2",
-	}, brief(result.Changes))
-	require.Len(t, result.Deferred, 2)
 }
 
 func TestTagValuesAreText(t *testing.T) {
@@ -241,27 +239,6 @@ func TestTagValuesAreText(t *testing.T) {
 	tables := plan.Compute(w.Input).Tables
 	require.Len(t, tables, 1)
 	require.Equal(t, "rtb-a", tables[0].ID)
-}
-
-func TestAwaited(t *testing.T) {
-	w := newWorld("a", "b", "c", "idle")
-	w.node("routed", "a", "100.96.0.0/24")
-	w.Nodes[0].InService = true
-	w.route(0, "100.96.0.0/24", "routed")
-	w.node("beside", "a", "100.96.1.0/24")
-	w.node("pioneer", "b", "100.96.2.0/24")
-	result := plan.Compute(w.Input)
-
-	awaited, err := result.Awaited(result.Node("beside"))
-	require.NoError(t, err)
-	require.Equal(t, []string{"create rtb-a 100.96.1.0/24 i-beside"}, brief(awaited))
-
-	awaited, err = result.Awaited(result.Node("pioneer"))
-	require.NoError(t, err)
-	require.ElementsMatch(t, []string{
-		"create rtb-a 100.96.2.0/24 i-pioneer", "create rtb-b 100.96.2.0/24 i-pioneer",
-		"create rtb-b 100.96.0.0/24 i-routed", "create rtb-b 100.96.1.0/24 i-beside",
-	}, brief(awaited))
 }
 
 // large returns a dual-stack cluster that is fully routed.
@@ -289,7 +266,6 @@ func TestPlanDoesNotDependOnOrder(t *testing.T) {
 	w.Nodes = w.Nodes[5:]
 	w.Tables[1].Routes = w.Tables[1].Routes[:20]
 	w.Tables[2].Routes[30].Gateway, w.Tables[2].Routes[30].Interface = "pcx-1", "eni-none"
-	w.Policy.RemovalDelay = 0
 	want := plan.Compute(w.Input)
 	require.NotEmpty(t, want.Findings)
 
@@ -298,6 +274,7 @@ func TestPlanDoesNotDependOnOrder(t *testing.T) {
 	slices.Reverse(w.Tables[0].Routes)
 	got := plan.Compute(w.Input)
 	require.Equal(t, want.Changes, got.Changes)
+	require.Equal(t, want.Deferred, got.Deferred)
 	require.Equal(t, want.Findings, got.Findings)
 }
 

@@ -99,9 +99,9 @@ func (p *planner) reportKeptRoutes() {
 		}
 		slices.SortFunc(node.KeptRoutes, netip.Prefix.Compare)
 		node.KeptRoutes = slices.Compact(node.KeptRoutes)
-		timer := Assignment{Instance: node.Instance}
-		p.out.notes.timers[timer] = true
-		if age, running := p.Memory.age(timer); running && age >= p.Policy.RemovalDelay {
+		keeping := timer{Assignment: Assignment{Instance: node.Instance}}
+		p.out.notes.timers[keeping] = true
+		if age, running := p.Memory.age(keeping); running && age >= p.Policy.RemovalDelay {
 			names = append(names, node.Name)
 		}
 	}

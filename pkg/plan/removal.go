@@ -94,9 +94,14 @@ func (p *planner) delayApplies(route *Route) bool {
 	return slices.ContainsFunc(nodes, hasPodCIDRs) && !slices.ContainsFunc(nodes, forbidden)
 }
 
-// ageOf returns how long a route's RemovalDelay has been running.
+func (p *planner) timerOf(route *Route) timer {
+	id := p.instanceBehind(route)
+	return timer{Assignment{route.Destination, id}, slices.ContainsFunc(p.onInstance[id], hasPodCIDRs)}
+}
+
+// ageOf returns how long a route's timer has been running.
 func (p *planner) ageOf(route *Route) time.Duration {
-	age, _ := p.Memory.age(Assignment{route.Destination, p.instanceBehind(route)})
+	age, _ := p.Memory.age(p.timerOf(route))
 	return age
 }
 

@@ -134,7 +134,7 @@ func (p *planner) reportAbsentTables() {
 
 	var sought []string
 	if p.Policy.usesClusterTag() {
-		sought = append(sought, fmt.Sprintf("the tag %s%s or %s=%s", clusterTagPrefix, p.Cluster.ID, legacyClusterTag, p.Cluster.ID))
+		sought = append(sought, fmt.Sprintf("the tag %s%s or %s=%s", ClusterTagPrefix, p.Cluster.ID, LegacyClusterTag, p.Cluster.ID))
 	}
 	if len(p.Policy.TableIDs) > 0 {
 		sought = append(sought, "the IDs "+strings.Join(p.Policy.TableIDs, ", "))
@@ -152,6 +152,6 @@ func (p *planner) reportAbsentTables() {
 	p.report(Finding{
 		Reason: NoRouteTable, Severity: Error, Subject: p.Cluster.VPC, Message: phrase.AsText(message) + ".",
 		Fix: "Tag the tables, or set TableID, TableTag or FollowNodeSubnets = true under [Routes] in the cloud config." +
-			" Under kops, the tags must include " + legacyClusterTag + ".",
+			" Under kops, the tags must include " + LegacyClusterTag + ".",
 	})
 }

@@ -3,114 +3,12 @@ package plan_test
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
-
-func TestWhenRemovalsPause(t *testing.T) {
-	for _, test := range []struct {
-		nodes, refused, unclaimed int
-		paused                    bool
-	}{
-		{0, 0, 0, false}, {0, 0, 1, true}, {0, 9, 1, true}, {1, 0, 2, false}, {2, 0, 3, true}, {3, 0, 3, false}, {3, 9, 4, true},
-	} {
-		w := newWorld("a")
-		w.Policy.RemovalDelay = 0
-		for n := range test.nodes {
-			w.node(fmt.Sprint("node", n), "a", fmt.Sprintf("100.96.%d.0/24", n))
-			w.route(0, fmt.Sprintf("100.96.%d.0/24", n), fmt.Sprint("node", n))
-		}
-		for n := range test.refused {
-			w.node(fmt.Sprint("refused", n), "a", fmt.Sprintf("8.8.%d.0/24", n))
-		}
-		for n := range test.unclaimed {
-			w.instance(fmt.Sprint("left", n), "a")
-			w.route(0, fmt.Sprintf("100.97.%d.0/24", n), fmt.Sprint("left", n))
-		}
-		w.instance("dead", "a", state("stopped"))
-		w.route(0, "100.98.0.0/24", "dead")
-
-		result := plan.Compute(w.Input)
-		require.Equal(t, test.paused, result.Paused, test)
-		held := 0
-		if test.paused {
-			held = test.unclaimed
-		}
-		require.Len(t, result.Deferred, held, test)
-		require.Len(t, result.Changes, 1+test.unclaimed-held, "the dead route goes in any case: %v", test)
-	}
-}
-
-func TestNodeWithNoRangeKeepsItsWorkingRoutes(t *testing.T) {
-	w := newWorld("a")
-	w.node("n", "a", "100.96.0.0/24")
-	w.route(0, "100.96.0.0/24", "n")
-	kept := w.Nodes[0].PodCIDRs
-	w.Nodes[0].PodCIDRs, w.Nodes[0].OnDemand = nil, true
-	for age, reported := range map[time.Duration]bool{time.Minute: false, time.Hour: true} {
-		w.Memory.Now = time.Unix(0, 0).Add(age)
-		w.Memory.KeptSince = map[string]time.Time{"n": time.Unix(0, 0)}
-		result := plan.Compute(w.Input)
-		require.Empty(t, result.Changes)
-		require.Empty(t, result.Orphans, "the delay begins only when the Node has a range again")
-		require.Equal(t, kept, result.Node("n").KeptRoutes)
-		require.Equal(t, reported, slices.ContainsFunc(result.Findings, func(f plan.Finding) bool { return f.Reason == plan.NodeHasNoRange }), age)
-	}
-}
-
-// Each Node claims a range that has no route yet. Some have a working route inside the next Node's range.
-func TestWrongSourcePausesRemovals(t *testing.T) {
-	for name, test := range map[string]struct {
-		nodes, suspects int
-		change          func(*plan.Input)
-		paused          bool
-	}{
-		"three, and most":           {5, 3, func(*plan.Input) {}, true},
-		"only two":                  {3, 2, func(*plan.Input) {}, false},
-		"only half":                 {6, 3, func(*plan.Input) {}, false},
-		"one is left of a pause":    {6, 1, func(in *plan.Input) { in.Memory.WrongSource = true }, true},
-		"none is":                   {6, 0, func(in *plan.Input) { in.Memory.WrongSource = true }, false},
-		"the source is a CNI's own": {5, 3, func(in *plan.Input) { in.RangesFromCNI = true }, false},
-		"one was not marked ready":  {5, 3, func(in *plan.Input) { in.Nodes[0].MarkedReady = false }, false},
-	} {
-		w := newWorld("a")
-		for n := range test.nodes {
-			w.node(fmt.Sprint(n), "a", fmt.Sprintf("100.96.%d.0/24", n))
-			w.Nodes[n].MarkedReady = true
-			if n < test.suspects {
-				w.route(0, fmt.Sprintf("100.96.%d.0/26", n+1), fmt.Sprint(n))
-			}
-		}
-		test.change(&w.Input)
-		result := plan.Compute(w.Input)
-		require.Equal(t, test.paused, result.WrongSource, name)
-		if test.paused {
-			require.Len(t, result.Deferred, test.suspects, name)
-		} else {
-			require.Empty(t, result.Deferred, name)
-		}
-	}
-}
-
-// In such a range, a route to a running instance is not ours until a Node claims its destination.
-func TestWrongSourcePausesRemovalsInARangeThatContainsTheVPC(t *testing.T) {
-	w := newWorld("a")
-	w.Cluster.CIDRs = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/1")}
-	for n := range 3 {
-		w.node(fmt.Sprint(n), "a", fmt.Sprintf("100.96.%d.0/24", n))
-		w.Nodes[n].MarkedReady = true
-		w.route(0, fmt.Sprintf("100.96.%d.0/24", n+2), fmt.Sprint(n))
-	}
-	result := plan.Compute(w.Input)
-	require.True(t, result.WrongSource)
-	require.Len(t, result.Deferred, 1)
-	require.Equal(t, plan.Replace, result.Deferred[0].Op)
-}
 
 func TestTagTextIsNeverLaidOutAsACommand(t *testing.T) {
 	const id = "a`reboot`"
@@ -126,19 +24,9 @@ func TestTagTextIsNeverLaidOutAsACommand(t *testing.T) {
 	for _, f := range findings {
 		require.NotContains(t, f.Message+f.Fix, "`reboot")
 	}
-}
 
-func TestDelayStartsOverAfterAPause(t *testing.T) {
-	for since, due := range map[time.Duration]int{time.Minute: 0, 5 * time.Minute: 1} {
-		w := newWorld("a")
-		w.node("n", "a", "100.96.0.0/24")
-		w.route(0, "100.96.0.0/24", "n")
-		w.instance("left", "a")
-		w.route(0, "100.97.0.0/24", "left")
-		w.Memory.UnclaimedSince = map[plan.Assignment]time.Time{{Destination: cidr("100.97.0.0/24"), Instance: "i-left"}: now.Add(-time.Hour)}
-		w.Memory.LastPaused = now.Add(-since)
-		require.Len(t, plan.Compute(w.Input).Changes, due)
-	}
+	w.Cluster.ID, w.Tables[0].Tags, w.Policy.TableTags = "it's; $(c)", map[string]string{"KubernetesCluster": "it's; $(c)"}, nil
+	require.Contains(t, fmt.Sprint(plan.Compute(w.Input).Findings), `--tags 'Key=kubernetes.io/cluster/it'\''s; $(c),Value=shared'`)
 }
 
 func TestClusterCIDRThatContainsTheVPC(t *testing.T) {
@@ -147,14 +35,12 @@ func TestClusterCIDRThatContainsTheVPC(t *testing.T) {
 		arrange func(*world)
 		ours    bool
 	}{
-		"a tagged instance":  {func(*world) {}, false},
-		"a stopped one":      {func(w *world) { w.instance("x", "a", state("stopped")) }, false},
-		"a terminated one":   {func(w *world) { w.instance("x", "a", state(plan.Terminated)) }, true},
-		"a Node's other one": {func(w *world) { w.node("x", "a", "10.30.0.0/24") }, false},
-		"claimed now":        {func(w *world) { w.node("heir", "a", destination) }, true},
-		"claimed before": {func(w *world) {
-			w.Memory.FormerClaims = map[plan.Assignment]bool{{Destination: cidr(destination), Instance: "i-x"}: true}
-		}, true},
+		"a tagged instance":                {func(*world) {}, false},
+		"a stopped one":                    {func(w *world) { w.instance("x", "a", state("stopped")) }, false},
+		"a terminated one":                 {func(w *world) { w.instance("x", "a", state(plan.Terminated)) }, true},
+		"a Node's other one":               {func(w *world) { w.node("x", "a", "10.30.0.0/24") }, false},
+		"a Node's pod CIDR now":            {func(w *world) { w.node("heir", "a", destination) }, true},
+		"a Node's pod CIDR before":         {func(w *world) { w.node("x", "a", destination); w.learn(); w.Nodes = nil }, true},
 		"inside a further, true pod range": {func(w *world) { w.Cluster.CIDRs = append(w.Cluster.CIDRs, cidr("10.16.0.0/12")) }, true},
 	} {
 		w := newWorld("a")
@@ -220,20 +106,4 @@ func TestUnknownRangesRemoveAndReplaceNothing(t *testing.T) {
 	w.route(0, "100.96.0.0/24", "dead").Blackhole = true
 	w.route(0, "100.97.0.0/24", "dead").Blackhole = true
 	require.Equal(t, []string{"create rtb-b 100.96.0.0/24 i-n"}, brief(plan.Compute(w.Input).Changes))
-}
-
-func TestRemediesWithoutConfigKeys(t *testing.T) {
-	for _, tableIDs := range [][]string{nil, {"rtb-gone"}} {
-		w := newWorld("a", "b")
-		w.Cluster.ID, w.Tables[0].Tags = "it's; $(c)", map[string]string{"KubernetesCluster": "it's; $(c)"}
-		w.Policy.NoConfigKeys, w.Policy.RouteQuota, w.Policy.TableIDs = true, 1, tableIDs
-		w.node("uncovered", "b", "100.96.0.0/24", tagged())
-		w.node("other", "a", "100.96.1.0/24", tagged("b"))
-		findings := plan.Compute(w.Input).Findings
-		require.GreaterOrEqual(t, len(findings), 3)
-		require.NotContains(t, fmt.Sprint(findings), "[Routes]")
-		if tableIDs == nil {
-			require.Contains(t, fmt.Sprint(findings), `--tags 'Key=kubernetes.io/cluster/it'\''s; $(c),Value=shared'`)
-		}
-	}
 }

@@ -32,7 +32,7 @@ func All() []Scenario { return slices.Concat(OfRoutes(), readiness) }
 
 // OfRoutes returns the scenarios that hold whoever sets the Nodes' conditions.
 func OfRoutes() []Scenario {
-	return slices.Concat(lifecycle, ownership, claims, faults, selection, stress, mistakes, shapes, ranges, blackholes)
+	return slices.Concat(lifecycle, ownership, claims, faults, selection, stress, mistakes, shapes, ranges, blackholes, pods)
 }
 
 const (
@@ -215,13 +215,20 @@ func (e *Env) Writes(conditions ...func(ec2sim.Call) bool) []ec2sim.Call {
 	return e.Sim.Calls(append(conditions, ec2sim.Call.Write)...)
 }
 
-// Events returns the events with a reason whose message has all of the words.
+// Events returns the warnings with a reason whose message has all of the words.
 func (e *Env) Events(reason plan.Reason, words ...string) []v1.Event {
+	return e.events(v1.EventTypeWarning, reason, words...)
+}
+
+// Ended returns the events which say that a finding has ended.
+func (e *Env) Ended(reason plan.Reason) []v1.Event { return e.events(v1.EventTypeNormal, reason) }
+
+func (e *Env) events(kind string, reason plan.Reason, words ...string) []v1.Event {
 	e.Helper()
 	list, err := e.Kube.CoreV1().Events("").List(e.Context(), metav1.ListOptions{})
 	require.NoError(e, err)
 	return slices.DeleteFunc(list.Items, func(event v1.Event) bool {
-		return event.Reason != string(reason) || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(event.Message, word) })
+		return event.Type != kind || event.Reason != string(reason) || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(event.Message, word) })
 	})
 }
 

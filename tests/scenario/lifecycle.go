@@ -61,18 +61,19 @@ var lifecycle = []Scenario{
 		e.NoEvent(plan.RouteRepaired)
 		require.Empty(e, e.Writes(removals, ec2sim.ToTable(ec2sim.TableC)))
 	}},
-	{"a Node deleted while the controller is down keeps its routes for the delay", func(e *Env) {
+	{"a route that no pod uses goes after the delay, once its Node has another range", func(e *Env) {
 		nodes := e.Running()
 		e.Kill()
-		e.Delete(nodes[1])
+		moved := e.RegisterAgain(nodes[1], "100.96.9.0/24")
+		e.RunPod(moved, moved.CIDRs[0])
 		restart := time.Now()
 		e.Start("RemovalDelay = 20s")
 		e.Gone(20*time.Second+e.Pass, nodes[1])
 		require.GreaterOrEqual(e, e.Writes(removals)[0].Time.Sub(restart), 20*time.Second)
-		e.NeverCut(nodes[0], nodes[2])
+		e.NeverCut(nodes[0], moved, nodes[2])
 	}},
-	{"the delay ends when the instance does", func(e *Env) {
-		nodes := e.Running("RemovalDelay = 1h")
+	{"the routes of a deleted Node stay until its instance stops", func(e *Env) {
+		nodes := e.Running("RemovalDelay = 0")
 		e.Delete(nodes...)
 		e.Quiet()
 		e.SetState(nodes[0], "terminated")
@@ -98,7 +99,9 @@ var lifecycle = []Scenario{
 		e.Start("RemovalDelay = 0")
 		e.Routed(m, other)
 		e.Delete(m)
-		e.Gone(lagBound+e.Pass, m)
+		e.Settle()
+		e.SetState(m, "stopped")
+		e.Gone(2*e.Pass, m)
 	}},
 	{"a Node keeps its routes whatever state its instance is in", func(e *Env) {
 		nodes := e.Running()

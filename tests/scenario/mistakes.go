@@ -29,15 +29,15 @@ var mistakes = []Scenario{
 		e.SetState(machines[0], "terminated")
 		e.Gone(2*e.Pass, machines[0])
 
-		// The Nodes come back slowly. The last ones lose nothing when the pause ends.
+		// The Nodes come back slowly, and one never does.
 		e.Register(machines[1:20]...)
 		e.Settle()
-		e.Register(machines[20:40]...)
-		time.Sleep(15 * time.Second)
+		e.Register(machines[20:49]...)
+		e.Settle()
 		e.NeverCut(machines[1:]...)
-		e.Register(machines[40:49]...)
-		e.Gone(2*e.Pass, machines[49])
-		e.NeverCut(machines[1:49]...)
+		if !e.Foreign {
+			require.Len(e, e.Ended(plan.RemovalPaused), 1)
+		}
 	}},
 	{"another cluster's API server removes no route to a running instance", func(e *Env) {
 		ours, theirs := e.LaunchMany(0, 2), e.LaunchMany(2, 12)
@@ -60,6 +60,7 @@ var mistakes = []Scenario{
 		kept := e.Keep()
 		nodes := e.Running("RemovalDelay = 0")
 		e.Delete(nodes[0])
+		e.SetState(nodes[0], "stopped")
 		e.Gone(lagBound+e.Pass, nodes[0])
 		e.Settle()
 		kept()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
@@ -39,7 +40,7 @@ func (e *Env) NeverBlocked(machines ...harness.Machine) {
 	e.each(machines, func(m harness.Machine) {
 		e.Helper()
 		e.Remained(harness.Routed, m)
-		require.Empty(e, e.Events("FailedToCreateRoute", "for node "+m.Name+" "))
+		require.Empty(e, slices.DeleteFunc(e.Events("FailedToCreateRoute"), func(event v1.Event) bool { return event.InvolvedObject.Name != m.Name }))
 	})
 }
 

@@ -63,22 +63,25 @@ var ownership = []Scenario{
 		e.Put("100.110.0.0/24", neighbour, ec2sim.TableB)
 		e.Put("100.96.1.128/25", "pcx-00000001", ec2sim.TableC)
 		kept := e.Keep()
-		nodes := e.Running()
+		all := e.Populate(3)
+		halved, nodes := all[1], []harness.Machine{all[0], all[2]}
+		e.Start()
+		e.Routed(nodes...)
 		e.Event(plan.RouteConflict, "100.96.1.128/25", "pcx-00000001", ec2sim.TableC)
 
-		claimant := e.Join("claimant", ec2sim.SubnetA, "100.110.0.0/24")
+		occupied := e.Join("occupied", ec2sim.SubnetA, "100.110.0.0/24")
 		e.Event(plan.RouteConflict, "100.110.0.0/24", id, ec2sim.TableB)
-		e.Reported(harness.Unavailable, claimant)
+		e.Reported(harness.Unavailable, occupied)
 		after := e.Join("after", ec2sim.SubnetB, "100.96.9.0/24")
 		e.Routed(after)
 		e.Quiet()
 		kept()
 		e.NeverUnavailable(append(nodes, after)...)
-		e.NeverReady(claimant)
+		e.NeverReady(halved, occupied)
 		require.Len(e, e.Events(plan.RouteConflict), 2)
 
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("100.110.0.0/24") })
-		e.Routed(claimant)
+		e.Routed(occupied)
 	}},
 	{"a route that changes hands just before its removal is spared", func(e *Env) {
 		nodes := e.Running()

@@ -36,14 +36,13 @@ var ranges = []Scenario{
 		e.Gone(time.Minute, inner)
 		e.Routed(outer)
 	}},
-	{"a departed Node's range around a new Node's waits for the delay", func(e *Env) {
-		e.Running("RemovalDelay = 2m")
+	{"a departed Node's range around a new Node's stays", func(e *Env) {
+		e.Running("RemovalDelay = 0")
 		outer := e.departed("100.96.9.0/24")
 		inner := e.Join("inner", ec2sim.SubnetB, "100.96.9.64/26")
 		e.Routed(inner)
 		time.Sleep(time.Minute)
 		e.NeverCut(outer)
-		e.Gone(time.Minute+e.Pass, outer)
 		e.NeverUnavailable(inner)
 	}},
 	{"a range wider than /16, or /56 for IPv6, is refused and keeps no Node out", func(e *Env) {

@@ -44,7 +44,8 @@ var stress = []Scenario{
 			e.Sim.Configure(func(s *ec2sim.Settings) { s.ReadLatency = latency })
 			e.Settle()
 			leaver, replaced := nodes[2*i], nodes[2*i+1]
-			e.Delete(leaver, replaced)
+			e.RegisterAgain(leaver, fmt.Sprintf("100.97.%d.0/24", i))
+			e.Delete(replaced)
 			heir := e.Join("heir-of-"+replaced.Name, ec2sim.SubnetA, replaced.CIDRs...)
 			e.Gone(6*latency, leaver)
 			e.InTables(6*latency, heir)
@@ -54,7 +55,7 @@ var stress = []Scenario{
 		nodes := e.Running()
 		e.Settle()
 		// Table a is on the first page, and the pages after it take 6 s.
-		e.Sim.Configure(func(s *ec2sim.Settings) { s.PageSize, s.LaterPageLatency = 3, 6*time.Second })
+		e.Sim.Configure(func(s *ec2sim.Settings) { s.PageSize, s.LaterPageLatency = 2, 6*time.Second })
 		e.SetState(nodes[0], "terminated")
 		start := time.Now()
 		e.Delete(nodes[0])

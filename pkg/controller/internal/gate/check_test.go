@@ -7,13 +7,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/plantest"
 )
 
-// rig is a gate for tables a and b, which four joining Nodes need routes in. They all use table a, and their checks are on.
+// rig is a gate for tables a and b, which four joining Nodes need routes in. They all use table a, and their source/destination checks are on.
 type rig struct {
 	*Gate
 	world *plantest.World
@@ -24,21 +25,26 @@ func newRig() *rig {
 	r := &rig{world: plantest.New("a", "b"), now: start}
 	for _, name := range []string{"n", "second", "third", "fourth"} {
 		r.world.Add(name, "a")
-		instance := r.world.Instances["i-"+name]
-		instance.SourceDestCheck = true
-		r.world.Instances["i-"+name] = instance
+		r.world.Instances["i-"+name].Interfaces[0].SourceDestCheck = true
 	}
-	r.Gate = New(Config{
-		NeedsLease: true, LeaseRetry: time.Second, Rate: RateConfig{BucketSize: 50, Refill: 5, Narrow: 4, Wide: 8}, SlowWrite: time.Second, MostSlowWrites: 3,
-		Retry: retries, Freshness: 2 * time.Second, ReportAfter: 3 * time.Second, ReportDenialAfter: time.Second, ReportThrottlingAfter: 10 * time.Second,
-	}, observed.New(observed.InstancesConfig{LagBound: 10 * time.Second}))
-	r.LeaseRenewed(at(100), start)
-	r.seen.Tables.AcceptAll(r.world.Tables, start)
+	r.Gate = New(observed.New())
+	r.seen.Tables.Start(start)
+	r.seen.Tables.Accept(r.world.Tables, start)
 	r.replan()
 	return r
 }
 
-func (r *rig) replan() { r.Review(plan.Compute(r.world.Input), r.now) }
+func (r *rig) replan() {
+	r.world.Memory.Full = r.Full(r.world.Tables)
+	r.Review(plan.Compute(r.world.Input), r.now)
+}
+
+// fill sends creates for other Nodes to a table.
+func (r *rig) fill(table string, writes int) {
+	for n := range writes {
+		r.Send(create(table, 100+n, plan.Joining), r.now)
+	}
+}
 
 // change returns a Node's change to a table, or its check for the empty table.
 func (r *rig) change(node, table string) *plan.Change {
@@ -62,19 +68,13 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 		want    Wait
 	}{
 		"nothing is in its way": {func(*rig) {}, Wait{}},
-		"a dry run":             {func(r *rig) { r.config.DryRun = true }, Wait{Reason: DryRun}},
-		"the lease has lapsed":  {func(r *rig) { r.now = at(100) }, Wait{Reason: NoLease, Until: at(101)}},
 		"it is in flight":       {func(r *rig) { r.send("a", "n"); r.replan() }, Wait{Reason: InFlight, StalledFrom: at(1)}},
 		"it has been made":      {func(r *rig) { r.Answered(r.Send(r.change("n", "a"), start), nil, start) }, Wait{Reason: InFlight}},
 
-		"the table's share of the window is in use": {func(r *rig) { r.send("a", "second", "third") }, Wait{Reason: RateLimit, Until: at(1), StalledFrom: at(1)}},
-		"another table's is":                        {func(r *rig) { r.send("b", "second", "third") }, Wait{}},
-		"writes that hang take none of it":          {func(r *rig) { r.send("a", "second", "third"); r.now = at(1) }, Wait{}},
-		"until there are too many":                  {func(r *rig) { r.send("a", "second", "third", "fourth"); r.now = at(1) }, Wait{Reason: RateLimit, StalledFrom: at(1)}},
-		"a create has just left for its table": {
-			func(r *rig) { r.config.CreateGap = time.Millisecond; r.send("a", "second") },
-			Wait{Reason: RateLimit, Until: start.Add(time.Millisecond), StalledFrom: at(1)},
-		},
+		"the table's share of the window is in use": {func(r *rig) { r.fill("a", narrowWindow/2) }, Wait{Reason: RateLimit, Until: at(1), StalledFrom: at(1)}},
+		"another table's is":                        {func(r *rig) { r.fill("b", narrowWindow/2) }, Wait{}},
+		"writes that hang take none of it":          {func(r *rig) { r.fill("a", narrowWindow/2); r.now = at(1) }, Wait{}},
+		"until there are too many":                  {func(r *rig) { r.fill("a", mostSlowWrites); r.now = at(1) }, Wait{Reason: RateLimit, StalledFrom: at(1)}},
 		"EC2 throttles": {
 			func(r *rig) { r.fail("second", "b", errThrottled) },
 			Wait{Reason: RateLimit, Until: start.Add(time.Second / 5), Bucket: vpc.CreateRoute, Err: errThrottled, Class: vpc.Throttled, ReportFrom: at(10)},
@@ -85,7 +85,7 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 			}, Wait{Reason: Race},
 		},
 
-		"it has timed out": {func(r *rig) { r.fail("n", "a", errTimeout) }, Wait{Reason: Backoff, Until: at(1), Err: errTimeout, ReportFrom: at(3), StalledFrom: start}},
+		"it has timed out": {func(r *rig) { r.fail("n", "a", errTimeout) }, Wait{Reason: Backoff, Until: start.Add(backoff.Usual.First), Err: errTimeout, ReportFrom: at(3), StalledFrom: start}},
 		"a while ago":      {func(r *rig) { r.fail("n", "a", errTimeout); r.now = at(1) }, Wait{}},
 		"and is being retried": {
 			func(r *rig) { r.fail("n", "a", errTimeout); r.now = at(3); r.send("a", "n") },
@@ -93,7 +93,7 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 		},
 		"EC2 refuses its Node": {
 			func(r *rig) { r.fail("n", "a", errTarget) },
-			Wait{Reason: Backoff, Until: at(1), Err: errTarget, Class: vpc.Rejected, TargetRejected: true, ReportFrom: at(3), StalledFrom: start},
+			Wait{Reason: Backoff, Until: start.Add(backoff.Usual.First), Err: errTarget, Class: vpc.Rejected, TargetRejected: true, ReportFrom: at(3), StalledFrom: start},
 		},
 		"its table denies writes": {
 			func(r *rig) { r.fail("second", "a", errDenied) },
@@ -102,16 +102,17 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 
 		"its table is full, and a Node in service waits": {
 			func(r *rig) { r.world.Nodes[1].InService = true; r.fail("second", "a", errFull) },
-			Wait{Reason: NoRoom, Err: errFull, Class: vpc.TableFull, Blocked: true, StalledFrom: start},
+			Wait{Reason: NoEntry, Err: errFull, Class: vpc.TableFull, Blocked: true, StalledFrom: start},
 		},
-		"room has come free since the table was read": {
+		"an entry has come free since the tables were read": {
 			func(r *rig) {
+				r.world.Put("a", plan.Route{Origin: plan.Static, Gateway: "pcx-1"})
+				r.replan()
 				r.fail("n", "a", errFull)
-				r.now = at(5)
-				r.RoomMade(r.change("n", "a").Quota(), 1, r.now)
+				r.world.Tables[0].Routes, r.now = nil, at(5)
 				r.replan()
 			},
-			Wait{Reason: NeedsRead, Read: observed.Read{Table: "a"}},
+			Wait{Reason: NeedsRead, Read: observed.Read{TablesFrom: at(5)}},
 		},
 		"a delete of its slot may yet land": {
 			func(r *rig) { r.seen.Tables.RemovalFailed(observed.SlotOf(r.change("n", "a")), start) },
@@ -125,10 +126,10 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 	}
 }
 
-func TestNodesCheckWaitsOnlyForItsOwnTablesTurn(t *testing.T) {
+func TestSourceDestCheckWaitsOnlyForItsOwnTablesTurn(t *testing.T) {
 	for table, want := range map[string]Reason{"a": RateLimit, "b": ""} {
 		r := newRig()
-		r.send(table, "second", "third")
+		r.fill(table, narrowWindow/2)
 		require.Equal(t, want, r.Check(r.change("n", ""), r.now).Reason, table)
 	}
 }

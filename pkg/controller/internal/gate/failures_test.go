@@ -10,13 +10,11 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
 var (
-	start   = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	retries = RetryConfig{Passing: backoff.Schedule{First: time.Second, Longest: 8 * time.Second}, Lasting: backoff.Schedule{First: 2 * time.Second, Longest: 8 * time.Second}, SuspectAfter: 3}
+	start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 	errTimeout   = errors.New("timeout")
 	errDenied    = &smithy.GenericAPIError{Code: "UnauthorizedOperation"}
@@ -49,14 +47,13 @@ func TestWhatAFailureStops(t *testing.T) {
 		rejected bool
 	}{
 		"one timeout stops nothing else":                   {errTimeout, 1, nil, false},
-		"several make the table suspect, but for new ones": {errTimeout, 3, []*plan.Change{sameTable}, false},
+		"several make the table suspect, but for new ones": {errTimeout, suspectAfter, []*plan.Change{sameTable}, false},
 		"a denial stops the table":                         {errDenied, 1, []*plan.Change{sameTable, joining}, false},
-		"so does a full table":                             {errFull, 1, []*plan.Change{sameTable, joining}, false},
 		"refused targets are their Nodes' own":             {errTarget, 5, nil, true},
-		"a fault of the client stops everything":           {errExpired, 1, []*plan.Change{sameTable, joining, otherTable}, false},
+		"so do refused credentials":                        {errExpired, 1, []*plan.Change{sameTable, joining}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newFailures(retries)
+			w := new(newFailures())
 			for n := range test.failures {
 				first := w.failed(create("a", n, plan.InUse), test.err, at(0), at(1))
 				require.True(t, first)
@@ -72,14 +69,14 @@ func TestWhatAFailureStops(t *testing.T) {
 			require.Equal(t, test.rejected, w.targetRejected(create("a", 0, plan.InUse)))
 			require.True(t, stopped(w, create("a", 0, plan.InUse)))
 
-			w.review(nil)
+			w.forgetUnwanted(nil)
 			require.True(t, w.none(), "what no plan wants is forgotten")
 		})
 	}
 }
 
 func TestProbesTakeTurns(t *testing.T) {
-	w := newFailures(retries)
+	w := new(newFailures())
 	changes := []plan.Change{*create("a", 0, plan.InUse), *create("a", 1, plan.InUse)}
 	waitsAt := func(i, seconds int) bool {
 		waits, _ := w.backingOff(&changes[i], nil, at(seconds))
@@ -93,34 +90,16 @@ func TestProbesTakeTurns(t *testing.T) {
 		}
 		require.Equal(t, round == 0, w.failed(&changes[turn], errDenied, at(20*round), at(20*round+1)))
 	}
-	w.succeeded(&changes[0], at(100))
+	w.clear(&changes[0])
 	require.False(t, waitsAt(1, 100))
 }
 
 func TestProbeWhoseTargetIsRejectedCostsTheOthersNoTime(t *testing.T) {
-	w := newFailures(retries)
+	w := new(newFailures())
 	changes := []plan.Change{*create("a", 0, plan.InUse), *create("a", 1, plan.InUse)}
-	w.failed(&changes[0], errFull, at(0), at(1))
+	w.failed(&changes[0], errDenied, at(0), at(1))
 	w.failed(&changes[1], errTarget, at(100), at(101))
 	w.chooseProbes(changes, all)
 	waits, _ := w.backingOff(&changes[0], nil, at(101))
 	require.False(t, waits)
-}
-
-func TestWhatResetsATableThatIsFull(t *testing.T) {
-	waiting := create("a", 1, plan.Joining)
-	for name, test := range map[string]struct {
-		then  func(*failures)
-		reset bool
-	}{
-		"a success that overlapped the refusal": {func(w *failures) { w.succeeded(create("a", 2, plan.Joining), at(0)) }, false},
-		"a later success":                       {func(w *failures) { w.succeeded(create("a", 2, plan.Joining), at(5)) }, true},
-		"room in it":                            {func(w *failures) { w.roomMade(waiting.Quota()) }, true},
-		"room in its other family":              {func(w *failures) { w.roomMade(plan.Quota{Table: "a", Family: plan.IPv6}) }, false},
-	} {
-		w := newFailures(retries)
-		w.failed(create("a", 0, plan.Joining), errFull, at(0), at(1))
-		test.then(w)
-		require.Equal(t, test.reset, !stopped(w, waiting), name)
-	}
 }

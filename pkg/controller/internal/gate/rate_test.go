@@ -10,8 +10,6 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-var rates = RateConfig{BucketSize: 50, Refill: 5, Proof: 5, Narrow: 12, Wide: 64}
-
 func TestWindow(t *testing.T) {
 	for name, test := range map[string]struct {
 		accepted  int
@@ -25,7 +23,7 @@ func TestWindow(t *testing.T) {
 		"more, and then a refusal":   {accepted: 500, throttled: true, want: 12},
 		"more, and then a long lull": {accepted: 500, idle: 10 * time.Second, want: 12},
 	} {
-		rate, now := &rate{config: rates}, start
+		rate, now := &rate{}, start
 		for range test.accepted {
 			now = now.Add(test.gap)
 			rate.accepted(now)

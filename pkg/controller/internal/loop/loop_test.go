@@ -3,10 +3,12 @@ package loop_test
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
@@ -24,11 +26,11 @@ type script struct {
 	out  loop.Output
 }
 
-func newScript(w *plantest.World, change func(*loop.Config)) *script {
-	config := loop.Config{Cluster: w.Cluster, Policy: w.Policy, Period: time.Hour, PatchNodes: true, HoldNodes: true, CanListNodes: true}
-	config.Policy.RemovalDelay = 0
-	change(&config)
-	return &script{World: w, core: loop.New(config), now: time.Unix(100, 0)}
+func newScript(tables ...string) *script {
+	w := plantest.New(tables...)
+	w.Policy.RemovalDelay = 0
+	settings := loop.Settings{Cluster: w.Cluster, Policy: w.Policy, Period: time.Hour, HoldNodes: true}
+	return &script{World: w, core: loop.New(settings, logr.Discard()), now: time.Unix(100, 0)}
 }
 
 // after steps the loop, and returns its requests in a few words.
@@ -44,7 +46,7 @@ func (s *script) after(d time.Duration, inputs ...loop.Input) string {
 	add(s.out.ListNodes, "Nodes")
 	add(len(s.out.ReadInstances) > 0, "instances")
 	add(s.out.ReadTables, "tables")
-	add(len(s.out.ReadTable) > 0, "table "+strings.Join(s.out.ReadTable, " "))
+	add(len(s.out.ListPods) > 0, "pods "+strings.Join(s.out.ListPods, " "))
 	for _, write := range s.out.Writes {
 		add(true, fmt.Sprint(write.Action, " ", write.Change.Table))
 	}
@@ -56,13 +58,17 @@ func (s *script) after(d time.Duration, inputs ...loop.Input) string {
 
 func (s *script) nodes() (inputs []loop.Input) {
 	for _, node := range s.Nodes {
-		object := nodes.Object{Node: node}
+		seen := loop.NodeSeen{Node: node}
 		if node.InService {
-			object.Marks = nodes.Marks{Network: nodes.RouteCreated, Routes: nodes.Ready}
+			seen.Marks = nodes.Marks{Network: nodes.RouteCreated, Routes: nodes.Ready}
 		}
-		inputs = append(inputs, loop.NodeSeen{Object: object})
+		inputs = append(inputs, seen)
 	}
-	return append(inputs, loop.NodesSynced{})
+	return append(inputs, ranges())
+}
+
+func ranges(findings ...plan.Finding) loop.Input {
+	return loop.Ranges{Findings: findings, Apply: func(*plan.Node) {}}
 }
 
 func (s *script) tables() loop.Input { return loop.TablesRead{Tables: s.Tables} }
@@ -76,87 +82,105 @@ func (s *script) instances(names ...string) loop.Input {
 }
 
 func TestWhatANewNodeCosts(t *testing.T) {
-	for name, test := range map[string]struct {
-		config      func(*loop.Config)
-		writes, end string
-	}{
-		"as a rule":                 {func(*loop.Config) {}, "CreateRoute a, CreateRoute b", "patch n"},
-		"with the stock controller": {func(c *loop.Config) { c.PatchNodes = false }, "CreateRoute a, CreateRoute b", ""},
-		"in a dry run":              {func(c *loop.Config) { c.DryRun = true }, "", ""},
-		"without the lease":         {func(c *loop.Config) { c.NeedsLease = true }, "", ""},
-	} {
-		s := newScript(plantest.New("a", "b"), test.config)
-		s.Add("n", "a")
-		require.Empty(t, s.after(0, s.nodes()[0]), "nothing before the Nodes have synced")
-		require.Equal(t, "instances, tables", s.after(0, loop.NodesSynced{}), name)
-		require.Equal(t, test.writes, s.after(50*time.Millisecond, s.tables(), s.instances("n")), name)
-		var answers []loop.Input
-		for _, write := range s.out.Writes {
-			answers = append(answers, loop.Written{Write: write})
-		}
-		require.Equal(t, test.end, s.after(150*time.Millisecond, answers...), name)
-	}
+	s := newScript("a", "b")
+	s.Add("n", "a")
+	require.Empty(t, s.after(0, s.nodes()[0]), "nothing before the Nodes have synced")
+	require.Equal(t, "instances, tables", s.after(0, ranges()))
+	require.Equal(t, "CreateRoute a, CreateRoute b", s.after(50*time.Millisecond, s.tables(), s.instances("n")))
+	require.Equal(t, "patch n", s.after(150*time.Millisecond, loop.Written{Write: s.out.Writes[0]}, loop.Written{Write: s.out.Writes[1]}))
+	require.Equal(t, []time.Duration{150 * time.Millisecond}, s.out.Routed)
+	require.Equal(t, []time.Duration{150 * time.Millisecond}, s.out.Ready)
+}
+
+func TestNodeIsNotToldByAnOldReadingOfItsInstance(t *testing.T) {
+	s := newScript("a")
+	s.Add("n", "a")
+	s.after(0, s.nodes()...)
+	require.Equal(t, "CreateRoute a", s.after(0, s.tables(), s.instances("n")))
+	require.Equal(t, "instances, patch n", s.after(11*time.Second, loop.Written{Write: s.out.Writes[0]}))
+	require.Equal(t, nodes.Joining, s.out.Patches[0].Routes)
+	s.after(0, loop.NodePatched{Request: s.out.Patches[0]}, s.instances("n"))
+	require.Equal(t, nodes.Ready, s.out.Patches[0].Routes)
 }
 
 const slow = 3 * time.Second
 
-// readingTable returns a loop that has just sent the last of the reads for removing the route of the Node "leaves".
-func readingTable(t *testing.T) *script {
+// listingPods returns a loop that has just asked, once more, for the pods of a Node that has given up a range.
+func listingPods(t *testing.T) *script {
 	t.Helper()
-	s := newScript(plantest.New("a"), func(*loop.Config) {})
-	s.Add("stays", "a", "a").InService = true
-	s.Add("leaves", "a", "a").InService = true
+	s := newScript("a")
+	s.Add("n", "a", "a").InService = true
 	s.after(0, s.nodes()...)
-	require.Empty(t, s.after(slow, s.tables(), s.instances("stays", "leaves")))
+	require.Empty(t, s.after(slow, s.tables(), s.instances("n")))
 
-	require.Equal(t, "instances, tables", s.after(time.Minute, loop.NodeGone{Name: "leaves"}), "the previous leader's writes must show first")
-	require.Equal(t, "Nodes", s.after(slow, s.tables(), s.instances("leaves")))
-	require.Equal(t, "instances", s.after(slow, loop.NodesListed{Nodes: s.Nodes[:1]}))
-	require.Equal(t, "table a", s.after(slow, s.instances("leaves")))
+	s.Put("a", plan.Route{Destination: netip.MustParsePrefix("100.96.9.0/24"), Origin: plan.Static, Instance: "i-n", Interface: "eni-n"})
+	s.after(time.Hour)
+	s.after(0, loop.NodesListed{Nodes: s.Nodes}, s.instances("n"))
+	require.Equal(t, "pods n", s.after(slow, s.tables()))
+	require.Equal(t, "Nodes", s.after(slow, loop.PodsListed{Node: "n"}))
+	require.Equal(t, "instances", s.after(slow, loop.NodesListed{Nodes: s.Nodes}))
+	require.Equal(t, "pods n", s.after(slow, s.instances("n")))
 	return s
 }
 
-func TestRemovalRestsOnThreeReadsInARow(t *testing.T) {
-	s := readingTable(t)
-	require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
+func TestDeleteOfAWorkingRouteRestsOnFourReadsInARow(t *testing.T) {
+	s := listingPods(t)
+	require.Equal(t, "tables", s.after(slow, loop.PodsListed{Node: "n"}))
+	require.Equal(t, "DeleteRoute a", s.after(slow, s.tables()))
 }
 
-func TestFailedReadIsRepeatedThoughNoWriteAsksForIt(t *testing.T) {
-	s := readingTable(t)
-	// The removal loses its reason, and the table is left with a create, which needs no read.
-	joining := nodes.Object{Node: *s.Add("joins", "a")}
-	s.after(0, loop.NodeSeen{Object: joining})
-	s.after(0, s.instances("joins"))
-	s.after(time.Second, s.nodes()[1], loop.TableRead{ID: "a", Err: context.DeadlineExceeded})
-	s.after(0, s.instances("leaves"))
-	require.Contains(t, s.after(slow), "table a")
-	require.Equal(t, plan.ReadFailed, s.out.Status.Findings[0].Reason)
-	s.after(time.Second, loop.TableRead{ID: "a", Table: s.Tables[0]})
-	require.Empty(t, s.out.Status.Findings)
+func TestPodThatHasStartedSinceTheFirstListKeepsTheRoute(t *testing.T) {
+	s := listingPods(t)
+	pods := plan.NodePods{Pods: []plan.Pod{{Name: "default/web", Addresses: []netip.Addr{netip.MustParseAddr("100.96.9.7")}}}}
+	require.Empty(t, s.after(slow, loop.PodsListed{Node: "n", Pods: pods}))
+	require.Equal(t, plan.RemovalPaused, s.out.Events[0].Reason)
 }
 
-// The last read still shows the Node's route, which the delete may take away at any moment.
-func TestNodeThatReturnsDuringItsRoutesRemovalIsNotReady(t *testing.T) {
-	for name, test := range map[string]struct {
-		answer error
-		then   string
-	}{
-		"the delete succeeds":    {nil, "CreateRoute a"},
-		"its outcome is unknown": {context.DeadlineExceeded, ""},
-	} {
-		s := readingTable(t)
-		require.Equal(t, "DeleteRoute a", s.after(slow, loop.TableRead{ID: "a", Table: s.Tables[0]}))
+func TestListOfPodsThatFailsMeansWait(t *testing.T) {
+	s := listingPods(t)
+	s.after(slow, loop.PodsListed{Node: "n", Err: context.DeadlineExceeded})
+	require.Empty(t, s.out.Writes)
+	require.Equal(t, plan.ReadFailed, s.out.Events[0].Reason)
+	require.Contains(t, s.after(time.Second), "pods n")
+}
+
+// The last read still shows the route, which the delete may take away at any moment.
+func TestNodeThatGetsARangeBackDuringItsRoutesDeleteIsNotReady(t *testing.T) {
+	for answer, then := range map[error]string{nil: "CreateRoute a", context.DeadlineExceeded: ""} {
+		s := listingPods(t)
+		s.after(slow, loop.PodsListed{Node: "n"})
+		require.Equal(t, "DeleteRoute a", s.after(slow, s.tables()))
 		removal := s.out.Writes[0]
-		require.Equal(t, "instances", s.after(time.Second, loop.NodeSeen{Object: nodes.Object{Node: s.Nodes[1]}}), name)
-		require.Empty(t, s.after(0, s.instances("leaves")), name)
-		require.ErrorContains(t, s.out.Status.Nodes["leaves"].Readiness.Cause, "not settled", name)
-		require.Equal(t, test.then, s.after(0, loop.Written{Write: removal, Err: test.answer}), name)
-		require.False(t, s.out.Status.Nodes["leaves"].Ready, name)
+		again := plan.Node{Name: "n", UID: "second", Instance: "i-n", PodCIDRs: []netip.Prefix{removal.Change.Destination}}
+		s.after(time.Second, loop.NodeSeen{Node: again})
+		require.Empty(t, s.after(0, s.instances("n")))
+		require.Equal(t, then, s.after(0, loop.Written{Write: removal, Err: answer}))
+	}
+}
+
+func TestFindingIsAnnouncedOnceKeptAliveAndEnded(t *testing.T) {
+	s := newScript("a")
+	warning, grave := []plan.Finding{{Severity: plan.Warning}}, []plan.Finding{{Severity: plan.Error}}
+	for i, step := range []struct {
+		after    time.Duration
+		findings []plan.Finding
+		events   string
+	}{
+		{0, warning, "warning"}, {29 * time.Minute, warning, ""}, {time.Minute, warning, "warning"},
+		{time.Second, nil, ""}, {time.Second, warning, ""}, // It was gone for only a moment.
+		{time.Second, grave, "error"}, {time.Second, nil, ""}, {5 * time.Second, nil, "error ended"}, {time.Second, grave, "error"},
+	} {
+		s.after(step.after, ranges(step.findings...))
+		events := ""
+		for _, event := range s.out.Events {
+			events += string(event.Severity) + map[bool]string{true: " ended"}[event.Ended]
+		}
+		require.Equal(t, step.events, events, i)
 	}
 }
 
 func TestOwnAnswersDoNotEachCauseAPlan(t *testing.T) {
-	s := newScript(plantest.New("a", "b", "c", "d"), func(*loop.Config) {})
+	s := newScript("a", "b", "c", "d")
 	var names []string
 	for n := range 250 {
 		names = append(names, s.Add(fmt.Sprint(n), "a").Name)
@@ -165,10 +189,6 @@ func TestOwnAnswersDoNotEachCauseAPlan(t *testing.T) {
 	s.after(0, s.tables(), s.instances(names...))
 
 	plans, waiting := 0, s.out.Writes
-	for range 2 {
-		s.after(5 * time.Millisecond)
-		waiting = append(waiting, s.out.Writes...)
-	}
 	for range 100 {
 		s.after(5*time.Millisecond, loop.Written{Write: waiting[0]})
 		waiting = append(waiting[1:], s.out.Writes...)
@@ -181,7 +201,7 @@ func TestOwnAnswersDoNotEachCauseAPlan(t *testing.T) {
 }
 
 func TestEachDifferenceFromTheCacheIsLookedAtAgainSoon(t *testing.T) {
-	s := newScript(plantest.New("a"), func(*loop.Config) {})
+	s := newScript("a")
 	s.after(0, s.nodes()...)
 	s.after(0, s.tables())
 	passing, missed := *s.Add("passing", "a"), *s.Add("missed", "a")
@@ -197,13 +217,13 @@ func TestEachDifferenceFromTheCacheIsLookedAtAgainSoon(t *testing.T) {
 }
 
 func TestWatchThatDeliversANodeBetweenTwoListsHasNotStopped(t *testing.T) {
-	s := newScript(plantest.New("a"), func(*loop.Config) {})
+	s := newScript("a")
 	s.after(0, s.nodes()...)
 	s.after(0, s.tables())
 	brief := *s.Add("brief", "a")
 	require.Contains(t, s.after(5*time.Minute), "Nodes")
 	s.after(0, loop.NodesListed{Nodes: []plan.Node{brief}})
-	s.after(0, loop.NodeSeen{Object: nodes.Object{Node: brief}})
+	s.after(0, loop.NodeSeen{Node: brief})
 
 	// The Node is deleted while the second list is on its way, so the cache lacks it both times.
 	require.Contains(t, s.after(30*time.Second), "Nodes")

@@ -104,7 +104,7 @@ func (s *step) reviewReads() {
 		if subnet := node.Interface.Subnet; subnet != "" && node.InstanceVerdict != plan.Refused {
 			s.subnetSeen[subnet] = cmp.Or(before[subnet], s.now)
 			if !s.subnetsTableIsKnown(subnet) {
-				s.seen.Tables.Outdated.Set(s.subnetSeen[subnet])
+				s.seen.Tables.Outdated.Set(s.subnetSeen[subnet].Add(time.Millisecond))
 			}
 		}
 	}
@@ -117,7 +117,7 @@ func (s *step) reviewReads() {
 // subnetsTableIsKnown reports whether the last read of the tables shows which one a subnet uses. A subnet
 // that it does not mention may use the main table, or one that was not read, or may be newer than the read.
 func (l *Loop) subnetsTableIsKnown(subnet string) bool {
-	return !l.seen.Tables.Last.Sent.Before(l.subnetSeen[subnet]) ||
+	return l.seen.Tables.Last.Sent.After(l.subnetSeen[subnet]) ||
 		slices.ContainsFunc(l.input.Tables, func(t plan.Table) bool { return slices.Contains(t.Subnets, subnet) })
 }
 

@@ -21,7 +21,7 @@ type facts struct {
 
 func (f facts) judge(w *plantest.World) (*plan.Result, *Judge) {
 	result := plan.Compute(w.Input)
-	all := Facts{Now: at(1), Unsettled: map[observed.Slot]bool{}, Unusable: map[string]Readiness{"i-n": {Blocked: f.unusable}}}
+	all := Facts{Now: at(1), Input: w.Input, Unsettled: map[observed.Slot]bool{}, Unusable: map[string]Verdict{"i-n": {Blocked: f.unusable}}}
 	for _, change := range result.Changes {
 		wait := gate.Wait{Reason: gate.InFlight, TargetRejected: change.Node == f.rejected}
 		if f.failing != "" && change.Table == f.failing {
@@ -39,11 +39,7 @@ func (f facts) judge(w *plantest.World) (*plan.Result, *Judge) {
 
 func TestReadinessOfNodeN(t *testing.T) {
 	type world = *plantest.World
-	checkOn := func(w world) {
-		instance := w.Instances["i-n"]
-		instance.SourceDestCheck = true
-		w.Instances["i-n"] = instance
-	}
+	checkOn := func(w world) { w.Instances["i-n"].Interfaces[0].SourceDestCheck = true }
 	for name, test := range map[string]struct {
 		arrange func(world)
 		facts   facts
@@ -64,11 +60,15 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"and cannot be filled":                  {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").InService = true }, facts: facts{failing: "a"}, cause: "incomplete", blocked: true},
 		"because EC2 refuses that Node":         {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").InService = true }, facts: facts{rejected: "old"}},
 		"its own table lacks a joining Node":    {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("new", "b") }},
-		"its check is on":                       {arrange: func(w world) { w.Add("n", "a", "a", "b"); checkOn(w) }, cause: "being written"},
+		"its source/destination check is on":    {arrange: func(w world) { w.Add("n", "a", "a", "b"); checkOn(w) }, cause: "being written"},
 		"its route may be being removed":        {arrange: func(w world) { w.Add("n", "a", "a", "b") }, facts: facts{unsettled: "a"}, cause: "not settled"},
 		"another's route is in its place": {arrange: func(w world) {
 			w.Put("a", plan.Route{Destination: w.Add("n", "a", "b").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
 		}, cause: "pcx-1", blocked: true},
+		"another's route takes half of its range": {arrange: func(w world) {
+			w.Add("n", "a", "a", "b")
+			w.Put("a", plan.Route{Destination: netip.MustParsePrefix("100.96.0.0/25"), Gateway: "vgw-1"})
+		}, cause: "takes a part", blocked: true},
 		"in a table that no Node uses": {arrange: func(w world) {
 			w.Put("b", plan.Route{Destination: w.Add("n", "a", "a").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
 		}},
@@ -84,13 +84,13 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"and cannot be":                                       {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, facts: facts{unusable: true}, cause: "has not been read", blocked: true},
 		"it has no range":                                     {arrange: func(w world) { w.Add("n", "a").PodCIDRs = nil }, cause: "no pod CIDR"},
 		"and gets one on demand":                              {arrange: func(w world) { n := w.Add("n", "a"); n.PodCIDRs, n.OnDemand = nil, true }},
-		"but its check is on":                                 {arrange: func(w world) { n := w.Add("n", "a"); n.PodCIDRs, n.OnDemand = nil, true; checkOn(w) }, cause: "being written"},
+		"but its source/destination check is on":              {arrange: func(w world) { n := w.Add("n", "a"); n.PodCIDRs, n.OnDemand = nil, true; checkOn(w) }, cause: "being written"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := plantest.New("a", "b")
 			test.arrange(w)
 			result, judge := test.facts.judge(w)
-			got := judge.Readiness(result.Node("n"))
+			got := judge.Verdict(result.Node("n"))
 			require.Equal(t, test.blocked, got.Blocked)
 			if test.cause == "" {
 				require.NoError(t, got.Cause)
@@ -106,8 +106,8 @@ func TestTwoNodesThatCannotReachEachOtherAreNotBothReady(t *testing.T) {
 	w.Add("first", "a", "a", "b")
 	w.Add("second", "b", "b")
 	result, judge := facts{failing: "a"}.judge(w)
-	require.True(t, judge.Readiness(result.Node("first")).Ready())
-	require.True(t, judge.Readiness(result.Node("second")).Ready(), "either could be the first in service")
+	require.True(t, judge.Verdict(result.Node("first")).Ready())
+	require.True(t, judge.Verdict(result.Node("second")).Ready(), "either could be the first in service")
 	judge.PutInService(result.Node("first"))
-	require.True(t, judge.Readiness(result.Node("second")).Blocked)
+	require.True(t, judge.Verdict(result.Node("second")).Blocked)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -15,19 +14,9 @@ const id = "i-1"
 
 var (
 	ids     = []string{id}
-	running = plan.Instance{
-		ID: id, State: plan.Running, Primary: "eni-1", Interfaces: []string{"eni-1", "eni-2"}, SourceDestCheck: true,
-		Attached: []plan.Interface{{ID: "eni-1", SourceDestCheck: true}, {ID: "eni-2", SourceDestCheck: true}},
-	}
+	running = plan.Instance{ID: id, State: plan.Running, Interfaces: []plan.Interface{{ID: "eni-1", SourceDestCheck: true}, {ID: "eni-2", Device: 1, SourceDestCheck: true}}}
 	unknown = plan.Instance{ID: id, State: plan.NotFound}
 )
-
-func newCache() *Instances {
-	every := func(seconds time.Duration) backoff.Schedule {
-		return backoff.Schedule{First: seconds * time.Second, Longest: time.Minute}
-	}
-	return NewInstances(InstancesConfig{LagBound: 10 * time.Second, Failed: every(1), Unusable: every(2), Recheck: every(3)})
-}
 
 func read(c *Instances, instance plan.Instance, seconds int) {
 	c.Refresh(id)
@@ -38,18 +27,18 @@ func read(c *Instances, instance plan.Instance, seconds int) {
 func TestWhenAnInstanceIsRead(t *testing.T) {
 	for name, test := range map[string]struct {
 		answer  func(*Instances, time.Time)
-		doubted []string
+		recheck []string
 		want    []int
 	}{
 		"a sound one":       {func(c *Instances, now time.Time) { c.Accept(running, now) }, nil, []int{0}},
-		"a doubted one":     {func(c *Instances, now time.Time) { c.Accept(running, now) }, ids, []int{0, 1, 4, 10}},
-		"an unknown one":    {func(c *Instances, now time.Time) { c.Accept(unknown, now) }, nil, []int{0, 2, 6, 14}},
-		"an unreadable one": {func(c *Instances, now time.Time) { c.Fail(id, errors.New("down"), now) }, nil, []int{0, 1, 3, 7, 15}},
+		"one to recheck":    {func(c *Instances, now time.Time) { c.Accept(running, now) }, ids, []int{0, 1, 3, 7, 15}},
+		"an unknown one":    {func(c *Instances, now time.Time) { c.Accept(unknown, now) }, nil, []int{0, 1, 2, 3, 5, 9, 17}},
+		"an unreadable one": {func(c *Instances, now time.Time) { c.Fail(id, errors.New("down"), now) }, nil, []int{0, 1, 2, 3, 5, 9, 17}},
 	} {
-		c := newCache()
+		c := NewInstances()
 		var reads []int
 		for second := range 20 {
-			c.Review(ids, test.doubted, at(second))
+			c.Review(ids, test.recheck, at(second))
 			if len(c.Start(at(second))) > 0 {
 				reads = append(reads, second)
 				test.answer(c, at(second))
@@ -60,7 +49,7 @@ func TestWhenAnInstanceIsRead(t *testing.T) {
 }
 
 func TestReadFromBeforeANodesChangeDoesNotCountForIt(t *testing.T) {
-	c := newCache()
+	c := NewInstances()
 	c.NodeChanged(id, "zone-a")
 	require.Equal(t, map[string]string{id: "zone-a"}, c.Start(at(0)))
 	c.NodeChanged(id, "")
@@ -73,18 +62,18 @@ func TestReadFromBeforeANodesChangeDoesNotCountForIt(t *testing.T) {
 }
 
 func TestCheckStaysOffThroughLaggingReads(t *testing.T) {
-	c := newCache()
+	c := NewInstances()
 	read(c, running, 0)
 	c.CheckTurnedOff(id, "eni-2", at(1))
 	read(c, running, 10)
-	require.False(t, c.Known()[id].Attached[1].SourceDestCheck)
-	require.True(t, c.Known()[id].SourceDestCheck, "the primary interface's is another")
+	require.False(t, c.Known()[id].Interfaces[1].SourceDestCheck)
+	require.True(t, c.Known()[id].Primary().SourceDestCheck, "the primary interface's is another")
 	read(c, running, 11)
-	require.True(t, c.Known()[id].Attached[1].SourceDestCheck, "by now it has been turned on again")
+	require.True(t, c.Known()[id].Interfaces[1].SourceDestCheck, "by now it has been turned on again")
 }
 
 func TestWhatIsNoEvidenceForARemoval(t *testing.T) {
-	c := newCache()
+	c := NewInstances()
 	read(c, running, 0)
 	require.True(t, c.Fail(id, errors.New("down"), at(1)))
 	require.False(t, c.Fail(id, errors.New("down"), at(2)))
@@ -99,9 +88,9 @@ func TestWhatIsNoEvidenceForARemoval(t *testing.T) {
 
 func TestSweepRereadsOrForgets(t *testing.T) {
 	for _, keep := range []bool{true, false} {
-		c := newCache()
+		c := NewInstances()
 		read(c, running, 0)
-		c.Sweep(func(string) bool { return keep })
+		c.Sweep(map[bool][]string{true: ids}[keep])
 		require.Equal(t, keep, c.Wanted())
 		require.Equal(t, keep, c.Status(id).Tracked)
 		require.Equal(t, keep, len(c.Known()) == 1)

@@ -38,13 +38,12 @@ func TestTrackerKeepsItsLastSuccessThroughFailures(t *testing.T) {
 	tracker.Start(at(0))
 	require.True(t, tracker.InFlight)
 	tracker.Succeed(at(1))
-	require.Equal(t, at(5), tracker.Earliest(5*time.Second))
 
 	tracker.Start(at(10))
 	tracker.Fail(errors.New("refused"), at(11), backoff.Schedule{First: time.Second, Longest: time.Minute})
 	require.False(t, tracker.InFlight)
 	require.Equal(t, timing(0, 1), tracker.Last)
-	require.Equal(t, at(12), tracker.Earliest(5*time.Second))
+	require.Equal(t, at(12), tracker.Failure.Retry)
 
 	tracker.Start(at(12))
 	tracker.Succeed(at(13))

@@ -29,11 +29,16 @@ func holding(eni string) plan.Table {
 	return table
 }
 
+func readTables(c *Tables, eni string, seconds int) {
+	c.Start(at(seconds))
+	c.Accept([]plan.Table{holding(eni)}, at(seconds))
+}
+
 // settled returns a cache whose leader has long been reading, and whose slot leads to eni-old.
 func settled() *Tables {
-	c := NewTables(10 * time.Second)
-	c.AcceptAll([]plan.Table{holding("eni-old")}, at(0))
-	c.AcceptAll([]plan.Table{holding("eni-old")}, at(100))
+	c := NewTables()
+	readTables(c, "eni-old", 0)
+	readTables(c, "eni-old", 100)
 	return c
 }
 
@@ -55,11 +60,11 @@ func TestOwnWritesOutrankReadsThatMayLag(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := settled()
 			c.Wrote(slot, route(test.wrote), at(101))
-			c.AcceptAll([]plan.Table{holding(test.read)}, at(test.readAt))
+			readTables(c, test.read, test.readAt)
 			require.ElementsMatch(t, holding(test.want).Routes, c.View()[0].Routes)
 			upToDate, _ := c.UpToDate(slot)
 			require.Equal(t, test.upToDate, upToDate)
-			require.Equal(t, test.recheck, c.Recheck())
+			require.Equal(t, test.recheck, c.Outdated.At)
 		})
 	}
 }
@@ -74,43 +79,27 @@ func TestUnknownOutcomesAreWaitedOut(t *testing.T) {
 	} {
 		c := settled()
 		test.fail(c, slot, at(101))
-		c.AcceptAll([]plan.Table{holding("eni-old")}, at(110))
+		readTables(c, "eni-old", 110)
 		safe, _ := c.SafeToWrite(slot)
 		require.Equal(t, test.safeToWrite, safe, name)
 		upToDate, from := c.UpToDate(slot)
 		require.False(t, upToDate, name)
 		require.Equal(t, at(111), from, name)
 
-		c.AcceptAll([]plan.Table{holding("eni-old")}, at(111))
+		readTables(c, "eni-old", 111)
 		upToDate, _ = c.UpToDate(slot)
 		require.True(t, upToDate, name)
 	}
 }
 
 func TestNewLeaderWaitsOutTheOldOnesWrites(t *testing.T) {
-	c := NewTables(10 * time.Second)
+	c := NewTables()
 	for _, step := range []struct {
 		readAt int
 		want   bool
 	}{{5, false}, {14, false}, {15, true}} {
-		c.AcceptAll([]plan.Table{holding("eni-old")}, at(step.readAt))
+		readTables(c, "eni-old", step.readAt)
 		upToDate, _ := c.UpToDate(slot)
 		require.Equal(t, step.want, upToDate, step)
-		require.Equal(t, step.want, c.PastPreviousLeader(), step)
 	}
-}
-
-func TestEachTableIsAsOldAsItsOwnRead(t *testing.T) {
-	c := settled()
-	require.Equal(t, Timing{Sent: at(100), Answered: at(100)}, c.LastRead("a"), "it may have been on the first page")
-
-	alone := Timing{Sent: at(105), Answered: at(108)}
-	c.AcceptOne(holding("eni-new"), alone)
-	c.AcceptAll([]plan.Table{{ID: "b"}, holding("eni-old")}, at(104))
-	require.Equal(t, []plan.Table{holding("eni-new"), {ID: "b"}}, c.View(), "the slow read of all tables was overtaken")
-	require.Equal(t, alone, c.LastRead("a"))
-	require.Equal(t, 1, c.Size(plan.Quota{Table: "a", Family: plan.IPv4}))
-
-	c.AcceptAll([]plan.Table{{ID: "b"}}, at(110))
-	require.Len(t, c.View(), 1)
 }

@@ -1,18 +1,14 @@
 package controller_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
+	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
@@ -20,23 +16,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-// slowLists is a dynamic client whose lists take two seconds.
-type slowLists struct{ *cni.Fake }
-
-func (s slowLists) Resource(resource schema.GroupVersionResource) dynamic.NamespaceableResourceInterface {
-	return slowList{s.Fake.Resource(resource)}
-}
-
-type slowList struct {
-	dynamic.NamespaceableResourceInterface
-}
-
-func (s slowList) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
-	time.Sleep(2 * time.Second)
-	return s.NamespaceableResourceInterface.List(ctx, options)
-}
-
-func TestHoldsWhileTheSourceCannotBeRead(t *testing.T) {
+func TestWaitingNodeWhileTheSourceCannotBeRead(t *testing.T) {
 	const cilium = "PodCIDRSource = cilium"
 	type story struct {
 		err error
@@ -68,7 +48,7 @@ func TestHoldsWhileTheSourceCannotBeRead(t *testing.T) {
 			if s.change != nil {
 				e.EditStatus(held, s.change)
 			}
-			r.adjust = func(o *routes.Options) { o.Dynamic = slowLists{r.cni} }
+			r.cni.Delay(cni.Cilium, 2*time.Second)
 			e.Start(s.restart...)
 		}
 		time.Sleep(2 * time.Minute)
@@ -82,19 +62,93 @@ func TestHoldsWhileTheSourceCannotBeRead(t *testing.T) {
 	})
 }
 
-// The plugin's release marks a Node InService. Earlier versions of it left the Node marked Joining.
-func TestReleasedNodeIsNotHeldAgainByANewInstall(t *testing.T) {
-	inEach(t, map[string]string{"by this version": "InService", "by an earlier one": "Joining"}, func(e *scenario.Env, _ *rig, reason string) {
-		e.Running()
-		e.Kill()
-		released := harness.LaunchNth(e.Sim, 3)
-		e.RegisterAs(scenario.Condition("PodRoutesReady", v1.ConditionFalse, reason), released)
-		time.Sleep(time.Hour)
+func TestReleaseChangesOnlyTheNodeThatItNames(t *testing.T) {
+	inEach(t, map[string]bool{"under the same leader": false, "and under the next": true}, func(e *scenario.Env, _ *rig, restart bool) {
 		e.Deny(ec2sim.Action("CreateRoute"))
 		e.Start()
+		nodes := e.Populate(4)
+		e.Reported(harness.Unavailable, nodes...)
+		require.NoError(e, nodepatch.Release(e.Context(), e.Kube.CoreV1().Nodes(), e.Node(nodes[0])))
+		time.Sleep(time.Hour)
+		if restart {
+			e.Kill()
+			e.Start()
+		}
+		late := e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
 		e.Settle()
-		e.Says(0, released, scenario.InService)
-		e.NeverHeld(released)
+		e.Says(0, nodes[0], scenario.InService, "UnauthorizedOperation")
+		require.Equal(e, []string{"", harness.Unavailable, ""}, e.Networks(nodes[0]))
+		e.Remained(harness.Unavailable, append(nodes[1:], late)...)
+	})
+}
+
+// The Node has its routes, but cannot be told so yet. Then it loses them.
+func TestNodeIsJudgedAgainUntilItHasBeenTold(t *testing.T) {
+	for _, refused := range []string{"all patches", "the taint's"} {
+		inEach(t, map[string]func(*ec2sim.World, harness.Machine){
+			refused + ", wiped routes":             func(w *ec2sim.World, m harness.Machine) { w.Table(ec2sim.TableB).Remove(m.CIDRs[0]) },
+			refused + ", source/destination check": func(w *ec2sim.World, m harness.Machine) { w.Instance(m.Instance).Primary().SourceDestCheck = true },
+			refused + ", peering": func(w *ec2sim.World, _ harness.Machine) {
+				w.Table(ec2sim.TableB).Put("100.96.3.128/25", "pcx-00000001")
+			},
+		}, func(e *scenario.Env, r *rig, breakIt func(*ec2sim.World, harness.Machine)) {
+			e.Running()
+			allow := r.refuse("patch", func(a clienttesting.Action) bool { return refused == "all patches" || a.GetSubresource() == "" })
+			m := harness.LaunchNth(e.Sim, 3)
+			e.RegisterAs(scenario.Tainted(scenario.StartupTaint), m)
+			e.Settle()
+			e.InTables(0, m)
+
+			e.Deny(ec2sim.Call.Write)
+			e.Sim.Update(func(w *ec2sim.World) { breakIt(w, m) })
+			time.Sleep(syncPeriod + time.Second)
+			allow()
+			time.Sleep(5 * time.Minute)
+			require.True(e, e.HasTaint(m, scenario.StartupTaint))
+			require.Equal(e, v1.ConditionFalse, nodepatch.Condition(e.Node(m), nodepatch.PodRoutesReady).Status)
+
+			e.Deny(nil)
+			e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("100.96.3.128/25") })
+			time.Sleep(time.Minute)
+			require.False(e, e.HasTaint(m, scenario.StartupTaint))
+		})
+	}
+}
+
+func TestKnownFailureIsMarkedAtOnceAndPatchedOnce(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		e.Running()
+		e.Deny(ec2sim.Action("CreateRoute"))
+		nodes := []harness.Machine{e.Join("refused", ec2sim.SubnetA, "8.8.8.0/24"), e.Join("denied", ec2sim.SubnetA, "100.96.9.0/24")}
+		time.Sleep(400 * time.Millisecond)
+		e.Remained(harness.Unavailable, nodes...)
+		e.Settle()
+		before := r.patches()
+		time.Sleep(10 * time.Minute)
+		require.Equal(e, before, r.patches())
+	})
+}
+
+func TestCalicosNewNodeWaitsForWhatWouldKeepItsFirstPodUnreachable(t *testing.T) {
+	type story struct{ quota, tag, cause string }
+	inEach(t, map[string]story{
+		"an instance of another cluster":    {"500", "other", "tagged for cluster other"},
+		"a table with RouteQuota routes":    {"5", ec2sim.ClusterID, "raise the route quota"},
+		"but not a table with more of them": {"4", ec2sim.ClusterID, ""},
+	}, func(e *scenario.Env, r *rig, s story) {
+		nodes := giveEach(e, r, "calico", e.Populate(3), apart)
+		e.Start("PodCIDRSource = calico", "RouteQuota = "+s.quota)
+		e.Routed(nodes...)
+		m := harness.Launch(e.Sim, "late", ec2sim.SubnetA)
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Tags = ec2sim.ClusterTags(s.tag) })
+		e.Register(m)
+		if s.cause == "" {
+			e.Says(time.Second, m, scenario.Ready)
+			return
+		}
+		e.Says(400*time.Millisecond, m, scenario.Joining, s.cause)
+		e.Settle()
+		e.Remained(harness.Unavailable, m)
 	})
 }
 
@@ -109,7 +163,7 @@ func TestCalicosNewNodeWaitsWhileATableRefusesRoutes(t *testing.T) {
 		e.Routed(nodes...)
 		e.Sim.Configure(refuse)
 		give(e, r, "calico", nodes[0], apart(9))
-		time.Sleep(pass)
+		time.Sleep(syncPeriod)
 
 		plain, tainted := e.Join("plain", ec2sim.SubnetA), harness.Launch(e.Sim, "tainted", ec2sim.SubnetA)
 		e.RegisterAs(scenario.Tainted(scenario.StartupTaint), tainted)
@@ -146,7 +200,7 @@ func TestAnothersUnavailableStandsForAMinute(t *testing.T) {
 		e.EditStatus(m, down)
 		time.Sleep(40 * time.Second)
 		e.EditStatus(m, scenario.Condition(v1.NodeNetworkUnavailable, v1.ConditionFalse, "CalicoIsUp"))
-		time.Sleep(pass)
+		time.Sleep(syncPeriod)
 
 		// It restarts with its backend off, and so never takes the condition back.
 		e.EditStatus(m, down)
@@ -176,7 +230,7 @@ func TestWindowsNodeIsIgnoredOnlyBesideCilium(t *testing.T) {
 			e.Remained("", m)
 			require.Empty(e, e.Writes())
 			require.Equal(e, 1, metric(e, "multiroute_nodes", "ignored"))
-			require.Zero(e, metric(e, "multiroute_findings", ""))
+			require.Zero(e, metric(e, "multiroute_findings"))
 		}
 		e.Settle()
 		require.False(e, e.HasTaint(m, scenario.StartupTaint))
