@@ -134,7 +134,8 @@ func TestCalicosNewNodeWaitsForWhatWouldKeepItsFirstPodUnreachable(t *testing.T)
 	inEach(t, map[string]story{
 		"an instance of another cluster":    {"500", "other", "tagged for cluster other"},
 		"a table with RouteQuota routes":    {"5", ec2sim.ClusterID, "raise the route quota"},
-		"but not a table with more of them": {"4", ec2sim.ClusterID, ""},
+		"or that many beside the local one": {"4", ec2sim.ClusterID, "raise the route quota"},
+		"but not a table with more of them": {"3", ec2sim.ClusterID, ""},
 	}, func(e *scenario.Env, r *rig, s story) {
 		nodes := giveEach(e, r, "calico", e.Populate(3), apart)
 		e.Start("PodCIDRSource = calico", "RouteQuota = "+s.quota)

@@ -1,9 +1,24 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+)
 
 // nearlyFullPercent is the share of the quota at which a warning is raised.
 const nearlyFullPercent = 90
+
+// AtQuota reports whether the table has exactly as many routes of some family as a quota allows.
+// AWS does not say whether the local routes count, so it is enough that one way of counting them fits.
+func (t *ManagedTable) AtQuota(quota int) bool {
+	withoutLocal := maps.Clone(t.Used)
+	for _, route := range t.Routes {
+		if route.Origin == Local {
+			withoutLocal[FamilyOf(route.Destination)]--
+		}
+	}
+	return t.Used[IPv4] >= quota && withoutLocal[IPv4] <= quota || t.Used[IPv6] >= quota && withoutLocal[IPv6] <= quota
+}
 
 func (p *planner) checkQuota(table *ManagedTable) {
 	raise := "Remove routes, or raise the quota and set [Routes] RouteQuota to match: " +

@@ -113,9 +113,9 @@ func listingPods(t *testing.T) *script {
 	s.after(0, s.nodes()...)
 	require.Empty(t, s.after(slow, s.tables(), s.instances("n")))
 
-	s.Put("a", plan.Route{Destination: netip.MustParsePrefix("100.96.9.0/24"), Origin: plan.Static, Instance: "i-n", Interface: "eni-n"})
 	s.after(time.Hour)
 	s.after(0, loop.NodesListed{Nodes: s.Nodes}, s.instances("n"))
+	s.Put("a", plan.Route{Destination: netip.MustParsePrefix("100.96.9.0/24"), Origin: plan.Static, Instance: "i-n", Interface: "eni-n"})
 	require.Equal(t, "pods n", s.after(slow, s.tables()))
 	require.Equal(t, "Nodes", s.after(slow, loop.PodsListed{Node: "n"}))
 	require.Equal(t, "instances", s.after(slow, loop.NodesListed{Nodes: s.Nodes}))

@@ -187,8 +187,8 @@ func (j *Judge) ofFirstRange(node *plan.NodeStatus) Verdict {
 			return blocked("%s would refuse the Node's first route: %w", table.ID, err)
 		}
 		// A table with more routes than RouteQuota evidently has a higher quota.
-		if quota := j.facts.Policy.RouteQuota; table.Used[plan.IPv4] == quota || table.Used[plan.IPv6] == quota {
-			return blocked("%s has %d routes, so the Node's first route would not fit; raise the route quota, or [Routes] RouteQuota if the quota is higher", table.ID, quota)
+		if quota := j.facts.Policy.RouteQuota; table.AtQuota(quota) {
+			return blocked("%s is at its quota of %d routes, so the Node's first route would not fit; raise the route quota, or [Routes] RouteQuota if the quota is higher", table.ID, quota)
 		}
 	}
 	return Verdict{}
