@@ -11,6 +11,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+	"github.com/multiroute-ccm/multiroute/tests/harness"
 )
 
 // settingsCRD takes any content. It is filled in with the plural, the kind and the group.
@@ -56,10 +57,10 @@ func TestDoctorReadsTheCNIAndTheLeases(t *testing.T) {
 	p.expect(out, 1, "programClusterRoutes: Enabled", "IPPool pods (100.96.0.0/11) does not have natOutgoing",
 		"100.100.0.0/24 of ServiceCIDR extra", "ConfigMap kube-public/cilium-config has routing-mode: tunnel")
 
-	// The remedy works as it is printed.
-	_, remedy, _ := strings.Cut(out.Stdout, "kubectl patch ")
-	remedy, _, _ = strings.Cut(remedy, "\n\n")
-	p.Must("/bin/sh", "-c", kubectl+" patch "+remedy)
+	// The fix works as it is printed.
+	_, fix, _ := strings.Cut(out.Stdout, "kubectl patch ")
+	fix, _, _ = strings.Cut(fix, "\n\n")
+	p.Must("/bin/sh", "-c", kubectl+" patch "+fix)
 	require.NotContains(t, p.run("doctor").Stdout, "natOutgoing")
 
 	p.Sim.Update(func(w *ec2sim.World) { w.Instance(p.nodes[1].Instance).State = "terminated" })
@@ -68,4 +69,37 @@ func TestDoctorReadsTheCNIAndTheLeases(t *testing.T) {
 	p.create(`---
 {apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: node-1, namespace: kube-node-lease}, spec: {renewTime: "` + renewed + `"}}`)
 	p.expect(p.run("doctor"), 1, "NodeNameReused")
+}
+
+func TestDoctorShowsOnlyWhatIsWrongNow(t *testing.T) {
+	p := newPlugin(t, 3)
+	start := func() *harness.Process {
+		return p.Spawn(harness.CCM, p.Args("--controllers=route", "--leader-elect", "--leader-elect-resource-name=multiroute",
+			"--leader-elect-lease-duration=4s", "--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=200ms"))
+	}
+	// await waits until doctor's first finding, or its summary, starts with some words.
+	await := func(words string) {
+		p.Within(30*time.Second, func() error {
+			if out := p.run("doctor", "--strict").Stdout; !strings.HasPrefix(strings.Join(strings.Fields(out), " "), words) {
+				return fmt.Errorf("doctor does not start with %q:\n%s", words, out)
+			}
+			return nil
+		})
+	}
+	denyAndJoin := func(n int) {
+		p.Deny(func(c ec2sim.Call) bool { return c.Write() && c.Table() == ec2sim.TableB })
+		p.Register(harness.LaunchNth(p.Sim, n))
+		await("ERROR RouteWriteDenied")
+	}
+	leader := start()
+	denyAndJoin(3)
+	p.Deny(nil)
+	await("Checked 4 Nodes")
+
+	// This leader never says that its finding has ended.
+	denyAndJoin(4)
+	leader.Kill()
+	p.Deny(nil)
+	start()
+	await("Checked 5 Nodes")
 }

@@ -14,6 +14,8 @@ import (
 const (
 	// joinTime is how long a new Node may go without a providerID, a pod CIDR or its routes before that is an error.
 	joinTime = 2 * time.Minute
+	// markTime is how long the controller may take to mark a new Node NetworkUnavailable, when many register at once.
+	markTime = 30 * time.Second
 	// longWait is how long throttling may keep a Node waiting before that is a warning. The alert MultirouteNodesWaiting fires then too.
 	longWait = 15 * time.Minute
 )
@@ -54,7 +56,8 @@ func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 
 	for _, node := range s.Nodes {
 		details, status := s.Details[node.Name], s.Plan.Node(node.Name)
-		if !details.Held && !details.Tainted || status != nil && (blocked[node.Instance] || refused(s, status)) {
+		getsNoPods := details.Held || details.Tainted || !node.InService && s.Now.Sub(node.Created) < markTime
+		if !getsNoPods || status != nil && (blocked[node.Instance] || refused(s, status)) {
 			continue
 		}
 		waitsForWrites := status != nil && status.Admitted && (len(status.CIDRs) > 0 || status.OnDemand)

@@ -35,12 +35,16 @@ func quotaOf(subject string) plan.Quota {
 }
 
 // markFullTables turns the planner's warning about a nearly full table into an error if the table is full.
+// It also withdraws the advice to create routes there by hand.
 func (r *report) markFullTables(s *snapshot.Snapshot) {
 	full := FullTables(s)
 	for i, f := range r.Findings {
 		if f.Reason == plan.RouteTableNearlyFull && full[quotaOf(f.Subject)] {
 			r.Findings[i].Reason, r.Findings[i].Severity = plan.RouteTableFull, plan.Error
 			r.Findings[i].Message += " It is full, so a new Node gets no route in it."
+		}
+		if f.Reason == RouteMissing && (full[plan.Quota{Table: f.Subject, Family: plan.IPv4}] || full[plan.Quota{Table: f.Subject, Family: plan.IPv6}]) {
+			r.Findings[i].Fix = "The table is full: see RouteTableFull. A running controller creates the routes once they fit."
 		}
 	}
 }
