@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -16,13 +17,10 @@ const (
 	extraRequestGap = time.Minute
 	// fewRoutes, about 25 KB, is how much of other people's tables we will read to save a request.
 	fewRoutes = 100
-
-	clusterTagPrefix = "kubernetes.io/cluster/"
-	legacyClusterTag = "KubernetesCluster"
 )
 
 // TableReader reads, again and again, the tables that one cluster's plan needs. In a shared VPC,
-// those can be a hundredth of all. So it makes one filtered request at each sync, and a few more
+// those can be a hundredth of all. So it makes one filtered request at each sync, and extra ones
 // now and then. It reads the whole VPC when their answers show a change that they cannot explain.
 type TableReader struct {
 	Client  *Client
@@ -33,18 +31,18 @@ type TableReader struct {
 	// others that Nodes use. onMain are the Nodes' subnets that have no table of their own.
 	managed, unmanaged []plan.Table
 	onMain             []string
-	nextExtra          time.Time
-	// otherRoutes is the most routes that an answer has had in tables that we do not manage.
-	// otherLegacyRoutes counts only tables with the legacy cluster tag.
-	otherRoutes, otherLegacyRoutes int
+	// nextExtra is when the extra requests are due.
+	nextExtra time.Time
+	// crowded is set once an answer has had more than fewRoutes in tables that we do not manage.
+	crowded bool
 }
 
 // Read returns, sorted by ID, at least the tables that the policy selects, as they are now, and those
 // that the given subnets use. After an error, nothing has been forgotten. Calls must not overlap.
 func (r *TableReader) Read(ctx context.Context, subnets []string) ([]plan.Table, error) {
-	tables, err := r.readFiltered(ctx, subnets)
+	tables, paged, err := r.readFiltered(ctx, subnets)
 	if tables == nil && err == nil {
-		if tables, err = r.Client.Tables(ctx); err == nil {
+		if tables, paged, err = r.Client.readTables(ctx, r.Client.tablesMatching(nil)); err == nil {
 			r.nextExtra = time.Now().Add(extraRequestGap)
 		}
 	}
@@ -52,11 +50,27 @@ func (r *TableReader) Read(ctx context.Context, subnets []string) ([]plan.Table,
 		return nil, err
 	}
 	r.remember(tables, subnets)
-	return tables, nil
+	if !paged || len(r.managed) == 0 {
+		return tables, nil
+	}
+
+	// A delete rests on this answer, and its first page may be old by now. A request by ID has only one page.
+	fresh, _, err := r.Client.readTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: idsOf(r.managed)})
+	if err == nil && !slices.Equal(idsOf(fresh), idsOf(r.managed)) {
+		err = implausible(DescribeRouteTables, "it does not have the tables that were asked for")
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range fresh {
+		i, _ := slices.BinarySearchFunc(tables, table, byID)
+		tables[i].Routes = table.Routes
+	}
+	return tables, checkAllTables(tables)
 }
 
 // readFiltered returns no tables and no error if the whole VPC has to be read instead.
-func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (tables []plan.Table, err error) {
+func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (tables []plan.Table, paged bool, err error) {
 	everySync, extra := r.requests()
 	if time.Now().Before(r.nextExtra) {
 		tables, extra = slices.Clone(r.unmanaged), nil
@@ -64,16 +78,17 @@ func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (table
 	// No single filter finds all that these select, or shows that a subnet has left the main table.
 	needsAll := r.Policy.FollowNodeSubnets || len(r.Policy.TableIDs) > 0 && len(r.Policy.TableTags) > 0 ||
 		len(r.onMain) > 0 && slices.ContainsFunc(r.managed, func(t plan.Table) bool { return t.Main })
-	if r.otherRoutes <= fewRoutes && (needsAll || len(extra) > 1) {
-		return nil, nil
+	if !r.crowded && (needsAll || len(extra) > 1) {
+		return nil, false, nil
 	}
 	var fresh []plan.Table
 	for _, filters := range append(extra, everySync) {
-		if fresh, err = r.Client.tablesMatching(ctx, filters); err != nil {
-			return nil, err
+		if fresh, paged, err = r.Client.readTables(ctx, r.Client.tablesMatching(filters)); err != nil {
+			return nil, false, err
 		}
 		tables = append(slices.DeleteFunc(tables, func(old plan.Table) bool { return supersede(fresh, old) }), fresh...)
 	}
+
 	// A managed table that the last request missed is newly selected, no longer selected, or was lost on the way.
 	missed := func(id string) bool { return !slices.Contains(idsOf(fresh), id) }
 	unexplained := func(subnet string) bool {
@@ -82,12 +97,13 @@ func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (table
 	}
 	if slices.ContainsFunc(append(idsOf(r.managed), r.managedIDs(tables, subnets)...), missed) ||
 		slices.ContainsFunc(subnets, unexplained) || checkAllTables(tables) != nil {
-		return nil, nil
+		return nil, false, nil
 	}
 	if len(extra) > 0 {
 		r.nextExtra = time.Now().Add(time.Duration(len(extra)) * extraRequestGap)
 	}
-	return sortTables(tables), nil
+	slices.SortFunc(tables, byID)
+	return tables, paged, nil
 }
 
 // supersede reports whether newer tables show that what was read of an older one no longer holds.
@@ -108,12 +124,12 @@ func (r *TableReader) requests() (everySync []types.Filter, extra [][]types.Filt
 			extra = append(extra, filters)
 		}
 	}
-	current, legacy := plan.Tag{Key: clusterTagPrefix + r.Cluster.ID, AnyValue: true}, plan.Tag{Key: legacyClusterTag, Value: r.Cluster.ID}
+	current, legacy := plan.Tag{Key: plan.ClusterTagPrefix + r.Cluster.ID, AnyValue: true}, plan.Tag{Key: plan.LegacyClusterTag, Value: r.Cluster.ID}
 	switch {
 	case len(r.Policy.TableTags) > 0:
 		byTags(tagFilters(r.Policy.TableTags...), r.Policy.TableTags...)
 	case len(r.Policy.TableIDs) > 0:
-	case r.otherLegacyRoutes <= fewRoutes:
+	case !r.crowded:
 		// This finds both forms of our tag, but also every other cluster's legacy tag.
 		byTags(anyOf("tag-key", current.Key, legacy.Key))
 	default:
@@ -169,20 +185,18 @@ func (r *TableReader) remember(tables []plan.Table, subnets []string) {
 			}
 		}
 	}
-	routes, legacyRoutes := 0, 0
+	otherRoutes := 0
 	for _, table := range tables {
 		if slices.Contains(managed, table.ID) {
 			r.managed = append(r.managed, table)
 			continue
 		}
+		otherRoutes += len(table.Routes)
 		if inUse[table.ID] {
 			r.unmanaged = append(r.unmanaged, table)
 		}
-		if routes += len(table.Routes); table.Tags[legacyClusterTag] != "" {
-			legacyRoutes += len(table.Routes)
-		}
 	}
-	r.otherRoutes, r.otherLegacyRoutes = max(r.otherRoutes, routes), max(r.otherLegacyRoutes, legacyRoutes)
+	r.crowded = r.crowded || otherRoutes > fewRoutes
 }
 
 // managedIDs returns the tables that the planner may manage. With FollowNodeSubnets, its choice

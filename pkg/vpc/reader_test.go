@@ -112,6 +112,15 @@ func TestReaderFollowsTheVPCCheaply(t *testing.T) {
 	}
 }
 
+func TestManagedTablesAreReadAgainAfterSeveralPages(t *testing.T) {
+	sim, client := setUp()
+	sim.Configure(func(s *ec2sim.Settings) { s.PageSize = 2 })
+	_, err := readerOf(client, plan.Policy{}).Read(t.Context(), nil)
+	require.NoError(t, err)
+	require.Len(t, sim.Calls(), 3)
+	require.Equal(t, ec2sim.TableC, sim.Calls()[2].Params.Get("RouteTableId.3"))
+}
+
 func TestHalfFailedReadLosesNoTable(t *testing.T) {
 	sim, client := setUp()
 	reader := readerOf(client, plan.Policy{})

@@ -19,39 +19,38 @@ const tablesPerPage = 100
 
 // Tables returns every route table of the VPC, sorted by ID, or none and an error.
 func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
-	tables, err := c.tablesMatching(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkAllTables(tables); err != nil {
-		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
-	}
-	return tables, nil
+	tables, _, err := c.readTables(ctx, c.tablesMatching(nil))
+	return tables, err
 }
 
-// tablesMatching returns the VPC's tables that match all of the filters, sorted by ID.
-func (c *Client) tablesMatching(ctx context.Context, filters []types.Filter) ([]plan.Table, error) {
-	found, err := c.describeTables(ctx, append(c.inVPC(), filters...))
-	tables := make([]plan.Table, len(found))
-	for i, in := range found {
-		tables[i] = convertTable(in)
-		err = cmp.Or(err, c.checkTable(tables[i], aws.ToString(in.VpcId)))
+// tablesMatching returns the request for the VPC's tables that match all of the filters.
+func (c *Client) tablesMatching(filters []types.Filter) ec2.DescribeRouteTablesInput {
+	return ec2.DescribeRouteTablesInput{Filters: append(c.inVPC(), filters...), MaxResults: aws.Int32(tablesPerPage)}
+}
+
+// readTables returns tables sorted by ID, and whether they came in several pages.
+func (c *Client) readTables(ctx context.Context, query ec2.DescribeRouteTablesInput) (tables []plan.Table, paged bool, err error) {
+	found, paged, err := c.describeTables(ctx, query)
+	for _, in := range found {
+		table := convertTable(in)
+		tables, err = append(tables, table), cmp.Or(err, c.checkTable(table, aws.ToString(in.VpcId)))
+	}
+	if wholeVPC := len(query.Filters) == 1; wholeVPC && err == nil {
+		err = checkAllTables(tables)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
+		return nil, false, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
 	}
 	// Pages can overlap when tables come and go between them.
-	return slices.CompactFunc(sortTables(tables), func(a, b plan.Table) bool { return a.ID == b.ID }), nil
+	slices.SortStableFunc(tables, byID)
+	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), paged, nil
 }
 
-func sortTables(tables []plan.Table) []plan.Table {
-	slices.SortStableFunc(tables, func(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) })
-	return tables
-}
+func byID(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) }
 
 // FindVPCs returns the region's VPCs that have a matching route table.
 func (c *Client) FindVPCs(ctx context.Context, match func(plan.Table) bool) ([]string, error) {
-	tables, err := c.describeTables(ctx, nil)
+	tables, _, err := c.describeTables(ctx, ec2.DescribeRouteTablesInput{MaxResults: aws.Int32(tablesPerPage)})
 	var ids []string
 	for _, table := range tables {
 		if id := aws.ToString(table.VpcId); !slices.Contains(ids, id) && match(convertTable(table)) {
@@ -61,14 +60,17 @@ func (c *Client) FindVPCs(ctx context.Context, match func(plan.Table) bool) ([]s
 	return ids, err
 }
 
-func (c *Client) describeTables(ctx context.Context, filters []types.Filter) ([]types.RouteTable, error) {
-	return readPages(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables,
+func (c *Client) describeTables(ctx context.Context, query ec2.DescribeRouteTablesInput) (tables []types.RouteTable, paged bool, err error) {
+	tables, err = readPages(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables,
 		func(token *string) *ec2.DescribeRouteTablesInput {
-			return &ec2.DescribeRouteTablesInput{Filters: filters, MaxResults: aws.Int32(tablesPerPage), NextToken: token}
+			page := query
+			page.NextToken, paged = token, token != nil
+			return &page
 		},
 		func(out *ec2.DescribeRouteTablesOutput) ([]types.RouteTable, *string) {
 			return out.RouteTables, out.NextToken
 		})
+	return tables, paged, err
 }
 
 func convertTable(in types.RouteTable) plan.Table {

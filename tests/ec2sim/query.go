@@ -122,7 +122,7 @@ func (q query[T]) page(s *Sim, call Call, items []T, out *document) ([]T, *apiEr
 			return nil, reject("InvalidParameterValue", "Value ( %d ) for parameter maxResults is invalid.", size)
 		}
 	}
-	if s.settings.PageSize > 0 {
+	if s.settings.PageSize > 0 && !call.Params.Has("RouteTableId.1") {
 		size = min(size, s.settings.PageSize)
 	}
 	token := call.Params.Get("NextToken")

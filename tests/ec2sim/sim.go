@@ -32,7 +32,7 @@ type Settings struct {
 	Throttle bool
 	// Quotas holds the routes per family of the tables that do not take 500.
 	Quotas map[string]int
-	// PageSize caps a page. EmptyPages puts an empty one before each.
+	// PageSize caps a page, unless tables are asked for by ID. EmptyPages puts an empty one before each.
 	PageSize   int
 	EmptyPages bool
 	// ImpairedZone fails DescribeInstances if it names no ID, or one in this zone.
