@@ -11,8 +11,8 @@ func (h *history) after(delay time.Duration, happen func()) {
 	heap.Push(&h.agenda, event{h.now.Add(max(delay, 0)), h.planned, happen})
 }
 
-// pass lets time pass.
-func (h *history) pass(d time.Duration) {
+// wait lets time go by.
+func (h *history) wait(d time.Duration) {
 	end := h.now.Add(d)
 	for h.violation == "" && len(h.agenda) > 0 && !h.agenda[0].at.After(end) {
 		next := heap.Pop(&h.agenda).(event)
@@ -43,11 +43,9 @@ func (a *agenda) Pop() any {
 	return last
 }
 
-func latest(first time.Time, others ...time.Time) time.Time {
-	for _, t := range others {
-		if t.After(first) {
-			first = t
-		}
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
-	return first
+	return a
 }

@@ -7,59 +7,22 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// machine is the truth about an instance and its Node.
-type machine struct {
-	name, instance string
-	// eni is the interface with the Node's InternalIP, which is address. subnet is that interface's.
-	eni, subnet string
-	address     netip.Addr
-	// liar is set if the instance or the ranges are not the cluster's.
-	liar bool
-
-	state string
-	// The check is that of eni, which we turn off and others turn on.
-	stateChanged, checkTurnedOn, checkTurnedOff time.Time
-	// cidrs are the ranges that its pods really have, whatever the API server says, and even without a Node.
-	cidrs []netip.Prefix
-	// unusedSpec is spec.podCIDRs where the CNI hands out ranges of its own.
-	unusedSpec []netip.Prefix
-	// objectLost is set while the CNI's object for its Node is missing.
-	objectLost bool
-	// node is nil while the machine is not registered.
-	node *nodes.Object
-	// claimedSince is when its Node last registered, or its ranges last changed.
-	claimedSince time.Time
-}
-
-// claims returns the ranges that a source has for a machine's Node.
-func (m *machine) claims(from source) []netip.Prefix {
-	switch {
-	case m.node == nil, from != fromSpec && m.objectLost:
-		return nil
-	case from == fromSpec:
-		return m.node.PodCIDRs
-	}
-	return m.cidrs
-}
-
-// source is where the ranges come from.
-type source uint8
+// source is where pod CIDRs come from.
+type source string
 
 const (
-	fromSpec source = iota
-	// fromCilium gives a Node any number of ranges, and fromCalico also makes it ready without one.
-	fromCilium
-	fromCalico
+	fromSpec source = "node"
+	// Both CNIs give a Node any number of ranges. Calico gives the first only with the first pod.
+	fromCilium source = "cilium"
+	fromCalico source = "calico"
 )
 
-// api plays the API server, and the CNI that writes to it.
+// api plays the API server, and what writes to it beside the controller.
 type api struct {
 	h *history
 	// source is the one that the pods get their addresses from.
@@ -68,49 +31,65 @@ type api struct {
 	allocatesSpec bool
 	// rewritesCondition is a CNI that sets NetworkUnavailable=False on every update of a Node.
 	rewritesCondition bool
-	uids              int
+	// podsForbidden is a role that may not list pods.
+	podsForbidden bool
+	slowLists     time.Duration
+	uids          int
 
-	down, flaky, noCRDs, rangesForbidden bool
+	apiFailures
 }
+
+type apiFailures struct{ down, flaky, podListsFail, noCRDs, rangesForbidden bool }
 
 var errAPI = errors.New("the API server does not answer")
 
 func newAPI(h *history) *api {
-	a := &api{h: h}
-	if !h.config.fork {
-		a.source, a.rewritesCondition = oneOf(h, fromSpec, fromSpec, fromCilium, fromCalico), h.chance(4)
-		a.allocatesSpec = a.source != fromSpec && !h.chance(3)
+	a := &api{
+		source: oneOf(h, fromSpec, fromSpec, fromCilium, fromCalico), allocatesSpec: !h.chance(3), rewritesCondition: h.chance(4),
+		podsForbidden: h.chance(4), slowLists: oneOf(h, 0, 0, 0, 0, 3*time.Second, 7*time.Second),
 	}
-	h.say("source %d, a CNI rewrites the condition %t", a.source, a.rewritesCondition)
+	h.say("the API server: %+v", *a)
+	a.h = h
 	return a
 }
 
 func (a *api) register(m *machine) {
+	h := a.h
 	a.uids++
-	node := &nodes.Object{
-		Node: plan.Node{Name: m.name, Instance: m.instance, Address: m.address, PodCIDRs: m.unusedSpec, Created: a.h.now},
-		UID:  types.UID(fmt.Sprint("uid-", a.uids)), Marks: nodes.Marks{Tainted: !a.h.config.fork && a.h.chance(2)},
+	node := &loop.NodeSeen{
+		Node:  plan.Node{Name: m.name, UID: fmt.Sprint("uid-", a.uids), Created: h.now, Instance: m.instance, Address: m.address},
+		Marks: nodes.Marks{Tainted: h.chance(2)},
 	}
-	if a.source == fromSpec {
-		node.PodCIDRs = m.cidrs
+	if a.source == fromSpec || m.impostor {
+		node.Node.PodCIDRs = m.assigned
+	} else if a.allocatesSpec {
+		node.Node.PodCIDRs = podCIDRs[a.uids%6]
 	}
-	if a.h.chance(4) {
-		// The address is the cloud node controller's to set.
-		node.Address = netip.Addr{}
-		a.h.after(a.h.upTo(3*time.Second), func() {
-			if node.Address = m.address; m.node == node {
-				a.h.say("%s gets its address", m.name)
-				a.updated(m)
-			}
-		})
+	if h.chance(3) {
+		// The cloud node controller sets the providerID, unless the kubelet has, and then the address.
+		node.Node.Instance, node.Node.Address = oneOf(h, "", m.instance), netip.Addr{}
+		delay := h.upTo(oneOf(h, 3*time.Second, 3*time.Second, 30*time.Second))
+		a.updateAfter(delay, m, node, func() { node.Node.Instance = m.instance })
+		a.updateAfter(delay+h.upTo(time.Second), m, node, func() { node.Node.Address = m.address })
 	}
-	m.node, m.objectLost, m.claimedSince = node, false, a.h.now
-	a.h.say("%s registers as %s on %s by %s in %s, with %v, spec %v, tainted %t",
-		m.name, node.UID, m.instance, m.eni, m.subnet, m.cidrs, node.PodCIDRs, node.Marks.Tainted)
+	m.node, m.objectLost, m.registeredAt = node, false, h.now
+	h.say("%s registers on %s by %s in %s, with %v: %+v", m.name, m.instance, m.eni, m.subnet, m.assigned, *node)
 	a.updated(m)
 	a.rangesChanged()
 }
 
+// updateAfter changes a machine's Node later, unless that Node has been deleted by then.
+func (a *api) updateAfter(delay time.Duration, m *machine, node *loop.NodeSeen, change func()) {
+	a.h.after(delay, func() {
+		if m.node == node {
+			change()
+			a.h.say("%s is on %q at %s, marked %+v", m.name, node.Node.Instance, node.Node.Address, node.Marks)
+			a.updated(m)
+		}
+	})
+}
+
+// deregister deletes a Node. Its pods run on.
 func (a *api) deregister(m *machine) {
 	a.h.say("%s is deleted", m.name)
 	m.node = nil
@@ -119,95 +98,94 @@ func (a *api) deregister(m *machine) {
 }
 
 func (a *api) updated(m *machine) {
-	a.announce(loop.NodeSeen{Object: *m.node})
-	if !a.rewritesCondition || m.node.Marks.Network == nodes.OthersFalse {
-		return
+	node := m.node
+	a.announce(*node)
+	if a.rewritesCondition && node.Marks.Network != nodes.OthersFalse {
+		a.updateAfter(a.h.upTo(300*time.Millisecond), m, node, func() { node.Marks.Network = nodes.OthersFalse })
 	}
-	a.h.after(a.h.upTo(300*time.Millisecond), func() {
-		if m.node != nil && m.node.Marks.Network != nodes.OthersFalse {
-			m.node.Marks.Network = nodes.OthersFalse
-			a.updated(m)
-		}
-	})
 }
 
 func (a *api) announce(input loop.Input) {
-	for _, c := range a.h.watchers() {
+	if c := a.h.leader; c != nil {
 		c.deliver(&c.nodesArrive, input)
 	}
 }
 
 func (a *api) rangesChanged() {
-	for _, c := range a.h.watchers() {
-		if c.source != fromSpec {
-			c.deliver(&c.rangesArrive, a.ranges())
-		}
+	if c := a.h.leader; c != nil && c.source != fromSpec {
+		c.deliver(&c.rangesArrive, a.ranges(c.source))
 	}
 }
 
 func unknownRanges() loop.Ranges {
-	return loop.Ranges{Unknown: true, Apply: func(node *plan.Node, _ types.UID) { node.PodCIDRs = nil }}
+	return loop.Ranges{Unknown: true, Apply: func(node *plan.Node) { node.PodCIDRs = nil }}
 }
 
-// ranges returns the CNI's objects as they are now.
-func (a *api) ranges() loop.Ranges {
-	if notInstalled := a.noCRDs || a.source == fromSpec; notInstalled || a.rangesForbidden {
+// ranges returns what a source says now.
+func (a *api) ranges(from source) loop.Ranges {
+	if from == fromSpec {
+		return loop.Ranges{Apply: func(*plan.Node) {}}
+	}
+	if notInstalled := a.noCRDs || from != a.source; notInstalled || a.rangesForbidden {
 		ranges := unknownRanges()
 		ranges.NotInstalled = notInstalled
 		return ranges
 	}
-	given := map[types.UID][]netip.Prefix{}
+	byUID := map[string][]netip.Prefix{}
 	for _, m := range a.h.machines {
-		if m.node != nil {
-			given[m.node.UID] = m.claims(a.source)
+		if registered(m) {
+			byUID[m.node.Node.UID] = m.podCIDRs()
 		}
 	}
-	return loop.Ranges{Apply: func(node *plan.Node, uid types.UID) {
-		node.PodCIDRs, node.OnDemand = given[uid], a.source == fromCalico
-	}}
+	return loop.Ranges{Apply: func(node *plan.Node) { node.PodCIDRs, node.OnDemand = byUID[node.UID], from == fromCalico }}
 }
 
 func (a *api) fails() bool { return a.down || a.flaky && a.h.chance(3) }
 
-func (a *api) list(from source) loop.NodesListed {
-	if a.fails() || from != fromSpec && a.ranges().Unknown {
+func (a *api) listNodes() (answer loop.NodesListed) {
+	if a.fails() {
 		return loop.NodesListed{Err: errAPI}
 	}
-	var listed loop.NodesListed
 	for _, m := range a.h.machines {
-		if m.node != nil {
-			node := m.node.Node
-			node.PodCIDRs, node.OnDemand = m.claims(from), from == fromCalico
-			listed.Nodes = append(listed.Nodes, node)
+		if registered(m) {
+			answer.Nodes = append(answer.Nodes, m.node.Node)
 		}
 	}
-	return listed
+	return answer
+}
+
+// listPods shows the pods of a deleted Node as collected already, which is the harder case.
+func (a *api) listPods(name string) loop.PodsListed {
+	answer := loop.PodsListed{Node: name}
+	switch m := a.h.nodeNamed(name); {
+	case a.fails() || a.podListsFail:
+		answer.Err = errAPI
+	case a.podsForbidden:
+		answer.Pods.Forbidden = true
+	case m != nil:
+		for i, pod := range m.pods {
+			answer.Pods.Pods = append(answer.Pods.Pods, plan.Pod{Name: "default/pod-" + string(rune('a'+i)), Addresses: []netip.Addr{pod.address}})
+		}
+	}
+	return answer
+}
+
+func (h *history) nodeNamed(name string) *machine {
+	if i := slices.IndexFunc(h.machines, func(m *machine) bool { return registered(m) && m.name == name }); i >= 0 {
+		return h.machines[i]
+	}
+	return nil
 }
 
 func (a *api) patch(r nodes.Request) error {
-	i := slices.IndexFunc(a.h.machines, func(m *machine) bool { return m.node != nil && m.node.UID == r.UID })
-	if i < 0 || a.fails() {
+	m := a.h.nodeNamed(r.Name)
+	if m == nil || m.node.Node.UID != r.UID || a.fails() {
 		return errAPI
 	}
-	m := a.h.machines[i]
 	m.node.Marks = r.Apply(m.node.Marks)
 	a.updated(m)
 	if a.fails() {
 		return errAPI // The answer is lost.
 	}
 	return nil
-}
-
-// playStockController marks the Nodes that a fork's CreateRoute would answer with success.
-func (a *api) playStockController(status *loop.Status) {
-	for _, m := range a.h.machines {
-		if node := status.Nodes[m.name]; registered(m) && node.UID == m.node.UID && node.Ready && !markedReady(m.node.Marks) {
-			m.node.Marks.Network = nodes.RouteCreated
-			a.updated(m)
-		}
-	}
-}
-
-func markedReady(marks nodes.Marks) bool {
-	return marks.Routes == nodes.Ready || marks.Network == nodes.RouteCreated
 }

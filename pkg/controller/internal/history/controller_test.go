@@ -2,8 +2,10 @@ package history
 
 import (
 	"net/netip"
-	"slices"
 	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -12,8 +14,9 @@ import (
 )
 
 const (
-	removalDelay  = 45 * time.Second
-	renewDeadline = 10 * time.Second
+	removalDelay = 45 * time.Second
+	// leaseDuration is how long the lease is valid after each renewal.
+	leaseDuration = 10 * time.Second
 	// forEver outlasts any history.
 	forEver = 24 * time.Hour
 )
@@ -25,21 +28,16 @@ type config struct {
 	source    source
 	// wide is a cluster CIDR that contains the VPC's.
 	wide bool
-	// fork leaves the conditions to the stock controller, and has neither the lease nor a live list of the Nodes.
-	fork bool
 }
 
-func (c config) ofLoop() loop.Config {
+func (c config) settings() loop.Settings {
 	cluster := plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID, CIDRs: prefixes(ec2sim.ClusterCIDR, "fd00:96::/32")}
 	if c.wide {
 		cluster.CIDRs[0] = netip.MustParsePrefix("0.0.0.0/1")
 	}
 	policy := plan.DefaultPolicy()
 	policy.RemovalDelay = removalDelay
-	return loop.Config{
-		Cluster: cluster, Policy: policy, Period: c.period,
-		PatchNodes: !c.fork, HoldNodes: c.holdNodes && !c.fork, NeedsLease: !c.fork, CanListNodes: !c.fork,
-	}
+	return loop.Settings{Cluster: cluster, Policy: policy, Period: c.period, HoldNodes: c.holdNodes}
 }
 
 // controller plays one process: the driver around a loop.
@@ -48,17 +46,26 @@ type controller struct {
 	h    *history
 	core *loop.Loop
 	// inputs wait for the next step, which is planned for wake.
-	inputs []loop.Input
-	wake   time.Time
+	inputs      []loop.Input
+	wake        time.Time
+	stepsAtOnce int
 
 	dead        bool
 	pausedUntil time.Time
 	// leaseEnds is zero for as long as the lease is being renewed.
 	leaseEnds time.Time
-	// The watches deliver in order, and nothing before these times.
-	nodesArrive, rangesArrive time.Time
+	// The two watches deliver in order, and nothing before nodesArrive and rangesArrive.
+	nodesArrive, rangesArrive, watchesLateUntil time.Time
 
-	knowledge
+	// The rest is what the API server and EC2 have told this process, for the oracle.
+	cache  map[string]loop.NodeSeen
+	ranges loop.Ranges
+	// tablesRead is when the latest read of the tables that has succeeded was sent.
+	tablesRead time.Time
+	// described holds the instances that EC2 showed when it was last asked for them.
+	described map[string]bool
+	// tableFull holds when each table last refused a route for lack of quota.
+	tableFull map[string]time.Time
 }
 
 // restart kills the leader, whose requests in flight still arrive, and starts another.
@@ -71,45 +78,40 @@ func (h *history) restart() {
 
 func (h *history) elect() {
 	h.say("a leader starts with %+v", h.config)
-	settings := h.config.ofLoop()
+	settings, log := h.config.settings(), logr.Discard()
 	if h.misconfigure != nil {
 		h.misconfigure(&settings)
 	}
-	c := &controller{config: h.config, h: h, core: loop.New(settings), knowledge: newKnowledge(h.now)}
+	if h.logging {
+		log = funcr.New(func(_, line string) { h.say("  %s", line) }, funcr.Options{})
+	}
+	c := &controller{
+		config: h.config, h: h, core: loop.New(settings, log),
+		cache: map[string]loop.NodeSeen{}, described: map[string]bool{}, tableFull: map[string]time.Time{},
+	}
 	h.leader = c
+	for _, m := range h.machines {
+		if registered(m) {
+			c.tell(*m.node)
+		}
+	}
 	if c.source != fromSpec {
 		c.tell(unknownRanges())
 		c.rangesArrive = h.now.Add(oneOf(h, 0, 0, 2*time.Second))
-		c.deliver(&c.rangesArrive, h.api.ranges())
 	}
-	for _, m := range h.machines {
-		if m.node != nil {
-			c.tell(loop.NodeSeen{Object: *m.node})
-		}
-	}
-	c.tell(loop.NodesSynced{})
-	// The oracle takes the Nodes of the first step for those that the leader found, so no later event may join them.
-	c.stepBy(h.now)
+	c.deliver(&c.rangesArrive, h.api.ranges(c.source))
 }
 
-// watchers returns the controllers that hear from the API server.
-func (h *history) watchers() []*controller {
-	return slices.DeleteFunc([]*controller{h.leader, h.sleeper}, func(c *controller) bool { return c == nil })
-}
+func (c *controller) watchHasStopped() bool { return c.nodesArrive.After(c.h.now.Add(forEver / 2)) }
 
-// deaf reports whether a watch has stopped for good.
-func (c *controller) deaf() bool {
-	soon := c.h.now.Add(forEver / 2)
-	return c.nodesArrive.After(soon) || c.source != fromSpec && c.rangesArrive.After(soon)
-}
-
+// deliver sends an event through one of the watches.
 func (c *controller) deliver(notBefore *time.Time, input loop.Input) {
 	delay := max(c.h.upTo(30*time.Millisecond), notBefore.Sub(c.h.now))
 	*notBefore = c.h.now.Add(delay)
-	if delay > time.Second && delay < forEver/2 {
-		c.behindUntil = latest(c.behindUntil, *notBefore)
+	if delay < forEver/2 {
+		c.watchesLateUntil = later(c.watchesLateUntil, *notBefore)
+		c.h.after(delay, func() { c.tell(input) })
 	}
-	c.h.after(delay, func() { c.tell(input) })
 }
 
 // tell hands the loop an input, alone or together with those that follow at once.
@@ -119,9 +121,7 @@ func (c *controller) tell(input loop.Input) {
 }
 
 func (c *controller) stepBy(at time.Time) {
-	if at.Before(c.pausedUntil) {
-		at = c.pausedUntil
-	}
+	at = later(at, c.pausedUntil)
 	if c.dead || !c.wake.IsZero() && !c.wake.After(at) {
 		return
 	}
@@ -140,56 +140,86 @@ func (c *controller) step() {
 		c.stepBy(h.now)
 		return
 	}
-	inputs := c.inputs
-	c.inputs = nil
-	c.remember(inputs)
-	lease := c.leaseEnds
-	if lease.IsZero() {
-		lease = h.now.Add(renewDeadline)
+	lease := loop.Lease{ValidUntil: c.leaseEnds}
+	if c.leaseEnds.IsZero() {
+		lease.ValidUntil = h.now.Add(leaseDuration)
 	}
-	out := c.core.Step(h.now, append(inputs, loop.LeaseRenewed{Until: lease})...)
-	if h.tamper != nil {
-		h.tamper(&out)
-	}
-	if !out.Wake.After(h.now) {
-		h.violated("the loop asks to be woken at once, and so would spin")
-	}
-	if h.logging {
-		for _, line := range out.Log {
-			h.say("  %s %v %v", line.Message, line.Fields, line.Err)
+	c.inputs = append(c.inputs, lease)
+	for i, input := range c.inputs {
+		if c.record(input); h.mislead != nil {
+			c.inputs[i] = h.mislead(input)
 		}
 	}
-	if out.Status != nil {
-		h.judgeStatus(c, out.Status)
-		c.noteWhoWaits(out.Status.Plan)
-		c.status = out.Status
-		if c.fork {
-			h.api.playStockController(out.Status)
-		}
-	}
+	out := c.core.Step(h.now, c.inputs...)
+	c.inputs = c.inputs[:0]
 	c.startWrites(out)
 	c.startReads(out)
-	c.stepBy(out.Wake)
-	if cause := out.StepDown; cause != nil {
-		h.say("the leader steps down: %v", cause)
-		h.judgeStepDown(c)
-		if c.dead = true; c == h.leader {
+
+	if c.stepsAtOnce++; out.Wake.After(h.now) {
+		c.stepsAtOnce = 0
+	}
+	switch {
+	case out.StepDown != nil:
+		h.say("a leader steps down: %v", out.StepDown)
+		h.checkMayAct(c, "stepped down")
+		if c.dead = true; c == h.leader && c.leaseEnds.IsZero() {
 			h.elect()
 		}
+	case c.stepsAtOnce > 5:
+		h.violated("the loop keeps asking to be woken at once")
+	default:
+		c.stepBy(out.Wake)
 	}
+}
+
+// record notes what the process has been told.
+func (c *controller) record(input loop.Input) {
+	switch in := input.(type) {
+	case loop.NodeSeen:
+		c.cache[in.Node.Name] = in
+	case loop.NodeGone:
+		delete(c.cache, in.Name)
+	case loop.Ranges:
+		c.ranges = in
+	case loop.InstancesRead:
+		for _, instance := range in.Instances {
+			c.described[instance.ID] = instance.State != plan.NotFound
+		}
+	case loop.Written:
+		if in.Err != nil && vpc.Classify(in.Err) == vpc.TableFull {
+			c.tableFull[in.Change.Table] = c.h.now
+		}
+	}
+}
+
+// watchedNode is a Node as a process's watches have shown it, with the pod CIDRs of its source.
+type watchedNode struct {
+	loop.NodeSeen
+	*machine
+}
+
+// watched returns the Nodes that the watches have shown with a providerID.
+func (c *controller) watched() (watched []watchedNode) {
+	for _, m := range c.h.machines {
+		if seen := c.cache[m.name]; seen.Node.Instance == m.instance {
+			c.ranges.Apply(&seen.Node)
+			watched = append(watched, watchedNode{seen, m})
+		}
+	}
+	return watched
 }
 
 func (c *controller) startWrites(out loop.Output) {
 	h := c.h
 	for _, write := range out.Writes {
-		h.say("  > %s %s %s %s, from %q", write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, write.Change.From)
-		h.judgeWrite(c, write)
-		c.inFlight = append(c.inFlight, write)
-		h.ec2.write(c.sending(write), func(err error) { c.tell(loop.Written{Write: write, Err: err}) })
+		h.say("  > %s %s %s %s: %s", write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, write.Change.Reason)
+		sent := sentWrite{write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, c, c.watched(), c.tablesRead}
+		h.checkWrite(sent)
+		h.ec2.write(write, func(carryOut func()) { h.checkEffect(sent, carryOut) }, func(err error) { c.tell(loop.Written{Write: write, Err: err}) })
 	}
 	for _, patch := range out.Patches {
 		h.say("  > patch %s %s %+v", patch.Name, patch.UID, patch.Patch)
-		h.judgePatch(c, patch)
+		h.checkPatch(c, patch)
 		h.after(h.upTo(50*time.Millisecond), func() {
 			err := h.api.patch(patch)
 			h.after(h.upTo(50*time.Millisecond), func() { c.tell(loop.NodePatched{Request: patch, Err: err}) })
@@ -198,28 +228,37 @@ func (c *controller) startWrites(out loop.Output) {
 }
 
 func (c *controller) startReads(out loop.Output) {
-	h := c.h
-	sent := h.now
+	h, sent := c.h, c.h.now
 	if out.ReadTables {
 		tables, took, err := h.ec2.readTables()
 		h.say("  > read the tables: %s, %v", took, err)
 		h.after(took, func() {
-			c.tell(loop.TablesRead{Tables: tables, Err: err})
-			c.tablesAsked = sent
+			if c.tell(loop.TablesRead{Tables: tables, Err: err}); err == nil {
+				c.tablesRead = sent
+			}
 		})
-	}
-	for _, id := range out.ReadTable {
-		table, took, err := h.ec2.readTable(id)
-		h.say("  > read %s: %s, %v", id, took, err)
-		h.after(took, func() { c.tell(loop.TableRead{ID: id, Table: table, Err: err}) })
 	}
 	if len(out.ReadInstances) > 0 {
 		h.say("  > read %v", out.ReadInstances)
 		h.ec2.lookUp(out.ReadInstances, func(lookup vpc.Lookup) { c.tell(loop.InstancesRead{Lookup: lookup}) })
 	}
 	if out.ListNodes {
-		answer := h.api.list(c.source)
+		answer := h.api.listNodes()
 		h.say("  > list the Nodes: %v", answer.Err)
-		h.after(h.upTo(100*time.Millisecond+h.ec2.slowReads), func() { c.tell(answer) })
+		h.after(h.readTime(h.api.slowLists), func() { c.tell(answer) })
 	}
+	for _, name := range out.ListPods {
+		answer := h.api.listPods(name)
+		h.say("  > list the pods of %s: %+v, %v", name, answer.Pods, answer.Err)
+		h.after(h.readTime(h.api.slowLists), func() { c.tell(answer) })
+	}
+}
+
+// readTime draws how long an answer takes, given the most that slowness adds.
+func (h *history) readTime(slowness time.Duration) time.Duration {
+	return 20*time.Millisecond + h.upTo(80*time.Millisecond) + slowness - h.upTo(slowness/3)
+}
+
+func (h *history) slowestRead() time.Duration {
+	return 100*time.Millisecond + max(h.ec2.slowReads, h.api.slowLists)
 }

@@ -25,52 +25,69 @@ const callTimeout = 15 * time.Second
 // ec2 plays package vpc and the network between the loop and the simulator.
 type ec2 struct {
 	ec2sim.Direct
-	h             *history
-	quirks        ec2sim.Quirks
-	restrictedIAM bool
+	h      *history
+	quirks ec2sim.Quirks
+	// upstreamIAM is a role that can neither replace a route nor change one interface of several.
+	upstreamIAM bool
+	// lag is how far reads can trail writes, and slowReads is the most that slowness adds to one.
+	lag, slowReads time.Duration
 	// sdk is nil unless the history is played through the real SDK.
 	sdk *vpc.Client
-	// slowReads is the longest that a read takes. It outlasts the faults.
-	slowReads time.Duration
 
-	// faults has the fault of one call in ten, for each of its entries.
-	faults       []ec2sim.Fault
-	expired      bool
-	impairedZone string
-	// quotas has the routes per family of the tables that take few.
+	ec2Failures
+	// quotas holds the routes per family of the tables that take few.
 	quotas map[string]int
+
+	// writes holds the last change that a controller made to each route. The other two are by table.
+	writes                 map[slot]write
+	changedByOthers, wiped map[string]time.Time
+}
+
+type ec2Failures struct {
+	// Each of faults happens to one call in ten.
+	faults                    []ec2sim.Fault
+	expired                   bool
+	impairedZone, deniedTable string
+}
+
+type slot struct {
+	table       string
+	destination netip.Prefix
+}
+
+type write struct {
+	by *controller
+	at time.Time
 }
 
 func newEC2(h *history) *ec2 {
-	e := &ec2{h: h, restrictedIAM: h.chance(2), quotas: map[string]int{}, slowReads: oneOf(h, 0, 0, 0, 3*time.Second, 7*time.Second)}
-	e.Direct = ec2sim.NewDirect(ec2sim.ThreeZones(), func() time.Time { return h.now }, h.Rand)
+	e := &ec2{
+		h: h, Direct: ec2sim.NewDirect(ec2sim.ThreeZones(), func() time.Time { return h.now }, h.Rand), upstreamIAM: h.chance(2),
+		lag: oneOf(h, 0, 2*time.Second, 8*time.Second), slowReads: oneOf(h, 0, 0, 0, 0, 3*time.Second, 7*time.Second),
+		quotas: map[string]int{}, writes: map[slot]write{}, changedByOthers: map[string]time.Time{}, wiped: map[string]time.Time{},
+	}
 	e.quirks = ec2sim.Quirks{
 		DuplicateCreateFails: h.chance(2), StoppedTargetFails: h.chance(2), TerminatedKeepsID: h.chance(2), StoppedLosesID: h.chance(2),
 		TerminatedKeepsFields: h.chance(2), ReplaceNotFoundCode: h.chance(2), ReplaceNeedsRoom: h.chance(2),
 		LocalRoutesCount: h.chance(2), BlackholesAreFree: h.chance(2), SharedBucket: h.chance(2),
 	}
 	e.Configure(func(s *ec2sim.Settings) {
-		s.Quirks, s.Lag, s.Throttle, s.Quotas = e.quirks, oneOf(h, 0, 2*time.Second, 8*time.Second), true, e.quotas
+		s.Quirks, s.Lag, s.Throttle, s.Quotas = e.quirks, e.lag, true, e.quotas
+		s.Deny = func(c ec2sim.Call) bool {
+			return e.deniedTable != "" && c.Table() == e.deniedTable || e.upstreamIAM && ec2sim.UpstreamPolicy(c)
+		}
 	})
 	if h.throughSDK {
 		e.sdk = &vpc.Client{API: e.Client(), VPC: ec2sim.VPCID}
 	}
-	e.mend()
-	h.say("quirks %+v, restricted IAM %t, slow reads %s", e.quirks, e.restrictedIAM, e.slowReads)
+	h.say("EC2: %+v, upstream's IAM policy %t, lag %s, slow reads %s", e.quirks, e.upstreamIAM, e.lag, e.slowReads)
 	return e
 }
 
-func (e *ec2) mend() {
-	e.faults, e.expired, e.impairedZone = nil, false, ""
-	e.deny("")
-}
-
-func (e *ec2) deny(table string) {
-	e.Configure(func(s *ec2sim.Settings) {
-		s.Deny = func(c ec2sim.Call) bool {
-			return table != "" && c.Table() == table || e.restrictedIAM && ec2sim.UpstreamPolicy(c)
-		}
-	})
+// changeTable is somebody else's change to a table.
+func (e *ec2) changeTable(id string, change func(*ec2sim.Table)) {
+	e.changedByOthers[id] = e.h.now
+	e.Update(func(w *ec2sim.World) { change(w.Table(id)) })
 }
 
 func refusal(status int, code, message string) error {
@@ -85,7 +102,7 @@ var (
 	errExpired   = refusal(http.StatusBadRequest, "RequestExpired", "Request has expired")
 )
 
-// admit decides what becomes of a call. It returns an error if the call is refused at the door.
+// admit decides what becomes of a call. It returns an error if the call is refused before EC2 looks at it.
 func (e *ec2) admit(call ec2sim.Call) (ec2sim.Fault, error) {
 	switch n := e.h.IntN(10); {
 	case e.expired:
@@ -102,10 +119,7 @@ func hangs(fault ec2sim.Fault) bool { return fault == ec2sim.Hang || fault == ec
 
 // read returns how long the answer to a read takes, and the error of one that fails.
 func (e *ec2) read(action vpc.Action) (time.Duration, error) {
-	took := 20*time.Millisecond + e.h.upTo(80*time.Millisecond)
-	if e.slowReads > 0 {
-		took = e.slowReads - e.h.upTo(e.slowReads/3)
-	}
+	took := e.h.readTime(e.slowReads)
 	switch fault, err := e.admit(ec2sim.Call{Action: string(action)}); {
 	case err != nil:
 		return took, err
@@ -134,8 +148,9 @@ func callFor(w gate.Write) ec2sim.Call {
 	return call
 }
 
-func (e *ec2) write(w sentWrite, answer func(error)) {
-	call := callFor(w.Write)
+// write sends a write. When it arrives, arrive is given the function that carries it out.
+func (e *ec2) write(w gate.Write, arrive func(carryOut func()), answer func(error)) {
+	call := callFor(w)
 	fault, err := e.admit(call)
 	if err != nil {
 		e.h.after(50*time.Millisecond, func() { answer(err) })
@@ -143,7 +158,7 @@ func (e *ec2) write(w sentWrite, answer func(error)) {
 	}
 	e.h.after(50*time.Millisecond+e.h.upTo(500*time.Millisecond), func() {
 		var err error
-		e.h.judgeEffect(w, func() { err = e.carryOut(w.Write, call, fault) })
+		arrive(func() { err = e.carryOut(w, call, fault) })
 		took := e.h.upTo(200 * time.Millisecond)
 		if hangs(fault) {
 			took, err = w.Sent.Add(callTimeout).Sub(e.h.now), context.DeadlineExceeded
@@ -171,22 +186,12 @@ func (e *ec2) readTables() (tables []plan.Table, took time.Duration, err error) 
 	default:
 		w := e.Read()
 		for _, table := range w.Tables {
-			tables = append(tables, e.table(w, table))
+			if managed(table) { // The Nodes' subnets use no others.
+				tables = append(tables, e.table(w, table))
+			}
 		}
 	}
 	return tables, took, err
-}
-
-func (e *ec2) readTable(id string) (table plan.Table, took time.Duration, err error) {
-	switch took, err = e.read(vpc.DescribeRouteTables); {
-	case err != nil:
-	case e.sdk != nil:
-		table, err = e.sdk.Table(context.Background(), id)
-	default:
-		w := e.Read()
-		table = e.table(w, w.Table(id))
-	}
-	return table, took, err
 }
 
 func (e *ec2) table(w *ec2sim.World, t *ec2sim.Table) plan.Table {
@@ -202,10 +207,10 @@ func (e *ec2) table(w *ec2sim.World, t *ec2sim.Table) plan.Table {
 	for _, r := range t.Routes {
 		route := plan.Route{Destination: netip.MustParsePrefix(r.Destination), Origin: plan.Static, Gateway: r.Target, Blackhole: r.State == "blackhole"}
 		if strings.HasPrefix(r.Target, "eni-") {
-			holder := holderOf(w, r.Target)
-			route.Gateway, route.Interface, route.Blackhole = "", r.Target, !holder.Forwards()
-			if e.quirks.ShownOnRoutes(holder) {
-				route.Instance = holder.ID
+			instance := instanceWith(w, r.Target)
+			route.Gateway, route.Interface, route.Blackhole = "", r.Target, !instance.Forwards()
+			if e.quirks.ShownOnRoutes(instance) {
+				route.Instance = instance.ID
 			}
 		}
 		table.Routes = append(table.Routes, route)
@@ -213,8 +218,8 @@ func (e *ec2) table(w *ec2sim.World, t *ec2sim.Table) plan.Table {
 	return table
 }
 
-// holderOf returns the instance that has, or had, an interface.
-func holderOf(w *ec2sim.World, eni string) *ec2sim.Instance {
+// instanceWith returns the instance that has, or had, an interface.
+func instanceWith(w *ec2sim.World, eni string) *ec2sim.Instance {
 	for _, instance := range w.Instances {
 		for i := range instance.Interfaces {
 			if instance.Interfaces[i].ID == eni {
@@ -271,32 +276,12 @@ func (e *ec2) instance(w *ec2sim.World, i *ec2sim.Instance) plan.Instance {
 	if i.State == "terminated" && !e.quirks.TerminatedKeepsFields {
 		return instance
 	}
-	instance.VPC, instance.Subnet, instance.Primary, instance.SourceDestCheck = ec2sim.VPCID, i.Subnet, i.Primary().ID, i.Primary().SourceDestCheck
+	instance.VPC = ec2sim.VPCID
 	for _, eni := range i.Interfaces {
-		instance.Interfaces = append(instance.Interfaces, eni.ID)
-		instance.Attached = append(instance.Attached, plan.Interface{
+		instance.Interfaces = append(instance.Interfaces, plan.Interface{
 			ID: eni.ID, Subnet: i.SubnetOf(eni), Addresses: []netip.Addr{netip.MustParseAddr(eni.Address)}, SourceDestCheck: eni.SourceDestCheck,
 			Card: eni.Card, Device: eni.Device,
 		})
 	}
 	return instance
-}
-
-// used counts what takes up a table's quota for IPv4.
-func (e *ec2) used(table *ec2sim.Table) int {
-	used := 0
-	if e.quirks.LocalRoutesCount {
-		used++
-	}
-	for _, route := range table.Routes {
-		if e.takesRoom(route) {
-			used++
-		}
-	}
-	return used
-}
-
-func (e *ec2) takesRoom(route ec2sim.Route) bool {
-	free := e.quirks.BlackholesAreFree && strings.HasPrefix(route.Target, "eni-") && !holderOf(e.Truth(), route.Target).Forwards()
-	return !free && destinationOf(route).Addr().Is4()
 }

@@ -18,8 +18,9 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the seed of the first history; the others follow it")
-	histories = flag.Uint64("histories", 2000, "how many histories to play")
+	firstSeed    = flag.Uint64("seed", 1, "the seed of the first history; the others follow it")
+	histories    = flag.Uint64("histories", 2000, "how many histories to play")
+	mostFailures = flag.Uint64("failures", 5, "after how many failed histories to stop")
 )
 
 func TestHistories(t *testing.T) {
@@ -29,7 +30,7 @@ func TestHistories(t *testing.T) {
 	var players sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		players.Go(func() {
-			for n := next.Add(1); n <= *histories && failed.Load() < 5; n = next.Add(1) {
+			for n := next.Add(1); n <= *histories && failed.Load() < *mostFailures; n = next.Add(1) {
 				seed := *firstSeed + n - 1
 				h := play(seed, staging{logging: *histories == 1})
 				h.show(t)
@@ -55,11 +56,11 @@ func TestOneSeedGivesOneLog(t *testing.T) {
 type staging struct {
 	// logging keeps the log. It is off otherwise, as writing it takes most of the time.
 	logging bool
-	// throughSDK sends each request to EC2 by package vpc and the real SDK.
+	// throughSDK sends each request to EC2 through package vpc and the real SDK.
 	throughSDK bool
-	// misconfigure and tamper, if set, make a faulty controller of the loop.
-	misconfigure func(*loop.Config)
-	tamper       func(*loop.Output)
+	// Either of these, if set, breaks the controller, by changing the loop's settings or its inputs.
+	misconfigure func(*loop.Settings)
+	mislead      func(loop.Input) loop.Input
 }
 
 // history is one run.
@@ -78,83 +79,64 @@ type history struct {
 	config config
 	// leader is the latest controller. An earlier one may still be running, without the lease.
 	leader *controller
-	// sleeper is an earlier leader that is paused, and whose watches will catch up.
-	sleeper *controller
-	oracle  oracle
+	// settled is set once the failures have been over for so long that nothing is left to write.
+	settled bool
 
 	log       []string
 	violation string
 }
 
-var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-
 func play(seed uint64, how staging) *history {
-	h := &history{staging: how, Rand: rand.New(rand.NewPCG(seed, 0)), now: epoch, oracle: newOracle()}
+	h := &history{staging: how, Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
 	h.begin()
 	for range 3 + h.IntN(22) {
 		action := oneOf(h, actions...)
 		h.say("# %s", action.name)
 		action.do(h)
-		h.pass(oneOf(h, pauses...))
+		h.wait(oneOf(h, gaps...))
 	}
 	h.end()
 	return h
 }
 
+// gaps are the times between two actions.
+var gaps = []time.Duration{0, 0, 20 * time.Millisecond, 120 * time.Millisecond, 400 * time.Millisecond, 3 * time.Second, 11 * time.Second, 40 * time.Second}
+
 // begin draws the cluster, and starts its first controller.
 func (h *history) begin() {
-	h.config = config{
-		period: oneOf(h, 10*time.Second, 10*time.Second, 10*time.Second, 10*time.Second, 4*time.Second, time.Minute, time.Minute),
-		fork:   h.chance(12), holdNodes: !h.chance(8), wide: h.chance(6),
-	}
 	h.ec2, h.api = newEC2(h), newAPI(h)
-	h.config.source = h.api.source
-	if !h.chance(3) {
-		for range h.IntN(4) {
-			h.join()
-		}
-		h.restart()
-		return
+	h.config = config{
+		period: oneOf(h, 10*time.Second, 10*time.Second, 10*time.Second, 4*time.Second, time.Minute, time.Minute),
+		source: h.api.source, holdNodes: !h.chance(8), wide: h.chance(6),
 	}
-	// The pauses protect three Nodes or more, and chance alone seldom brings as many into service.
-	for _, cidrs := range podCIDRs[:3+h.IntN(3)] {
-		h.joinWith(cidrs)
+	for _, cidrs := range podCIDRs[:h.IntN(5)] {
+		h.api.register(h.launch(h.newName(), cidrs))
 	}
 	h.restart()
-	h.pass(20 * time.Second)
+	h.wait(oneOf(h, 0, 40*time.Second))
 }
 
-// end mends every fault, full tables last, and judges what the controller makes of the calm.
+// end ends every failure, gives the controller time, and checks what it has made of it.
 func (h *history) end() {
-	h.say("# the world stands still")
-	h.mendAllButQuotas()
+	h.say("# the failures end")
+	h.endFailures()
+	h.finishStateChanges()
+	if h.chance(2) {
+		h.removeObstacles()
+	}
 	if h.config.source != h.api.source {
-		h.config.source = h.api.source
-		h.restart()
+		h.correctSource()
 	}
-	if h.leader.deaf() {
-		h.checkStepsDown()
+	if h.leader.watchHasStopped() {
+		// Only stepping down ends this failure, and the leader can notice it only by a Node that it has missed.
+		h.join()
+		h.wait(6*time.Minute + h.slowestRead())
 	}
-	// A watch may be stuck for a while yet. A pause, and then the delay, may end with it.
-	h.pass(max(0, h.leader.behindUntil.Sub(h.now)) + h.healing() + removalDelay)
-	if !h.config.fork && h.chance(15) {
-		h.crowd()
-	}
-	if len(h.ec2.quotas) > 0 {
-		h.checkRoomIsUsed()
-		h.say("# the quotas are raised")
-		h.mend()
-		h.pass(h.healing())
-	}
+	h.wait(max(0, h.leader.watchesLateUntil.Sub(h.now)) + h.timeToConverge())
 	h.checkConverged()
-	h.oracle.still = true
-	h.pass(time.Minute)
+	h.settled = true
+	h.wait(time.Minute)
 }
-
-// healing is how long the controller may take to notice one change in EC2, and to act on it.
-func (h *history) healing() time.Duration { return time.Minute + h.config.period + h.chainAge() }
-
-var pauses = []time.Duration{0, 0, 20 * time.Millisecond, 120 * time.Millisecond, 400 * time.Millisecond, 3 * time.Second, 11 * time.Second, 40 * time.Second}
 
 func oneOf[T any](h *history, choices ...T) T { return choices[h.IntN(len(choices))] }
 

@@ -1,156 +1,172 @@
 package history
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/aws/smithy-go"
-
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
 
-// oracle is what the judges remember of the world. They follow the manual, and share no code with the planner.
-type oracle struct {
-	wiped map[string]time.Time
-	// lastWipe and lastRemoval are when routes last went, by another's hand and by ours.
-	lastWipe, lastRemoval, retagged time.Time
-	// written is when a controller last changed each route.
-	written map[slot]time.Time
-	// crowded is when the calm tables were filled, and scarce has the places given out since in one that had refused a route.
-	crowded time.Time
-	scarce  map[slot]bool
-	// still is set once the world has stood still for so long that nothing may be written.
-	still bool
+// sentWrite is a request to EC2, and what its sender had been told when it sent it.
+type sentWrite struct {
+	action      vpc.Action
+	table       string
+	destination netip.Prefix
+	target      string
+
+	by         *controller
+	watched    []watchedNode
+	tablesRead time.Time
 }
 
-type slot struct {
-	table string
-	cidr  netip.Prefix
-}
-
-func newOracle() oracle {
-	return oracle{wiped: map[string]time.Time{}, written: map[slot]time.Time{}, scarce: map[slot]bool{}}
-}
-
-const lagBound = 10 * time.Second
-
-// staleness is the oldest that the table's read for a removal can be, lag and the requests themselves included.
-func (h *history) staleness() time.Duration { return lagBound + 2*time.Second + h.ec2.slowReads }
-
-// chainAge is the same for the first of the three reads in a row that a removal rests on.
-func (h *history) chainAge() time.Duration { return lagBound + 3*(3*time.Second+h.ec2.slowReads) }
-
-func codeOf(err error) string {
-	var refusal smithy.APIError
-	if err == nil {
-		return "OK"
-	} else if errors.As(err, &refusal) {
-		return refusal.ErrorCode()
+// checkMayAct is called whenever a controller writes, or steps down.
+func (h *history) checkMayAct(c *controller, act string) {
+	if h.settled && c == h.leader {
+		h.violated("the leader %s long after the failures had ended", act)
 	}
-	return ""
+}
+
+func (h *history) checkLease(c *controller) {
+	if !c.leaseEnds.IsZero() && !h.now.Before(c.leaseEnds) {
+		h.violated("a request was sent without the lease")
+	}
+}
+
+// checkWrite is called as a write is sent, whatever becomes of it.
+func (h *history) checkWrite(w sentWrite) {
+	h.checkLease(w.by)
+	switch to := h.behind(w.target); {
+	case w.action == vpc.DeleteRoute:
+		h.checkMayAct(w.by, "deleted a route")
+	case to == nil, to.clusterTag == otherCluster, to.impostor && w.table != "":
+		h.violated("%s was sent for %s, which is no Node of the cluster", w.action, w.target)
+	case running(to): // EC2 may go on refusing a stopped instance as a target.
+		h.checkMayAct(w.by, "sent "+string(w.action))
+	}
+}
+
+// checkEffect has EC2 carry out a write, and checks what has changed.
+func (h *history) checkEffect(w sentWrite, carryOut func()) {
+	if w.table == "" {
+		carryOut() // Turning a source/destination check off stops no packet.
+		return
+	}
+	table := h.ec2.Truth().Table(w.table)
+	before, old := slices.Clone(table.Routes), table.Target(w.destination.String())
+	if carryOut(); table.Target(w.destination.String()) == old {
+		return
+	}
+	if old != "" && h.foreign(old) && !h.isBlackholeOnAPodCIDR(w, longestMatch(before, w.destination)) {
+		h.violated("somebody else's route was changed: %s of %s to %s in %s", w.action, w.destination, old, w.table)
+	}
+	for _, m := range h.all(registered) {
+		for _, pod := range m.pods {
+			was, is := longestMatch(before, single(pod.address)), longestMatch(table.Routes, single(pod.address))
+			if h.delivers(was, m) && !h.delivers(is, m) && !h.mayCutOff(w, m, pod, was) {
+				h.violated("packets to the pod at %s on %s were stopped by %s of %s in %s", pod.address, m.name, w.action, w.destination, w.table)
+			}
+		}
+	}
+	h.ec2.writes[slot{w.table, w.destination}] = write{w.by, h.now}
+}
+
+// foreign reports whether a route with this target is somebody else's.
+func (h *history) foreign(target string) bool {
+	m := h.behind(target)
+	return m == nil || m.impostor
+}
+
+// delivers reports whether a route takes packets to a machine's pods.
+func (h *history) delivers(route ec2sim.Route, m *machine) bool {
+	instance, eni := h.ec2.Truth().Attached(route.Target)
+	return instance != nil && instance.ID == m.instance && !eni.SourceDestCheck
+}
+
+// checkPatch is called as a patch is sent, whatever becomes of it.
+func (h *history) checkPatch(c *controller, p nodes.Request) {
+	h.checkLease(c)
+	h.checkMayAct(c, "patched "+p.Name)
+	watched := c.watched()
+	i := slices.IndexFunc(watched, func(n watchedNode) bool { return n.Node.UID == p.UID })
+	switch {
+	case i < 0:
+		h.violated("%s was patched, though it is gone or has no providerID", p.Name)
+	case p.Routes == nodes.Ready, p.RemoveTaint, p.SetNetwork && p.Network == nodes.RouteCreated:
+		h.checkReady(c, watched[i], watched)
+	case p.SetNetwork && p.Network == nodes.NoRouteCreated && watched[i].Marks.Routes == nodes.Ready:
+		h.violated("%s was marked NetworkUnavailable after pods had been let onto it", p.Name)
+	}
+}
+
+// checkReady checks that the pods of a Node that is told that it is ready can exchange packets with those of the other ready Nodes.
+func (h *history) checkReady(c *controller, node watchedNode, watched []watchedNode) {
+	switch _, eni := h.ec2.Truth().Attached(node.eni); {
+	case len(node.Node.PodCIDRs) == 0 && !node.Node.OnDemand:
+		h.violated("%s was told that it is ready before it had a pod CIDR", node.name)
+	case node.clusterTag == otherCluster, node.impostor && len(node.Node.PodCIDRs) > 0:
+		h.violated("%s was told that it is ready, though it is an impostor", node.name)
+	case h.instanceJustChanged(c, node.machine), h.interfaceIsUnknown(node):
+		return
+	case eni == nil:
+		h.violated("%s was told that it is ready, though its instance is terminated", node.name)
+	case eni.SourceDestCheck:
+		h.violated("%s was told that it is ready with its source/destination check on", node.name)
+	}
+
+	mustLead := func(from, to watchedNode, cidr netip.Prefix) {
+		table := h.tableOf(from.machine)
+		if !h.leads(table, cidr, to.machine) && !h.tableJustChanged(c, table.ID) {
+			h.violated("%s was told that it is ready, but %s does not lead all of %s to %s", node.name, table.ID, cidr, to.name)
+		}
+	}
+	for _, other := range watched {
+		if other.machine != node.machine && (other.Marks.Routes != nodes.Ready || h.isNotWaitedFor(c, other, watched)) {
+			continue
+		}
+		for _, cidr := range node.Node.PodCIDRs {
+			mustLead(other, node, cidr)
+		}
+		for _, cidr := range other.Node.PodCIDRs {
+			if !h.routeIsInTheWay(h.tableOf(node.machine), cidr, other.machine) {
+				mustLead(node, other, cidr)
+			}
+		}
+	}
+}
+
+func (h *history) tableOf(m *machine) *ec2sim.Table {
+	return h.ec2.Truth().TableOf(h.ec2.Truth().Subnet(m.subnet))
+}
+
+// leads reports whether a table sends every address of a range to a machine.
+func (h *history) leads(table *ec2sim.Table, cidr netip.Prefix, to *machine) bool {
+	return !slices.ContainsFunc(addressesIn(cidr), func(address netip.Addr) bool {
+		return h.behind(longestMatch(table.Routes, single(address)).Target) != to
+	})
+}
+
+// longestMatch returns the narrowest route that covers a range, or the zero value.
+func longestMatch(routes []ec2sim.Route, cidr netip.Prefix) (best ec2sim.Route) {
+	bits := -1
+	for _, route := range routes {
+		if destination := destinationOf(route); destination.Bits() > bits && contains(destination, cidr) {
+			best, bits = route, destination.Bits()
+		}
+	}
+	return best
 }
 
 func destinationOf(route ec2sim.Route) netip.Prefix { return netip.MustParsePrefix(route.Destination) }
 
-// around returns a test for the ranges that equal or contain inner.
-func around(inner netip.Prefix) func(netip.Prefix) bool {
-	return func(outer netip.Prefix) bool { return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr()) }
+func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+
+func contains(outer, inner netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
 }
 
-// behind returns the machine that an interface belongs to, or nil.
-func (h *history) behind(eni string) *machine {
-	if instance := holderOf(h.ec2.Truth(), eni); instance != nil {
-		return h.machineOn(instance.ID)
-	}
-	return nil
-}
-
-func (h *history) machineOn(instance string) *machine {
-	if i := slices.IndexFunc(h.machines, func(m *machine) bool { return m.instance == instance }); i >= 0 {
-		return h.machines[i]
-	}
-	return nil
-}
-
-// runsSince reports whether a machine has been running without a break since before t.
-func (m *machine) runsSince(t time.Time) bool {
-	return m.state == "running" && m.stateChanged.Before(t)
-}
-
-// mayCarry reports whether a machine's routes may be taken for working ones.
-func (m *machine) mayCarry() bool {
-	return m.state == "running" || m.state == "pending" || m.state == "stopping"
-}
-
-// podRoute is a route to a machine that is no liar.
-type podRoute struct {
-	slot
-	to      *machine
-	managed bool
-}
-
-func (h *history) podRoutes() (routes []podRoute) {
-	for _, table := range h.ec2.Truth().Tables {
-		for _, route := range table.Routes {
-			if m := h.behind(route.Target); m != nil && !m.liar {
-				routes = append(routes, podRoute{slot{table.ID, destinationOf(route)}, m, isManaged(table)})
-			}
-		}
-	}
-	return routes
-}
-
-func (c *controller) leads() bool { return c.leaseEnds.IsZero() || c.h.now.Before(c.leaseEnds) }
-
-// judgeWrite is called as a write is sent, whatever becomes of it.
-func (h *history) judgeWrite(c *controller, w gate.Write) {
-	change := w.Change
-	target := h.machineOn(change.Instance)
-	// A liar whose range has not been seen yet is like any Node that waits for its first pod.
-	unmasked := target != nil && target.liar && (change.Op != plan.DisableCheck || c.source != fromCalico)
-	switch {
-	case !c.leads():
-		h.violated("%s was sent without the lease", w.Action)
-	case h.oracle.still && (target == nil || target.state == "running"):
-		h.violated("%s of %s in %s was sent after the world stood still", w.Action, change.Destination, change.Table)
-	case change.Op != plan.Delete && target == nil, unmasked:
-		h.violated("%s was sent for %s, which is no Node of the cluster", w.Action, change.Instance)
-	case (change.Op == plan.Create || change.Op == plan.Replace) && !c.view.claims(target, change.Destination):
-		h.violated("%s was sent for %s, which %s does not claim", w.Action, change.Destination, target.name)
-	case (change.Op == plan.Delete || change.Op == plan.Replace) && c.ranges.Unknown:
-		h.violated("%s was sent while the Nodes' ranges were unknown", w.Action)
-	case (change.Op == plan.Delete || change.Op == plan.Replace) && h.now.Sub(c.started) < lagBound:
-		h.violated("%s was sent before reads must show what the previous leader wrote", w.Action)
-	}
-	for _, other := range c.inFlight {
-		rivals := other.Change.Interface != change.Interface
-		if change.Table != "" && other.Change.Destination == change.Destination && (other.Change.Table == change.Table || rivals) {
-			h.violated("writes raced for %s: %s in %s and %s in %s", change.Destination, other.Action, other.Change.Table, w.Action, change.Table)
-		}
-	}
-}
-
-// judgeStepDown is called as a leader gives up.
-func (h *history) judgeStepDown(c *controller) {
-	cutOff := !c.served.IsZero() && h.now.Sub(c.served) >= 2*time.Minute
-	if watchStopped := c.deaf() || h.now.Sub(c.behindUntil) < h.staleness(); !cutOff && !watchStopped {
-		h.violated("the leader stepped down, though EC2 serves it and its watches work")
-	}
-}
-
-// checkStepsDown gives a leader whose watch has stopped a Node to miss.
-func (h *history) checkStepsDown() {
-	deaf := h.leader
-	h.joinWith(h.unusedRange())
-	switch h.pass(6*time.Minute + h.staleness()); {
-	case h.leader != deaf:
-	case deaf.ranges.Unknown:
-		h.restart() // It has no cache to compare with a list. The operator acts on the finding that the source cannot be read.
-	default:
-		h.violated("the leader has not stepped down, though a watch has stopped")
-	}
+func overlaps(cidrs []netip.Prefix, cidr netip.Prefix) bool {
+	return slices.ContainsFunc(cidrs, cidr.Overlaps)
 }

@@ -1,0 +1,72 @@
+package history
+
+import (
+	"net/netip"
+	"regexp"
+	"testing"
+
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+// A check that cannot fail passes every history. So each broken controller must bring about its violation.
+func TestTheOracleCatchesBrokenControllers(t *testing.T) {
+	for _, c := range []struct {
+		name, violation string
+		broken          staging
+	}{
+		{"sees no pods", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Pods = nil })},
+		{"takes a failed list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Err = nil })},
+		{"takes a forbidden list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Forbidden = false })},
+		{"takes a peering for a blackhole", "somebody else's route", misreadsRoutes(func(r *plan.Route) { r.Blackhole = r.Blackhole || r.Gateway != "" })},
+		{"trusts another cluster's instances", "somebody else's route|no Node of the cluster", misconfigured(func(p *plan.Policy) { p.ClusterAliases = []string{otherCluster} })},
+		{"ignores the lease", "without the lease", misled(func(in *loop.Lease) { in.ValidUntil = in.ValidUntil.Add(forEver) })},
+		{"takes a failed write for a success", "told that it is ready", misled(func(in *loop.Written) { in.Err = nil })},
+		{"leaves a Node's table out", "told that it is ready, but", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.TableB} })},
+		{"misses routes inside a pod CIDR", "told that it is ready, but", misreadsRoutes(func(r *plan.Route) {
+			if r.Destination.Bits() == 25 {
+				r.Destination = netip.MustParsePrefix("192.0.2.0/25")
+			}
+		})},
+		{"leaves the public table out", "in the end, .* does not lead", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.PublicTable} })},
+		{"never removes a working route", "is left over", misconfigured(func(p *plan.Policy) { p.RemovalDelay = forEver })},
+		{"never removes the taint", "takes no pods", misled(func(in *loop.NodeSeen) { in.Marks.Tainted = false })},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			violation := regexp.MustCompile(c.violation)
+			for seed := range uint64(1000) {
+				if violation.MatchString(play(seed, c.broken).violation) {
+					t.Log("seed", seed)
+					return
+				}
+			}
+			t.Errorf("no history ends with %q", c.violation)
+		})
+	}
+}
+
+// misled is a controller that gets one kind of input wrong.
+func misled[T loop.Input](change func(*T)) staging {
+	return staging{mislead: func(input loop.Input) loop.Input {
+		if in, is := input.(T); is {
+			change(&in)
+			return in
+		}
+		return input
+	}}
+}
+
+func misreadsRoutes(change func(*plan.Route)) staging {
+	return misled(func(in *loop.TablesRead) {
+		for _, table := range in.Tables {
+			for i := range table.Routes {
+				change(&table.Routes[i])
+			}
+		}
+	})
+}
+
+func misconfigured(change func(*plan.Policy)) staging {
+	return staging{misconfigure: func(s *loop.Settings) { change(&s.Policy) }}
+}

@@ -1,0 +1,97 @@
+package history
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
+	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
+)
+
+// This file has every case that the oracle excuses, or that the generator avoids. Each is a limit that the manual states.
+
+// moment is the time between a controller's last look and its write: ten seconds, and more if reads are slow.
+func (h *history) moment() time.Duration { return 10*time.Second + 4*h.slowestRead() }
+
+// mayCutOff reports whether a write is excused for stopping the packets that a route took to a pod.
+func (h *history) mayCutOff(w sentWrite, m *machine, p pod, route ec2sim.Route) bool {
+	// A pod that starts, or whose Node registers again, in the moment before our write is not seen.
+	if h.now.Sub(later(p.started, m.registeredAt)) < h.moment() {
+		return true
+	}
+	// If our role may not list pods, a route goes once another Node has its range, or its table is full.
+	givenToAnother := slices.ContainsFunc(w.watched, func(n watchedNode) bool {
+		return n.machine != m && !n.impostor && overlaps(n.Node.PodCIDRs, w.destination)
+	})
+	makesWay := w.action == vpc.DeleteRoute && h.now.Sub(w.by.tableFull[w.table]) < 2*time.Minute && !slices.ContainsFunc(w.watched, func(n watchedNode) bool {
+		return n.machine == m && slices.Contains(n.Node.PodCIDRs, w.destination)
+	})
+	return h.api.podsForbidden && (givenToAnother || makesWay)
+}
+
+// A blackhole exactly on a Node's pod CIDR is replaced whoever made it, unless its instance is tagged for another cluster.
+func (h *history) isBlackholeOnAPodCIDR(w sentWrite, route ec2sim.Route) bool {
+	return route.State == "blackhole" && slices.ContainsFunc(w.watched, func(n watchedNode) bool { return slices.Contains(n.Node.PodCIDRs, w.destination) })
+}
+
+// EC2's deletes are unconditional, so a route that somebody puts in the place of ours just before one is lost.
+func (h *history) swapsARoute(table string) bool {
+	return h.now.Sub(h.ec2.wiped[table]) < h.ec2.lag+h.moment()
+}
+
+// A blackhole in the pods' own range counts as ours if EC2 names no instance for it.
+func (h *history) hidesItsOwner(route ec2sim.Route) bool {
+	instance := instanceWith(h.ec2.Truth(), route.Target)
+	return strings.HasPrefix(route.Target, "eni-") && !h.ec2.quirks.ShownOnRoutes(instance) && strings.HasPrefix(route.Destination, "100.96.")
+}
+
+// An untagged instance that registers as a Calico Node is believed, since such a Node needs no pod CIDR.
+func (h *history) mayPoseAsAppliance() bool { return h.api.source != fromCalico }
+
+// An instance starts no pod sooner than EC2's reads show that it runs.
+const bootTime = 30 * time.Second
+
+// A Node may be told that it is ready by the last read of the tables, which does not show what others have changed since.
+func (h *history) tableJustChanged(c *controller, table string) bool {
+	changed := h.ec2.changedByOthers[table]
+	for at, write := range h.ec2.writes {
+		if at.table == table && write.by != c {
+			changed = later(changed, write.at)
+		}
+	}
+	return !c.tablesRead.After(changed.Add(h.ec2.lag))
+}
+
+// A Node may be told that it is ready by a reading of its instance that is one sync old.
+func (h *history) instanceJustChanged(c *controller, m *machine) bool {
+	return h.now.Sub(later(m.stateChanged, m.checkTurnedOn)) <= c.period+h.ec2.lag+h.slowestRead()
+}
+
+// Until a Node with several interfaces has its address, nothing says which of them its pods use.
+func (h *history) interfaceIsUnknown(n watchedNode) bool {
+	return !n.Node.Address.IsValid() && len(h.ec2.Truth().Instance(n.instance).Interfaces) > 1
+}
+
+// A new Node does not wait for a ready Node that is not running, that EC2 does not describe, or whose range another Node has too.
+func (h *history) isNotWaitedFor(c *controller, n watchedNode, watched []watchedNode) bool {
+	sharesARange := slices.ContainsFunc(watched, func(other watchedNode) bool {
+		return other.machine != n.machine && slices.ContainsFunc(n.Node.PodCIDRs, func(cidr netip.Prefix) bool { return overlaps(other.Node.PodCIDRs, cidr) })
+	})
+	return !running(n.machine) || h.instanceJustChanged(c, n.machine) || !c.described[n.instance] || h.interfaceIsUnknown(n) || n.impostor || sharesARange
+}
+
+// A new Node does not wait for a ready Node's route if another route, which may have to stay, is in its way.
+func (h *history) routeIsInTheWay(table *ec2sim.Table, cidr netip.Prefix, to *machine) bool {
+	return slices.ContainsFunc(table.Routes, func(route ec2sim.Route) bool {
+		destination := destinationOf(route)
+		return h.behind(route.Target) != to && destination.Overlaps(cidr) && (contains(cidr, destination) || !h.foreign(route.Target))
+	})
+}
+
+// A route that an earlier leader left stays if nothing shows that it is ours: its instance has neither our tag nor a Node with a pod CIDR, or the cluster CIDR contains the VPC.
+func (h *history) ownerIsUnknown(route slot, to *machine) bool {
+	untagged := to.clusterTag == "" && to.state != "terminated"
+	return h.ec2.writes[route].by != h.leader && (untagged || h.leader.wide && route.destination.Addr().Is4())
+}
