@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -89,8 +90,12 @@ type history struct {
 func play(seed uint64, how staging) *history {
 	h := &history{staging: how, Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}
 	h.begin()
+	// Some bugs need the same few things to happen again and again. So most histories draw from only a part of the actions.
+	possible := slices.Clone(actions)
+	h.Shuffle(len(possible), func(i, j int) { possible[i], possible[j] = possible[j], possible[i] })
+	possible = possible[:oneOf(h, 4, 8, 16, len(possible))]
 	for range 3 + h.IntN(22) {
-		action := oneOf(h, actions...)
+		action := oneOf(h, possible...)
 		h.say("# %s", action.name)
 		action.do(h)
 		h.wait(oneOf(h, gaps...))

@@ -53,7 +53,7 @@ func (h *history) mayPoseAsAppliance() bool { return h.api.source != fromCalico 
 // An instance starts no pod sooner than EC2's reads show that it runs.
 const bootTime = 30 * time.Second
 
-// A Node may be told that it is ready by the last read of the tables, which does not show what others have changed since.
+// A Node may be told that it is ready by the last read of the tables, which may miss what others changed from eleven seconds before it.
 func (h *history) tableJustChanged(c *controller, table string) bool {
 	changed := h.ec2.changedByOthers[table]
 	for at, write := range h.ec2.writes {
@@ -61,7 +61,7 @@ func (h *history) tableJustChanged(c *controller, table string) bool {
 			changed = later(changed, write.at)
 		}
 	}
-	return !c.tablesRead.After(changed.Add(h.ec2.lag))
+	return !c.tablesRead.After(changed.Add(11 * time.Second))
 }
 
 // A Node may be told that it is ready by a reading of its instance that is one sync old.
