@@ -236,7 +236,7 @@ func convertInterface(in types.InstanceNetworkInterface) plan.Interface {
 	eni := plan.Interface{
 		ID: aws.ToString(in.NetworkInterfaceId), Subnet: aws.ToString(in.SubnetId), SourceDestCheck: in.SourceDestCheck == nil || *in.SourceDestCheck,
 	}
-	eni.Device = -1 // An interface that EC2 shows with no attachment must not pass for the primary one.
+	eni.Device = -1 // An interface that EC2 shows with no attachment must not be mistaken for the primary one.
 	if in.Attachment != nil {
 		eni.Card, eni.Device = int(aws.ToInt32(in.Attachment.NetworkCardIndex)), int(aws.ToInt32(in.Attachment.DeviceIndex))
 	}

@@ -23,28 +23,6 @@ func (w *World) NATGateway(id string) *NATGateway {
 	return element(w.NATGateways, func(n NATGateway) bool { return n.ID == id })
 }
 
-func (s *Sim) describeNATGateways(call Call, out *document) *apiError {
-	w := s.visible()
-	vpcOf := func(n NATGateway) string {
-		if subnet := w.Subnet(n.Subnet); subnet != nil {
-			return subnet.VPC
-		}
-		return ""
-	}
-	gateways, err := query[NATGateway]{
-		idParam: "NatGatewayId", notFound: "NatGatewayNotFound", maxResults: 1000,
-		id: func(n NATGateway) string { return n.ID },
-		fields: func(n NATGateway) (fields, Tags) {
-			return fields{"vpc-id": {vpcOf(n)}, "nat-gateway-id": {n.ID}, "subnet-id": {n.Subnet}, "state": {n.State}}, nil
-		},
-	}.run(s, call, w.NATGateways, out)
-	set(out, "natGatewaySet", gateways, func(n NATGateway) {
-		out.text("natGatewayId", n.ID, "vpcId", vpcOf(n), "subnetId", n.Subnet, "state", n.State, "connectivityType", "public")
-		set(out, "natGatewayAddressSet", ifSet(n.Address), func(address string) { out.text("privateIp", address, "publicIp", n.PublicAddress) })
-	})
-	return err
-}
-
 func (s *Sim) describeTransitAttachments(call Call, out *document) *apiError {
 	attachments, err := query[TransitAttachment]{
 		idParam: "TransitGatewayAttachmentIds", notFound: "InvalidTransitGatewayAttachmentID.NotFound", maxResults: 1000,

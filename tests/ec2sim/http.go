@@ -39,7 +39,6 @@ var handlers = map[string]handler{
 	"DescribeSecurityGroups":               (*Sim).describeSecurityGroups,
 	"DescribeNetworkAcls":                  (*Sim).describeNetworkACLs,
 	"GetManagedPrefixListEntries":          (*Sim).getManagedPrefixListEntries,
-	"DescribeNatGateways":                  (*Sim).describeNATGateways,
 	"DescribeTransitGatewayVpcAttachments": (*Sim).describeTransitAttachments,
 	"DescribeAvailabilityZones":            (*Sim).describeAvailabilityZones,
 	"CreateRoute":                          (*Sim).createRoute,

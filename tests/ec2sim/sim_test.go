@@ -111,3 +111,14 @@ func TestBucketAndLag(t *testing.T) {
 		require.Equal(t, map[int]bool{2: true}, sizes())
 	})
 }
+
+func TestCopyOfTheWorldKeepsItsRules(t *testing.T) {
+	sim := ec2sim.New(ec2sim.ThreeZones())
+	before := sim.World()
+	sim.Update(func(w *ec2sim.World) {
+		w.Group(ec2sim.NodeGroup).Ingress[0].Peer = "192.0.2.0/24"
+		w.ACL(ec2sim.DefaultACL).Egress[0].Allow = false
+		w.NATGateway(ec2sim.NATA).State = "deleted"
+	})
+	require.Equal(t, ec2sim.ThreeZones(), before)
+}
