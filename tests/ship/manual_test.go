@@ -107,7 +107,7 @@ func TestInstallAndOperate(t *testing.T) {
 	l.Event(plan.NodeUpdateFailed)
 	follow(l, routesOnly, "install", "5. Add the startup taint")
 	awaitUntainted(l, m, scenario.StartupTaint)
-	require.Contains(t, l.Must(harness.Plugin, "doctor"), "0 errors", "the plugin finds the settings and the controller by itself")
+	require.Contains(t, l.Must(harness.Plugin, "status", "--wait"), "Nodes routed.", "the plugin finds the settings and the controller by itself")
 	process.Kill()
 	changeAndUninstall(l, routesOnly)
 }
