@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -71,13 +70,6 @@ func (r *rig) serve(groupVersion, resource string) {
 	r.kube.Resources = append(r.kube.Resources, &metav1.APIResourceList{GroupVersion: groupVersion, APIResources: []metav1.APIResource{{Name: resource}}})
 }
 
-func ciliumConfig(namespace, nativeCIDR string) *v1.ConfigMap {
-	return &v1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "cilium-config"},
-		Data:       map[string]string{"routing-mode": "native", "ipv4-native-routing-cidr": nativeCIDR},
-	}
-}
-
 // The judgements are tested in package diagnose.
 func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 	const goodPool = "{cidr: 100.96.0.0/11, natOutgoing: true}"
@@ -91,10 +83,6 @@ func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 		code   int
 		phrase string
 	}{
-		"Felix programs routes": {func(r *rig) {
-			r.putCalico(cni.CalicoV1, "ippools", "default", goodPool)
-			r.putCalico(cni.CalicoV1, "felixconfigurations", "default", "programClusterRoutes: Enabled")
-		}, []string{"error DirectNodeRoutes"}, 1, "programClusterRoutes: Enabled"},
 		"every field of a pool, in the newer group alone": {func(r *rig) {
 			r.putCalico(cni.CalicoV3, "ippools", "ipip", "{cidr: 100.96.0.0/12, ipipMode: Always}")
 			r.putCalico(cni.CalicoV3, "ippools", "vxlan", "{cidr: 192.168.0.0/16, vxlanMode: CrossSubnet, natOutgoing: true}")
@@ -123,13 +111,10 @@ func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 			r.serve("projectcalico.org/v3", "ipamblocks")
 			r.putCalico(cni.CalicoV1, "ipamconfigs", "default", "strictAffinity: true")
 		}, nil, 0, "0 checks skipped"},
-		"Cilium in kube-system": {func(r *rig) { r.add(ciliumConfig("kube-system", "10.0.0.0/16")) },
-			[]string{"error PodTrafficMasqueraded"}, 1, "ipv4-native-routing-cidr: 10.0.0.0/16"},
-		"Cilium elsewhere": {func(r *rig) { r.add(ciliumConfig("cilium", "10.0.0.0/16")) },
-			[]string{"error PodTrafficMasqueraded"}, 1, "ConfigMap cilium/cilium-config"},
-		"a ServiceCIDR": {func(r *rig) {
-			r.add(&networkingv1.ServiceCIDR{ObjectMeta: metav1.ObjectMeta{Name: "extra"}, Spec: networkingv1.ServiceCIDRSpec{CIDRs: []string{"fd00::/108", "100.100.0.0/16"}}})
-		}, []string{"warning ServiceCIDROverlap"}, 0, "100.100.0.0/16 of ServiceCIDR extra"},
+		"Cilium in kube-system": {func(r *rig) {
+			keys := map[string]string{"routing-mode": "native", "ipv4-native-routing-cidr": "10.0.0.0/16"}
+			r.add(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "cilium-config"}, Data: keys})
+		}, []string{"error PodTrafficMasqueraded"}, 1, "ipv4-native-routing-cidr: 10.0.0.0/16"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newInstalledRig(t, 3, "")

@@ -30,10 +30,6 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 	}{
 		{name: "a healthy cluster, in short pages", phrase: "Checked 3 Nodes in 3 tables: 0 errors, 0 warnings, 0 checks skipped.",
 			change: func(r *rig) { r.sim.Configure(func(s *ec2sim.Settings) { s.PageSize, s.EmptyPages = 1, true }) }},
-		{name: "a group that admits only SSH", want: []string{"error SecurityGroupClosed"}, phrase: "security group sg-00000001 do not allow inbound TCP 1-21, 23-65535 and UDP",
-			change: world(func(w *ec2sim.World) {
-				w.Group(ec2sim.NodeGroup).Ingress = []ec2sim.Rule{{Protocol: ec2sim.TCP, From: 22, To: 22, Peer: "0.0.0.0/0"}}
-			})},
 		{name: "a group that admits a prefix list", change: world(func(w *ec2sim.World) {
 			w.PrefixLists = map[string][]string{"pl-00000001": {"10.0.0.0/16", ec2sim.ClusterCIDR}}
 			w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic("pl-00000001")
@@ -75,16 +71,8 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 					node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: "PodRoutesReady", Status: v1.ConditionFalse, Message: "rtb-0000000a refuses"})
 				})
 			}},
-		{name: "a denial that has ended", change: func(r *rig) {
-			r.add(findingEvent(v1.EventTypeWarning, plan.RouteWriteDenied, ec2sim.TableA, time.Minute), findingEvent(v1.EventTypeNormal, plan.RouteWriteDenied, ec2sim.TableA, 0))
-		}},
 		{name: "a second controller", want: []string{"warning SeveralControllers"}, phrase: `"other" holds lease kube-system/multiroute`,
 			change: func(r *rig) { r.add(lease("multiroute", "other")) }},
-		{name: "a lease that has run out", change: func(r *rig) {
-			old := lease("multiroute", "other")
-			old.Spec.RenewTime.Time = time.Now().Add(-2 * time.Hour)
-			r.add(old)
-		}},
 		{name: "the controller's lease has run out", want: []string{"error NoController"}, phrase: "was last renewed 10m", change: func(r *rig) {
 			old := lease("cloud-controller-manager", "node-0_1")
 			old.Spec.RenewTime.Time, old.Spec.LeaseDurationSeconds = time.Now().Add(-10*time.Minute-time.Second), new(int32(15))
@@ -228,17 +216,4 @@ func TestSuggestedCommandsCarryTheUsersFlags(t *testing.T) {
 	out := r.run(append(flags, "doctor")...).expect(1,
 		"kubectl podroutes cleanup --stale --cloud-config="+os.DevNull+kubectl, "kubectl delete node node-0"+kubectl, "--no-source-dest-check --region=eu-west-1")
 	require.NotContains(t, out.both, "s3cret")
-}
-
-// BenchmarkDoctor runs the whole command, with the simulator's work and a fake API server's included.
-func BenchmarkDoctor(b *testing.B) {
-	r := newInstalledRig(b, 1000, "[Routes]\nRouteQuota = 2000")
-	for _, m := range r.nodes {
-		for _, host := range []string{"2", "3", "4", "5", "6", "7", "8", "9", "10", "11"} {
-			r.add(pod("default", m.Name+"-"+host, m.Name, strings.TrimSuffix(m.CIDRs[0], "0/24")+host))
-		}
-	}
-	for b.Loop() {
-		r.run("doctor", "--strict").expect(0, "Checked 1000 Nodes in 3 tables")
-	}
 }

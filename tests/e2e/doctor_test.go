@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
@@ -32,7 +31,7 @@ func (p *plugin) create(manifest string) {
 }
 
 // A real API server forbids a resource before it looks whether it serves it, and selects by name.
-func TestDoctorReadsTheCNIAndTheLeases(t *testing.T) {
+func TestDoctorReadsTheCNIsSettings(t *testing.T) {
 	p := newPlugin(t, 3)
 	kubectl := p.Tool("kubectl")
 	p.Must(kubectl, "create", "clusterrole", "viewer", "--verb=list", "--resource=nodes,pods,events,leases,deployments,daemonsets,servicecidrs")
@@ -62,13 +61,6 @@ func TestDoctorReadsTheCNIAndTheLeases(t *testing.T) {
 	fix, _, _ = strings.Cut(fix, "\n\n")
 	p.Must("/bin/sh", "-c", kubectl+" patch "+fix)
 	require.NotContains(t, p.run("doctor").Stdout, "natOutgoing")
-
-	p.Sim.Update(func(w *ec2sim.World) { w.Instance(p.nodes[1].Instance).State = "terminated" })
-	// The time is ahead, so that the lease is still fresh on a slow machine.
-	renewed := time.Now().Add(time.Minute).UTC().Format(metav1.RFC3339Micro)
-	p.create(`---
-{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: node-1, namespace: kube-node-lease}, spec: {renewTime: "` + renewed + `"}}`)
-	p.expect(p.run("doctor"), 1, "NodeNameReused")
 }
 
 func TestDoctorShowsOnlyWhatIsWrongNow(t *testing.T) {

@@ -136,14 +136,9 @@ func TestTables(t *testing.T) {
 				c.Tables[i].Owner, c.Tables[i].Tags = "999", nil
 			}
 		}, "error RouteTableNotOwned, error NoRouteTable, warning SubnetNotCovered", []string{"Account 999 owns", "does not support", "no tag or setting helps"}},
-		{"a load balancer's subnet", balancer, "info SubnetWithoutPodRoutes", []string{"subnet-spare", "`TableTag = kubernetes.io/cluster/demo` `TableID = rtb-main`"}},
-		{"the same, beside a table with the old tag", func(c cluster) { balancer(c); c.Tables[1].Tags = map[string]string{"KubernetesCluster": "demo"} },
-			"info SubnetWithoutPodRoutes", []string{"/demo` `TableID = rtb-1` `TableID = rtb-main`"}},
-		{"the same, under kops", func(c cluster) {
-			balancer(c)
-			c.Tables[1].Tags["KubernetesCluster"], c.Tables[1].Tags["Name"] = "demo", "b"
-		}, "info SubnetWithoutPodRoutes",
-			[]string{"`aws ec2 create-tags --resources rtb-main --tags Key=KubernetesCluster,Value=demo Key=kubernetes.io/cluster/demo,Value=shared`"}},
+		{"a load balancer's subnet", balancer, "info SubnetWithoutPodRoutes", []string{"subnet-spare", "--resources rtb-main --tags Key=kubernetes.io/cluster/demo,Value=shared`"}},
+		{"the same, under kops", func(c cluster) { balancer(c); c.Tables[1].Tags["KubernetesCluster"] = "demo" }, "info SubnetWithoutPodRoutes",
+			[]string{"Value=shared Key=KubernetesCluster,Value=demo`"}},
 		{"the same, with tables named by ID", func(c cluster) { balancer(c); c.Policy.TableIDs = []string{"rtb-0", "rtb-1", "rtb-2"} },
 			"info SubnetWithoutPodRoutes", []string{"[Routes]: `TableID = rtb-main`"}},
 		{"another cluster's load balancers", func(c cluster) { balancer(c); c.Network.Subnets[3].Tags["kubernetes.io/cluster/other"] = "owned" }, "", nil},
@@ -293,7 +288,7 @@ func TestNodes(t *testing.T) {
 		{"a name that EC2 does not know", func(c cluster) { uninitialized(c, 2) }, "error ProviderIDNotEC2", []string{"Node n-2", "--provider-id", "DHCP"}},
 		{"only such names", func(c cluster) { uninitialized(c, 0, 1, 2) }, "error ProviderIDNotEC2, error NoEC2Node, skipped", nil},
 		{"Fargate", func(c cluster) { inVPC(c, "aws:///eu-west-1a/0abc/fargate-ip-10-0-0-99", time.Hour) }, "", nil},
-		{"Fargate, in a subnet of its own", fargate, "error SubnetNotCovered", []string{"subnet-spare has Node n3", "route table rtb-main", "`TableID = rtb-main`"}},
+		{"Fargate, in a subnet of its own", fargate, "error SubnetNotCovered", []string{"subnet-spare has Node n3", "route table rtb-main", "--resources rtb-main"}},
 		{"the same, where something else keeps the routes", func(c cluster) { fargate(c); c.Tables[3].Routes = c.Tables[0].Routes }, "", nil},
 		{"a terminated instance", func(c cluster) { terminated(c, 40*time.Second) }, "warning NodeNotRoutable", nil},
 		{"the same, whose kubelet runs", func(c cluster) { terminated(c, 9*time.Second) }, "error NodeNameReused, warning NodeNotRoutable",
@@ -413,9 +408,9 @@ func TestPermissions(t *testing.T) {
 		c.Permissions = &snapshot.Permissions{Trials: []snapshot.Trial{{Action: "CreateRoute", Table: "rtb-1", Denial: "UnauthorizedOperation: " + cause}}}
 	}
 	runCases(t, []testCase{
-		{"no grant", func(c cluster) { refuse(c, "no identity-based policy allows it") }, "error RouteWriteDenied", []string{"allow ec2:CreateRoute on rtb-1 in its IAM policy.}"}},
+		{"no grant", func(c cluster) { refuse(c, "no identity-based policy allows it") }, "error RouteWriteDenied", []string{"allow ec2:CreateRoute on rtb-1 in its IAM policy."}},
 		{"a table that has lost kops's tag", func(c cluster) { refuse(c, ""); c.Tables[0].Tags["KubernetesCluster"] = "demo" }, "error RouteWriteDenied",
-			[]string{"--resources rtb-1 --tags Key=KubernetesCluster,Value=demo`"}},
+			[]string{"--resources rtb-1 --tags Key=kubernetes.io/cluster/demo,Value=owned Key=KubernetesCluster,Value=demo`"}},
 		{"a service control policy", func(c cluster) { refuse(c, "with an explicit deny in a service control policy") }, "error RouteWriteDenied",
 			[]string{"on rtb-1. No grant to the role can help: a service control policy"}},
 	})

@@ -1,8 +1,8 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -36,7 +36,7 @@ func (r *report) checkOtherSubnets(s *snapshot.Snapshot) {
 			r.addItem(plan.Finding{
 				Reason: SubnetWithoutPodRoutes, Severity: plan.Info, Subject: table.ID, Tables: []string{table.ID},
 				Message: "Route table " + table.ID + " gets no pod routes, and serves {}. Traffic from there reaches the Nodes, but not a pod's own address.",
-				Fix:     "If it has to reach pods, " + howToManage(s, table.ID) + offerTags(s, table.ID),
+				Fix:     "If it has to reach pods, " + howToManage(s, table.ID),
 			}, "subnet", fmt.Sprintf("%s (for %s)", subnet, strings.Join(users[subnet], " and ")))
 		}
 	}
@@ -63,7 +63,7 @@ func (r *report) checkFargateSubnets(s *snapshot.Snapshot, vpc *reach.Network) {
 				Reason: plan.SubnetNotCovered, Severity: plan.Error, Subject: subnet, Tables: []string{table.ID}, Nodes: nodes,
 				Message: fmt.Sprintf("Subnet %s has %s, with no EC2 instance, and uses route table %s, which is not managed. "+
 					"It lacks pod routes, so pods there cannot reach those of the other Nodes.", subnet, phrase.Named("Node", nodes), table.ID),
-				Fix: "FollowNodeSubnets follows only instances. Associate the subnet with a managed table, or " + howToManage(s, table.ID) + offerTags(s, table.ID),
+				Fix: "FollowNodeSubnets follows only instances. Associate the subnet with a managed table, or " + howToManage(s, table.ID),
 			})
 		}
 	}
@@ -78,51 +78,31 @@ func uncheckedTableOf(s *snapshot.Snapshot, subnet string) *plan.Table {
 	return table
 }
 
-// offerTags returns the advice to give a table the cluster tags that the managed tables have and it
-// lacks, or "". An IAM policy may require one of them, as kops's requires KubernetesCluster.
-func offerTags(s *snapshot.Snapshot, id string) string {
-	own := s.Tables[slices.IndexFunc(s.Tables, func(t plan.Table) bool { return t.ID == id })].Tags
-	lacking := map[string]string{}
-	for _, table := range s.Plan.Tables {
-		for key, value := range table.Tags {
-			if _, has := own[key]; !has && slices.Contains(plan.ClusterIDs(map[string]string{key: value}), s.Cluster.ID) {
-				lacking[key] = value
-			}
-		}
+// howToManage says how to add a table to those that are managed.
+func howToManage(s *snapshot.Snapshot, id string) string {
+	// A TableID would end the search by cluster tag, so it is offered only if there is no such search.
+	advice := "tag the table: " + tagCommand(s, id)
+	if len(s.Policy.TableIDs) > 0 || len(s.Policy.TableTags) > 0 {
+		advice = "add this under [Routes]: `TableID = " + id + "`" + offerTags(s, id)
 	}
-	var words []string
-	for _, key := range slices.Sorted(maps.Keys(lacking)) {
-		// "owned" would let the installer delete a table that it did not make.
-		value := lacking[key]
-		if strings.HasPrefix(key, "kubernetes.io/cluster/") {
-			value = "shared"
-		}
-		words = append(words, phrase.ShellWord("Key="+key+",Value="+value))
+	if slices.Contains(s.Policy.ExcludeTableIDs, id) {
+		return "remove it from ExcludeTableID, and " + advice
 	}
-	if len(words) == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" If the controller's role may write only to tagged tables, as kops's may, add the tags that the managed tables have: "+
-		"`aws ec2 create-tags --resources %s --tags %s`", id, strings.Join(words, " "))
+	return advice
 }
 
-// howToManage returns the change to the cloud config that adds a table and keeps the others.
-func howToManage(s *snapshot.Snapshot, id string) string {
-	var lines []string
-	if len(s.Policy.TableIDs) == 0 && len(s.Policy.TableTags) == 0 {
-		// A TableID ends the search by cluster tag, so that search has to be spelled out.
-		tag := "kubernetes.io/cluster/" + s.Cluster.ID
-		lines = append(lines, "TableTag = "+tag)
-		for _, table := range s.Plan.Tables {
-			_, tagged := table.Tags[tag]
-			if !tagged && slices.Contains(plan.ClusterIDs(table.Tags), s.Cluster.ID) {
-				lines = append(lines, "TableID = "+table.ID)
-			}
-		}
+func offerTags(s *snapshot.Snapshot, id string) string {
+	return " If the controller's role may write only to tables with the cluster's tags, as under kops, add any that are missing: " + tagCommand(s, id)
+}
+
+// tagCommand gives a table the cluster's tag, and the legacy one if a managed table has that. A new tag's
+// value is "shared", because "owned" would let an installer delete a table that it did not create.
+func tagCommand(s *snapshot.Snapshot, id string) string {
+	key := "kubernetes.io/cluster/" + s.Cluster.ID
+	table := s.Tables[slices.IndexFunc(s.Tables, func(t plan.Table) bool { return t.ID == id })]
+	tags := phrase.ShellWord("Key=" + key + ",Value=" + cmp.Or(table.Tags[key], "shared"))
+	if slices.ContainsFunc(s.Plan.Tables, func(t *plan.ManagedTable) bool { return t.Tags["KubernetesCluster"] == s.Cluster.ID }) {
+		tags += " " + phrase.ShellWord("Key=KubernetesCluster,Value="+s.Cluster.ID)
 	}
-	add := "add this under [Routes]: `" + strings.Join(append(lines, "TableID = "+id), "` `") + "`"
-	if slices.Contains(s.Policy.ExcludeTableIDs, id) {
-		return "remove it from ExcludeTableID and " + add
-	}
-	return add
+	return "`aws ec2 create-tags --resources " + id + " --tags " + tags + "`"
 }
