@@ -70,6 +70,13 @@ func (r *rig) serve(groupVersion, resource string) {
 	r.kube.Resources = append(r.kube.Resources, &metav1.APIResourceList{GroupVersion: groupVersion, APIResources: []metav1.APIResource{{Name: resource}}})
 }
 
+func ciliumConfig(namespace, nativeCIDR string) *v1.ConfigMap {
+	return &v1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "cilium-config"},
+		Data:       map[string]string{"routing-mode": "native", "ipv4-native-routing-cidr": nativeCIDR},
+	}
+}
+
 // The judgements are tested in package diagnose.
 func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 	const goodPool = "{cidr: 100.96.0.0/11, natOutgoing: true}"
@@ -111,10 +118,8 @@ func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 			r.serve("projectcalico.org/v3", "ipamblocks")
 			r.putCalico(cni.CalicoV1, "ipamconfigs", "default", "strictAffinity: true")
 		}, nil, 0, "0 checks skipped"},
-		"Cilium in kube-system": {func(r *rig) {
-			keys := map[string]string{"routing-mode": "native", "ipv4-native-routing-cidr": "10.0.0.0/16"}
-			r.add(&v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "cilium-config"}, Data: keys})
-		}, []string{"error PodTrafficMasqueraded"}, 1, "ipv4-native-routing-cidr: 10.0.0.0/16"},
+		"Cilium in kube-system": {func(r *rig) { r.add(ciliumConfig("kube-system", "10.0.0.0/16")) },
+			[]string{"error PodTrafficMasqueraded"}, 1, "ipv4-native-routing-cidr: 10.0.0.0/16"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newInstalledRig(t, 3, "")

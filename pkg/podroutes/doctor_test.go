@@ -45,7 +45,7 @@ func TestDoctorReadsWhatItJudges(t *testing.T) {
 				}
 			})},
 		{name: "a transit gateway's subnet", want: []string{"info SubnetWithoutPodRoutes"}, phrase: "subnet-0000000f (for transit gateway tgw-00000001)", change: world(attachGateway)},
-		{name: "a pod with an address of Cilium's", want: []string{"error PodAddressNotRouted"}, phrase: "under [Routes]: PodCIDRSource = cilium", change: func(r *rig) {
+		{name: "a pod with an address of Cilium's", config: "[Routes]\nPodCIDRSource = node", want: []string{"error PodAddressNotRouted"}, phrase: "under [Routes]: PodCIDRSource = cilium", change: func(r *rig) {
 			r.add(pod("default", "web", "node-1", "100.97.56.1"))
 			r.cni = cni.NewFake(cni.Cilium)
 			require.NoError(r, cni.Put(r.Context(), r.cni, cni.CiliumNode("node-1", r.node("node-1").UID, "100.97.56.0/24")))

@@ -43,7 +43,7 @@ func TestPluginAgreesWithPackets(t *testing.T) {
 		for _, node := range nodes {
 			p.machines = append(p.machines, node.Machine())
 		}
-		// It would repair the faults.
+		// It would repair the damage.
 		ccm.Kill()
 
 		p.bystander = harness.Launch(c.Sim, "bystander", ec2sim.SubnetB)
@@ -111,7 +111,7 @@ func (p *packetCheck) check(healthy *ec2sim.World, random *rand.Rand, name strin
 		return
 	}
 	p.count("doctor passed")
-	// doctor takes "probably allowed" for allowed, so the network has to as well.
+	// doctor counts "probably allowed" as allowed, so the network has to as well.
 	p.cluster.Sim.Configure(func(s *ec2sim.Settings) { s.GroupRulesMissPods = false })
 	p.cluster.Sync()
 	for _, from := range p.pods {
@@ -155,7 +155,7 @@ func (p *packetCheck) compareTrace(from, to *Endpoint, protocol string, port uin
 	assert.Equal(p, report.Verdict == "denied", code == 1, "%s\n%s", fault, out)
 	want := report.Verdict == "allowed" || report.Verdict == "probably allowed" && !groupsMissPods
 	if want && !reached {
-		// On a busy machine an answer can come too late. A second try cannot get past a real fault.
+		// On a busy machine an answer can come too late. A second try cannot get past real damage.
 		reached = p.cluster.Reaches(from, to, protocol, port)
 	}
 	assert.Equal(p, want, reached, "%s\n%s", fault, out)

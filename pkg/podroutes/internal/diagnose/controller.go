@@ -98,7 +98,7 @@ func (c controller) absent() bool { return len(c.writers) == 0 && c.err == nil }
 
 // latestEvents returns the present leader's latest event about each of its findings, ended or not.
 // An earlier leader can no longer say that a finding has ended, and the present one raises again
-// whatever still holds. RouteRepaired is about the past, so any leader's counts.
+// whatever is still true. RouteRepaired is about the past, so any leader's counts.
 func (c controller) latestEvents(s *snapshot.Snapshot) []snapshot.Event {
 	latest := map[string]snapshot.Event{}
 	for _, e := range s.Events {
@@ -177,7 +177,7 @@ func noController(s *snapshot.Snapshot, whyNone string, behind bool) plan.Findin
 		}
 		finding.Severity = plan.Error
 		finding.Message = fmt.Sprintf("%s is installed with routes on, but %s. No new Node gets its routes, and no lost route is restored.", w.Name, why)
-		finding.Fix = "Check that it is not paused or scaled to 0, and read its pods' events and logs. A pod that cannot reach EC2 does not take the lease, and logs why."
+		finding.Fix = "Check that it is not paused or scaled to 0, and read its pods' events and logs. A pod that cannot reach EC2 does not try for the lease, and logs why."
 	}
 	return finding
 }

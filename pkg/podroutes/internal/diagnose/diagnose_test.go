@@ -431,7 +431,10 @@ func TestJoiningNodesAreWorkUnderWay(t *testing.T) {
 	runCases(t, []testCase{
 		{"tainted", func(c cluster) { join(c, 2*time.Second) }, underWay, []string{"Nothing needs doing yet", "4 changes left"}},
 		{"marked NetworkUnavailable", func(c cluster) { join(c, 0); c.Details["n-2"] = snapshot.NodeDetails{Held: true} }, underWay, nil},
-		{"not marked yet", func(c cluster) { join(c, 0); delete(c.Details, "n-2") }, "info RouteMissing, info SourceDestCheckOn", nil},
+		{"not marked yet, in a burst", func(c cluster) {
+			join(c, 0)
+			c.Nodes[1].Created, c.Details = c.Now, map[string]snapshot.NodeDetails{"n-1": {Held: true}}
+		}, underWay, nil},
 		{"throttled", func(c cluster) { throttled(c, 10*time.Minute) }, "info Throttled, " + underWay, nil},
 		{"until a moment ago", func(c cluster) { throttled(c, 10*time.Minute); c.event(plan.Throttled, "vpc-1", 0).Ended = true }, underWay, nil},
 		{"for very long", func(c cluster) { throttled(c, 20*time.Minute) }, "warning Throttled, " + underWay, nil},
@@ -443,7 +446,7 @@ func TestJoiningNodesAreWorkUnderWay(t *testing.T) {
 		{"for too long", func(c cluster) { join(c, 2*time.Minute) }, broken + ", warning NodeWaiting", nil},
 		{"with no range for long, beside throttling", func(c cluster) { throttled(c, 5*time.Minute); c.dropRange(2) }, "error NoPodCIDR, warning NodeWaiting, info Throttled", nil},
 		{"denied", func(c cluster) { join(c, 0); c.event(plan.RouteWriteDenied, "rtb-0", time.Minute) }, "error RouteWriteDenied, " + broken + ", warning NodeWaiting", nil},
-		{"open to pods", func(c cluster) { join(c, time.Minute); delete(c.Details, "n-2") }, broken, nil},
+		{"open to pods", func(c cluster) { join(c, 0); delete(c.Details, "n-2") }, broken, nil},
 		{"with no controller", func(c cluster) { join(c, 0); c.Controllers.Leases = nil }, "error NoController, " + broken + ", warning NodeWaiting", nil},
 		{"beside a lost route", func(c cluster) { join(c, 0); c.remove(1, "100.96.0.0/24") },
 			"error RouteMissing, " + underWay, []string{"no route for 100.96.0.0/24 (Node n-0)"}},

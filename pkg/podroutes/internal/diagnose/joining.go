@@ -49,6 +49,7 @@ func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 			return work // Waiting does not fix a denial or a full table.
 		}
 	}
+	marking := slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return s.Details[node.Name].Held })
 	blocked := map[string]bool{}
 	for _, change := range s.Plan.Deferred {
 		blocked[change.Instance], blocked[change.Obstructs] = true, true
@@ -56,8 +57,8 @@ func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 
 	for _, node := range s.Nodes {
 		details, status := s.Details[node.Name], s.Plan.Node(node.Name)
-		getsNoPods := details.Held || details.Tainted || !node.InService && s.Now.Sub(node.Created) < markTime
-		if !getsNoPods || status != nil && (blocked[node.Instance] || refused(s, status)) {
+		notMarkedYet := marking && !node.InService && s.Now.Sub(node.Created) < markTime
+		if !details.Held && !details.Tainted && !notMarkedYet || status != nil && (blocked[node.Instance] || refused(s, status)) {
 			continue
 		}
 		waitsForWrites := status != nil && status.Admitted && (len(status.CIDRs) > 0 || status.OnDemand)
