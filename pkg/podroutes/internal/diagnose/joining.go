@@ -58,7 +58,7 @@ func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 	for _, node := range s.Nodes {
 		details, status := s.Details[node.Name], s.Plan.Node(node.Name)
 		notMarkedYet := marking && !node.InService && s.Now.Sub(node.Created) < markTime
-		if !details.Held && !details.Tainted && !notMarkedYet || status != nil && (blocked[node.Instance] || refused(s, status)) {
+		if !details.Held && !details.Tainted && !notMarkedYet || status != nil && (blocked[node.Instance] || stuck(s, status)) {
 			continue
 		}
 		waitsForWrites := status != nil && status.Admitted && (len(status.CIDRs) > 0 || status.OnDemand)
@@ -74,12 +74,12 @@ func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
 	return work
 }
 
-// refused reports whether the planner has turned down a Node's instance or one of its pod CIDRs.
-// An instance that EC2 does not describe yet is not refused: that takes a moment after a launch.
-func refused(s *snapshot.Snapshot, node *plan.NodeStatus) bool {
+// stuck reports whether something other than time keeps a Node from its routes: a refusal, or
+// a stopped instance. It is normal that EC2 does not describe an instance just after its launch.
+func stuck(s *snapshot.Snapshot, node *plan.NodeStatus) bool {
 	state := s.Instances[node.Instance].State
-	return slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Refused }) ||
-		!node.Admitted && state != plan.NotFound && state != plan.Pending
+	usable := state == plan.NotFound || state == plan.Pending || state == plan.Running && node.Admitted
+	return !usable || slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Refused })
 }
 
 // excuse makes an Info of a finding that concerns only joining Nodes, and that ends when they have joined.
