@@ -13,28 +13,18 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
 )
 
-// ParseClusterCIDR is ParseClusterCIDRs without the warnings.
-func ParseClusterCIDR(value string) ([]netip.Prefix, error) {
-	cidrs, _, err := ParseClusterCIDRs(value)
-	return cidrs, err
-}
-
 // UseClusterCIDRFlag sets ClusterCIDRs from the value of --cluster-cidr, unless that is empty.
 // If the cloud config names other ranges, nobody can tell which are meant, so that is an error.
 func (c *Config) UseClusterCIDRFlag(value string) error {
 	if value == "" {
 		return nil
 	}
-	cidrs, warnings, err := ParseClusterCIDRs(value)
-	if err != nil {
+	key := c.ClusterCIDRs
+	if err := c.setClusterCIDRs(value); err != nil {
 		return fmt.Errorf("--cluster-cidr: %w", err)
 	}
-	if c.ClusterCIDRs != nil && !sets.New(cidrs...).Equal(sets.New(c.ClusterCIDRs...)) {
-		return fmt.Errorf("--cluster-cidr is %v, but [Routes] ClusterCIDR is %v; remove one, or make them equal", cidrs, c.ClusterCIDRs)
-	}
-	c.ClusterCIDRs = cidrs
-	for _, warning := range warnings {
-		c.Warnings = append(c.Warnings, "--cluster-cidr: "+warning)
+	if key != nil && !sets.New(key...).Equal(sets.New(c.ClusterCIDRs...)) {
+		return fmt.Errorf("--cluster-cidr is %v, but [Routes] ClusterCIDR is %v; remove one, or make them equal", c.ClusterCIDRs, key)
 	}
 	return nil
 }
@@ -45,15 +35,15 @@ func appendClusterCIDRs(c *Config, value string) error {
 		return nil
 	}
 	// The earlier lines are read along with it, so that a range that repeats one of theirs is noticed.
-	earlier := ""
-	for _, cidr := range c.ClusterCIDRs {
-		earlier += cidr.String() + ","
+	for _, cidr := range slices.Backward(c.ClusterCIDRs) {
+		value = cidr.String() + "," + value
 	}
-	cidrs, warnings, err := ParseClusterCIDRs(earlier + value)
-	c.ClusterCIDRs = cidrs
-	for _, warning := range warnings {
-		c.Warnings = append(c.Warnings, "[Routes] ClusterCIDR: "+warning)
-	}
+	return c.setClusterCIDRs(value)
+}
+
+func (c *Config) setClusterCIDRs(value string) error {
+	cidrs, warnings, err := ParseClusterCIDRs(value)
+	c.ClusterCIDRs, c.Warnings = cidrs, append(c.Warnings, warnings...)
 	return err
 }
 

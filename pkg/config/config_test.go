@@ -210,11 +210,11 @@ func TestParseClusterCIDR(t *testing.T) {
 func TestClusterCIDRFlagMustAgreeWithTheKey(t *testing.T) {
 	cfg, err := config.Read(strings.NewReader(clean))
 	require.NoError(t, err)
-	require.ErrorContains(t, cfg.UseClusterCIDRFlag("100.96.0.0/11"), "--cluster-cidr is [100.96.0.0/11], but [Routes] ClusterCIDR is [100.96.0.0/11 fd00::/56]")
 	for _, flag := range []string{"", "fd00::/56,100.96.0.0/11"} {
 		require.NoError(t, cfg.UseClusterCIDRFlag(flag))
 		require.Len(t, cfg.ClusterCIDRs, 2)
 	}
+	require.ErrorContains(t, cfg.UseClusterCIDRFlag("100.96.0.0/11"), "--cluster-cidr is [100.96.0.0/11], but [Routes] ClusterCIDR is [fd00::/56 100.96.0.0/11]")
 }
 
 // FuzzRead checks that whatever is accepted can be handed to upstream, and that no

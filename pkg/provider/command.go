@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,6 +23,7 @@ import (
 	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
+	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
 )
 
@@ -44,7 +42,7 @@ func NewCommand() (*cobra.Command, error) {
 	app.ControllersDisabledByDefault.Insert(tagging.TaggingControllerKey)
 	version.RegisterBuildInfo()
 
-	m := &manager{}
+	m := &manager{writing: make(chan struct{}, 1)}
 	m.running, m.stop = context.WithCancelCause(context.Background())
 	command := app.NewCloudControllerManagerCommand(opts, m.initCloud, m.controllers(&tagger), names.CCMControllerAliases(), extraFlags, wait.NeverStop)
 	run := command.RunE
@@ -73,20 +71,27 @@ type manager struct {
 	// stop ends running, and with it the controllers. Its argument is the command's result.
 	running context.Context
 	stop    context.CancelCauseFunc
-	// routesStopped is set once routes have started, and closed when they have no request in flight any more.
-	routesStopped atomic.Pointer[chan struct{}]
+	// writing is a lock that the route controller has until its last request has ended.
+	writing chan struct{}
 }
 
 // configure gets the provider and applies the flags to it. It contacts nothing, so every replica reports a mistake at once.
-func (m *manager) configure(cmd *cobra.Command, opts *options.CloudControllerManagerOptions) (err error) {
+func (m *manager) configure(cmd *cobra.Command, opts *options.CloudControllerManagerOptions) error {
 	shared := opts.KubeCloudShared
 	shared.CloudProvider.Name = cmp.Or(shared.CloudProvider.Name, upstream.ProviderName)
 	if name := shared.CloudProvider.Name; name != upstream.ProviderName && name != registryName {
 		return fmt.Errorf("unknown cloud provider %q: set --cloud-provider=%s", name, upstream.ProviderName)
 	}
-	if m.cloud, err = fromRegistry(shared.CloudProvider.CloudConfigFile); err != nil {
-		return fmt.Errorf("cloud config %s: %w", shared.CloudProvider.CloudConfigFile, err)
+	// cloudprovider.InitCloudProvider would meet a missing file with a stack trace, and name no file in its errors.
+	file, err := config.Load(shared.CloudProvider.CloudConfigFile)
+	if err != nil {
+		return err
 	}
+	provider, err := cloudprovider.GetCloudProvider(registryName, strings.NewReader(file.Text))
+	if err != nil {
+		return err
+	}
+	m.cloud = provider.(*cloud)
 	m.rateFlagSet = cmd.Flags().Changed("kube-api-qps") || cmd.Flags().Changed("kube-api-burst")
 
 	enabled := resolveAliases(opts.Generic.Controllers)
@@ -112,22 +117,6 @@ func (m *manager) configure(cmd *cobra.Command, opts *options.CloudControllerMan
 	return nil
 }
 
-// fromRegistry is cloudprovider.InitCloudProvider without its stack trace for a missing file.
-func fromRegistry(path string) (*cloud, error) {
-	var config io.Reader
-	if path != "" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		config = file
-	}
-	provider, err := cloudprovider.GetCloudProvider(registryName, config)
-	c, _ := provider.(*cloud)
-	return c, err
-}
-
 // resolveAliases returns the entries of --controllers with the controllers' full names.
 func resolveAliases(controllers []string) (resolved []string) {
 	for _, entry := range controllers {
@@ -140,7 +129,7 @@ func resolveAliases(controllers []string) (resolved []string) {
 // initCloud returns once EC2 has answered. The library then serves its port, and builds its elector from cfg.
 func (m *manager) initCloud(cfg *appconfig.CompletedConfig) cloudprovider.Interface {
 	m.cloud.upstream()
-	exitOn(m.leases.observe(cfg.Kubeconfig, cfg.ComponentConfig.Generic.LeaderElection.RenewDeadline.Duration))
+	exitOn(m.leases.observe(m.running, cfg.Kubeconfig, cfg.ComponentConfig.Generic.LeaderElection.RenewDeadline.Duration))
 	exitOn(trimmedNodes{cfg.VersionedClient.CoreV1().Nodes(), m.cloud.routesOnly}.cacheIn(cfg.SharedInformers))
 	return m.cloud
 }

@@ -34,22 +34,21 @@ type leases struct {
 	// renewed has each lease that the elector has tried to write, and when it sent the last write that
 	// succeeded. The time of the answer would be too late, as a process can be frozen before it reads one.
 	renewed map[leaseID]time.Time
-	// stopped is set by stop, and lost once a lease of ours has been seen with another holder.
-	stopped, lost bool
+	// lost is set once a lease of ours has been seen with another holder.
+	lost bool
 }
 
 // leaseID names a lease, and this process as its holder.
 type leaseID struct{ namespace, name, holder string }
 
-var errStopping = errors.New("the process is stopping")
-
 // observe makes the clients that are built from config from now on report their writes of leases.
-func (l *leases) observe(config *rest.Config, renewDeadline time.Duration) (err error) {
+// Once running has ended, those writes are refused, so that the elector renews and acquires nothing.
+func (l *leases) observe(running context.Context, config *rest.Config, renewDeadline time.Duration) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.renewDeadline, l.renewed = renewDeadline, map[leaseID]time.Time{}
 	l.client, err = coordinationclient.NewForConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return leaseObserver{l, next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return leaseObserver{l, running.Err, next} })
 	return err
 }
 
@@ -65,21 +64,14 @@ func (l *leases) validUntil() time.Time {
 		}
 	}
 	// The monotonic clock stands still while a machine is suspended, so the wall clock is asked too.
-	if l.stopped || l.lost || time.Since(oldest.Round(0)) > l.renewDeadline {
+	if l.lost || time.Since(oldest.Round(0)) > l.renewDeadline {
 		return time.Time{}
 	}
 	return oldest.Add(l.renewDeadline)
 }
 
-// stop keeps the elector from renewing or acquiring a lease from now on.
-func (l *leases) stop() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stopped = true
-}
-
 // release gives up the leases that are still ours, so that a standby need not wait
-// for them to expire. Call stop first.
+// for them to expire.
 func (l *leases) release(ctx context.Context) {
 	l.mu.Lock()
 	written := maps.Clone(l.renewed)
@@ -111,7 +103,8 @@ func idOf(lease *coordinationv1.Lease) leaseID {
 // leaseObserver is the transport that reports to leases.
 type leaseObserver struct {
 	*leases
-	next http.RoundTripper
+	stopping func() error
+	next     http.RoundTripper
 }
 
 func (o leaseObserver) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -121,11 +114,11 @@ func (o leaseObserver) RoundTrip(request *http.Request) (*http.Response, error) 
 	}
 	id, sent := idOf(lease), time.Now()
 	o.mu.Lock()
-	stopped, previous := o.stopped, o.renewed[id]
+	previous := o.renewed[id]
 	o.renewed[id] = previous // A write may take effect without an answer, so release must know of it.
 	o.mu.Unlock()
-	if stopped {
-		return nil, errors.Join(errStopping, request.Body.Close())
+	if err := o.stopping(); err != nil {
+		return nil, errors.Join(err, request.Body.Close())
 	}
 
 	response, err := o.next.RoundTrip(request)

@@ -51,9 +51,9 @@ func (s *leaseServer) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // elect has l observe a server, and returns a function that writes the lease as the elector does.
-func elect(t *testing.T, l *leases, server *leaseServer) (renew func() error) {
+func elect(running context.Context, t *testing.T, l *leases, server *leaseServer) (renew func() error) {
 	config := &rest.Config{Host: "http://127.0.0.1", Transport: server}
-	require.NoError(t, l.observe(config, renewDeadline))
+	require.NoError(t, l.observe(running, config, renewDeadline))
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "multiroute"}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new("us")},
 	}
@@ -71,7 +71,7 @@ func elect(t *testing.T, l *leases, server *leaseServer) (renew func() error) {
 func electing(t *testing.T, test func(t *testing.T, l *leases, server *leaseServer, renew func() error)) {
 	synctest.Test(t, func(t *testing.T) {
 		server, l := &leaseServer{}, &leases{}
-		test(t, l, server, elect(t, l, server))
+		test(t, l, server, elect(t.Context(), t, l, server))
 	})
 }
 
@@ -111,35 +111,30 @@ func TestOnlyOurOwnLeaseIsReleased(t *testing.T) {
 		electing(t, func(t *testing.T, l *leases, server *leaseServer, renew func() error) {
 			require.NoError(t, renew())
 			server.giveTo(holder)
-			l.stop()
-			require.True(t, l.validUntil().Before(time.Now()))
 			l.release(t.Context())
-			require.ErrorIs(t, renew(), errStopping)
 			require.Equal(t, want, *server.lease.Spec.HolderIdentity)
 		})
 	}
 }
 
 func TestSteppingDownStopsTheWritesAndThenGivesTheLeaseUp(t *testing.T) {
-	m, server, cause := &manager{}, &leaseServer{}, errors.New("EC2 does not answer")
-	renew := elect(t, &m.leases, server)
-	require.NoError(t, renew())
+	m, server, cause := &manager{writing: make(chan struct{}, 1)}, &leaseServer{}, errors.New("EC2 does not answer")
 	m.running, m.stop = context.WithCancelCause(t.Context())
-	stopped := make(chan struct{})
-	m.routesStopped.Store(&stopped)
+	renew := elect(m.running, t, &m.leases, server)
+	require.NoError(t, renew())
+	m.writing <- struct{}{}
 
 	var holderDuringLastRequest string
 	err := m.untilStopped(t.Context(), func() error {
 		m.stop(cause)
-		for !m.leases.validUntil().IsZero() {
-			time.Sleep(time.Millisecond)
-		}
+		time.Sleep(50 * time.Millisecond) // A handover that did not wait would be over by now.
 		holderDuringLastRequest = *server.lease.Spec.HolderIdentity
-		close(stopped)
+		<-m.writing
 		<-t.Context().Done()
 		return nil
 	})
 	require.ErrorIs(t, err, cause)
 	require.Equal(t, "us", holderDuringLastRequest)
+	require.ErrorIs(t, renew(), context.Canceled)
 	require.Empty(t, *server.lease.Spec.HolderIdentity)
 }

@@ -31,10 +31,9 @@ func (m *manager) startRoutes(ctx context.Context, cfg *appconfig.CompletedConfi
 	if err != nil {
 		return fmt.Errorf("setting up routes: %w", err)
 	}
-	stopped := make(chan struct{})
-	m.routesStopped.Store(&stopped)
+	m.writing <- struct{}{}
 	go func() {
-		defer close(stopped)
+		defer func() { <-m.writing }()
 		if err := routes.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithName("multiroute"))); err != nil {
 			m.stop(fmt.Errorf("stepped down, so that a standby or a fresh process can take over: %w", err))
 		}

@@ -32,14 +32,11 @@ func (m *manager) untilStopped(ctx context.Context, run func() error) error {
 
 	// The order matters: nothing may be written once a standby can take the lease.
 	klog.InfoS("Stopping")
-	m.leases.stop()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
 	defer cancel()
-	if stopped := m.routesStopped.Load(); stopped != nil {
-		select {
-		case <-*stopped:
-		case <-ctx.Done():
-		}
+	select {
+	case m.writing <- struct{}{}:
+	case <-ctx.Done():
 	}
 	m.leases.release(ctx)
 	if cause := context.Cause(m.running); cause != context.Canceled { //nolint:errorlint // A failure may wrap a cancellation.

@@ -42,7 +42,7 @@ func Sandboxed(t *testing.T, body func(t *testing.T)) {
 	selected := strings.Split(flag.Lookup("test.run").Value.String(), "/")
 	pattern = append(pattern, selected[min(len(pattern), len(selected)):]...)
 	args := slices.DeleteFunc(slices.Clone(os.Args), func(arg string) bool { return strings.HasPrefix(arg, "-test.") })
-	args = append(args, "-test.v", "-test.run="+strings.Join(pattern, "/"))
+	args = slices.Insert(args, 1, "-test.v", "-test.run="+strings.Join(pattern, "/"))
 
 	cmd := exec.CommandContext(t.Context(), script("sandbox.sh"), args...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
