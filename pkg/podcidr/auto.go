@@ -100,7 +100,7 @@ func (c *chooser) decide(ctx context.Context, getNodes func() []plan.Node, cnis 
 
 	// Calico gives a Node its first block with its first pod, and no pod passes the startup taint
 	// of a Node that waits for a pod CIDR. So Calico is assumed for as long as there is nothing else.
-	if len(present) == 1 && present[0].cni.onDemand && len(present[0].nodes) == 0 && allocatorOff && slices.ContainsFunc(nodes, pastGrace) {
+	if len(present) == 1 && present[0].Source == Calico && len(present[0].nodes) == 0 && allocatorOff && slices.ContainsFunc(nodes, pastGrace) {
 		present[0].Evidence = "it is installed, and no Node has spec.podCIDRs"
 		return present[0]
 	}

@@ -31,7 +31,6 @@ var calico = cni{
 	findGroup:   findCalicoGroup,
 	resources:   []string{"blockaffinities", ipamBlocks},
 	allocations: calicoAllocations,
-	onDemand:    true,
 }
 
 // findCalicoGroup chooses the newer API group once it has IPAMBlocks, or if the older one is not served.
@@ -182,7 +181,8 @@ func calicoAllocations(objects []any) (map[string]allocation, []plan.Finding) {
 }
 
 // borrowers returns a finding for each Node that has pods in blocks that are not routed to it.
-func borrowers(blocks map[netip.Prefix]block, owners map[netip.Prefix]string) []plan.Finding {
+// It names neither addresses nor their number, which change with every pod.
+func borrowers(blocks map[netip.Prefix]block, owners map[netip.Prefix]string) (findings []plan.Finding) {
 	borrowed := map[string][]netip.Prefix{}
 	for cidr, block := range blocks {
 		for _, guest := range block.guests {
@@ -191,24 +191,14 @@ func borrowers(blocks map[netip.Prefix]block, owners map[netip.Prefix]string) []
 			}
 		}
 	}
-	var findings []plan.Finding
 	for node, cidrs := range borrowed {
-		findings = append(findings, addressBorrowed(node, cidrs))
+		first := slices.MinFunc(cidrs, netip.Prefix.Compare)
+		findings = append(findings, plan.Finding{
+			Reason: plan.AddressBorrowed, Severity: plan.Error, Subject: node, Nodes: []string{node}, Destination: first,
+			Message: fmt.Sprintf("Pods on Node %s have borrowed addresses from block %s, which is not its own. Those addresses get no route, so other Nodes cannot reach the pods.", node, first),
+			Fix: "Set strictAffinity in Calico's IPAM configuration, make sure that the pool has free blocks, and recreate those pods: " +
+				"`calicoctl ipam configure --strictaffinity=true`, `calicoctl ipam show --show-borrowed`",
+		})
 	}
 	return findings
-}
-
-// addressBorrowed names neither addresses nor their number, which change with every pod.
-func addressBorrowed(node string, blocks []netip.Prefix) plan.Finding {
-	first := slices.MinFunc(blocks, netip.Prefix.Compare)
-	where := fmt.Sprintf("block %s, which is not its own", first)
-	if len(blocks) > 1 {
-		where = fmt.Sprintf("%d blocks that are not its own, such as %s", len(blocks), first)
-	}
-	return plan.Finding{
-		Reason: plan.AddressBorrowed, Severity: plan.Error, Subject: node, Nodes: []string{node}, Destination: first,
-		Message: fmt.Sprintf("Pods on Node %s have borrowed addresses from %s. Those addresses get no route, so other Nodes cannot reach the pods.", node, where),
-		Fix: "Set strictAffinity in Calico's IPAM configuration, make sure that the pool has free blocks, and recreate those pods: " +
-			"`calicoctl ipam configure --strictaffinity=true`, `calicoctl ipam show --show-borrowed`",
-	}
 }

@@ -18,10 +18,6 @@ var cilium = cni{
 	findGroup:   func(context.Context, Client) (apiGroup, error) { return apiGroup{ciliumV2, true}, nil },
 	resources:   []string{"ciliumnodes"},
 	allocations: ciliumAllocations,
-	// Multi-pool with no pre-allocation does wait for the first pod. But it writes no request
-	// until then, so its Node cannot be told from one that waits for Cilium's operator.
-	onDemand:  false,
-	noWindows: true,
 }
 
 // ciliumNode is what is kept of a CiliumNode.
@@ -74,22 +70,15 @@ func ciliumAllocations(objects []any) (map[string]allocation, []plan.Finding) {
 	nodes := make(map[string]allocation, len(objects))
 	var findings []plan.Finding
 	for _, object := range objects {
-		node, ok := object.(ciliumNode)
-		if !ok {
-			continue
-		}
+		node, _ := object.(ciliumNode)
 		nodes[node.name] = node.allocation
 		if node.malformed != "" {
-			findings = append(findings, malformedRange(node.name, node.malformed))
+			findings = append(findings, plan.Finding{
+				Reason: plan.NodeNotRoutable, Severity: plan.Error, Subject: node.name + " malformed range", Nodes: []string{node.name},
+				Message: fmt.Sprintf("The CiliumNode of Node %s lists %.60q, which is not a CIDR and gets no route.", node.name, node.malformed),
+				Fix:     fmt.Sprintf("Find out what wrote it: `kubectl get ciliumnode %s -o yaml --show-managed-fields`", node.name),
+			})
 		}
 	}
 	return nodes, findings
-}
-
-func malformedRange(node, text string) plan.Finding {
-	return plan.Finding{
-		Reason: plan.NodeNotRoutable, Severity: plan.Error, Subject: node + " malformed range", Nodes: []string{node},
-		Message: fmt.Sprintf("The CiliumNode of Node %s lists %.60q as a pod CIDR, but that is not a CIDR, and gets no route.", node, text),
-		Fix:     fmt.Sprintf("Find out what wrote it: `kubectl get ciliumnode %s -o yaml --show-managed-fields`", node),
-	}
 }

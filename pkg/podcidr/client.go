@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// pageSize bounds the memory of a read, as one object can have a megabyte.
-	pageSize = 100
+	// pageSize bounds the memory and the time of one request, as one object can have a megabyte.
+	pageSize = 25
 	// requestTimeout is as long as the API server itself works on a list.
 	requestTimeout = time.Minute
 )

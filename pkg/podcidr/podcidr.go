@@ -39,13 +39,13 @@ func (r Reader) Read(ctx context.Context, nodes []plan.Node) (Snapshot, error) {
 func (c *cni) read(ctx context.Context, client Client) Snapshot {
 	group, err := c.findGroup(ctx, client)
 	if err != nil {
-		return c.unread().failed(err)
+		return Snapshot{Source: c.source}.failed(err)
 	}
 	var objects []any
 	for _, resource := range c.resources {
 		list, err := listAll(ctx, client, group.WithResource(resource))
 		if err != nil {
-			return c.unread().failed(err)
+			return Snapshot{Source: c.source}.failed(err)
 		}
 		items, _ := meta.ExtractList(list) // It fails only for what is not a list.
 		for _, item := range items {
@@ -70,9 +70,8 @@ type Snapshot struct {
 	// Findings are sorted.
 	Findings []plan.Finding
 
-	// nodes has what a CNI has given each Node, by name. cni is nil unless that CNI is the source.
+	// nodes has what a CNI has given each Node, by name.
 	nodes map[string]allocation
-	cni   *cni
 	// err is why the source cannot be read.
 	err error
 }
@@ -86,14 +85,18 @@ type allocation struct {
 
 // Apply gives a Node the pod CIDRs that the source has for it. They are shared, and must not be modified.
 func (s Snapshot) Apply(node *plan.Node) {
-	switch {
-	case s.Source == Auto:
+	switch s.Source {
+	case Auto:
 		node.PodCIDRs = nil
-	case s.cni == nil:
+	case Node:
 		node.PossibleCIDRs = s.rangesOf(*node)
-	default:
-		node.PodCIDRs, node.OnDemand = s.rangesOf(*node), s.Synced && s.cni.onDemand
-		if node.Windows && s.cni.noWindows {
+	case Calico:
+		node.PodCIDRs, node.OnDemand = s.rangesOf(*node), s.Synced
+	case Cilium:
+		// Multi-pool with no pre-allocation is on demand too. But it writes no request until the
+		// first pod, so its Node cannot be told from one that waits for Cilium's operator.
+		node.PodCIDRs = s.rangesOf(*node)
+		if node.Windows { // Cilium has no agent for Windows.
 			node.Instance, node.Ignored = "", true
 		}
 	}
@@ -107,10 +110,8 @@ func (s Snapshot) rangesOf(node plan.Node) []netip.Prefix {
 	return given.ranges
 }
 
-func (c *cni) unread() Snapshot { return Snapshot{Source: c.source, cni: c} }
-
 func (c *cni) snapshot(objects []any) Snapshot {
-	s := Snapshot{Source: c.source, Synced: true, cni: c}
+	s := Snapshot{Source: c.source, Synced: true}
 	s.nodes, s.Findings = c.allocations(objects)
 	plan.SortFindings(s.Findings)
 	return s

@@ -39,7 +39,7 @@ func ParseSource(name string) (Source, error) {
 	return "", fmt.Errorf("%q is not auto, node, cilium or calico", name)
 }
 
-// cni says how the ranges of one CNI are read. All that is particular to a CNI is in its own file.
+// cni says how the ranges of one CNI are read.
 type cni struct {
 	source Source
 	// findGroup returns the API group that the CNI keeps its objects in.
@@ -47,10 +47,6 @@ type cni struct {
 	resources []string
 	// allocations works out each Node's ranges from the parsed objects, which are in no order.
 	allocations func(objects []any) (map[string]allocation, []plan.Finding)
-	// onDemand is set if a Node gets a range with its first pod, and not before.
-	onDemand bool
-	// noWindows is set if the CNI has no agent for Windows.
-	noWindows bool
 }
 
 type apiGroup struct {

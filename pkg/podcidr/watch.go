@@ -42,8 +42,8 @@ func (r Reader) Watch(ctx context.Context, nodes func() []plan.Node, changed fun
 	var latest []Snapshot
 	updates := make(chan Snapshot)
 	for _, cni := range r.Source.cnis() {
-		latest = append(latest, cni.unread())
-		w := &watcher{cni: cni, client: r.Client, optional: r.Source == Auto, updates: updates, last: cni.unread()}
+		latest = append(latest, Snapshot{Source: cni.source})
+		w := &watcher{cni: cni, client: r.Client, optional: r.Source == Auto, updates: updates, last: Snapshot{Source: cni.source}}
 		running.Go(func() { w.run(ctx) })
 	}
 	choice := &chooser{Reader: r}
@@ -65,7 +65,7 @@ func (r Reader) Watch(ctx context.Context, nodes func() []plan.Node, changed fun
 			return
 		case <-tick:
 		case update := <-updates:
-			latest[slices.Index(r.Source.cnis(), update.cni)] = update
+			latest[slices.IndexFunc(latest, func(s Snapshot) bool { return s.Source == update.Source })] = update
 		}
 	}
 }
