@@ -34,25 +34,25 @@ func firstOfEachFamily(addresses []netip.Addr) []netip.Addr {
 	return first
 }
 
-// otherTargets returns the interfaces, other than the Node's own, to which the
-// planner leaves a working route, as it does with one to a second network card.
-func otherTargets(node *plan.NodeStatus) []string {
-	var targets []string
+// endpointOf returns a Node's endpoint, with no Range yet. The planner leaves a working
+// route to another of the Node's interfaces alone, so such a route counts as leading there.
+func endpointOf(s *snapshot.Snapshot, node *plan.NodeStatus) reach.Endpoint {
+	e := reach.Endpoint{Node: node.Name, Instance: s.Instances[node.Instance], Interface: node.Interface}
 	for _, podCIDR := range node.CIDRs {
 		for _, cell := range podCIDR.Cells {
 			if cell.State == plan.Correct && cell.Route.Interface != "" && cell.Route.Interface != node.Interface.ID {
-				targets = append(targets, cell.Route.Interface)
+				e.OtherTargets = append(e.OtherTargets, cell.Route.Interface)
 			}
 		}
 	}
-	return targets
+	return e
 }
 
 // nodeEndpoints returns the pod CIDRs that should be reachable, and the Nodes'
 // own addresses. Nodes that do not run, or are refused, have findings of their own.
 func nodeEndpoints(s *snapshot.Snapshot) (endpoints []reach.Endpoint) {
 	for _, node := range s.Plan.Nodes {
-		e := reach.Endpoint{Node: node.Name, Instance: s.Instances[node.Instance], Interface: node.Interface, OtherTargets: otherTargets(node)}
+		e := endpointOf(s, node)
 		if node.Table == "" || e.Instance.State != plan.Running {
 			continue
 		}
@@ -126,8 +126,8 @@ func onNode(s *snapshot.Snapshot, node plan.Node, addresses netip.Prefix) (reach
 	if !read {
 		return e, fmt.Errorf("cannot read instance %s of Node %s: %w", node.Instance, node.Name, s.InstancesErr)
 	}
-	status := s.Plan.Node(node.Name)
-	e.Instance, e.Interface, e.OtherTargets = instance, status.Interface, otherTargets(status)
+	e = endpointOf(s, s.Plan.Node(node.Name))
+	e.Range = addresses
 	own := interfaceWith(instance, addresses.Addr())
 	if own != nil && addresses.IsSingleIP() {
 		e.Interface = *own

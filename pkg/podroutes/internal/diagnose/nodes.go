@@ -98,7 +98,7 @@ func (r *report) checkReusedNames(s *snapshot.Snapshot) {
 func (r *report) checkOverlapWithVPC(s *snapshot.Snapshot) {
 	vpcCIDRs := plan.VPCCIDRs(s.Tables)
 	for _, cidr := range s.Cluster.CIDRs {
-		if i := slices.IndexFunc(vpcCIDRs, cidr.Overlaps); i >= 0 && !onlyDelegated(s, plan.FamilyOf(cidr)) {
+		if i := slices.IndexFunc(vpcCIDRs, cidr.Overlaps); i >= 0 && !delegated(s, cidr) {
 			r.add(plan.Finding{
 				Reason: ClusterCIDROverlapsVPC, Severity: plan.Warning, Subject: cidr.String(), Destination: cidr,
 				Message: fmt.Sprintf("The cluster CIDR %s overlaps %s of %s. A pod CIDR in the overlap is never routed.", cidr, vpcCIDRs[i], s.Cluster.VPC),
@@ -108,21 +108,11 @@ func (r *report) checkOverlapWithVPC(s *snapshot.Snapshot) {
 	}
 }
 
-// onlyDelegated reports whether a family's pod CIDRs are all prefixes delegated
-// to the Nodes' interfaces, which come from the VPC's range by design.
-func onlyDelegated(s *snapshot.Snapshot, family plan.Family) bool {
-	found := false
-	for _, node := range s.Plan.Nodes {
-		for _, podCIDR := range node.CIDRs {
-			if plan.FamilyOf(podCIDR.CIDR) == family {
-				if podCIDR.Verdict != plan.Unneeded {
-					return false
-				}
-				found = true
-			}
-		}
-	}
-	return found
+// delegated reports whether a range has pod CIDRs that EC2 has delegated to their instances. Those lie inside the VPC by design.
+func delegated(s *snapshot.Snapshot, cidr netip.Prefix) bool {
+	return slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
+		return slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Unneeded && c.CIDR.Overlaps(cidr) })
+	})
 }
 
 // checkPodCIDRs reports the Nodes that have no pod CIDR, and a cluster CIDR that is running out.

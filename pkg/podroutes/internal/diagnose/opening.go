@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -24,18 +23,63 @@ var (
 	directionNames = map[reach.Direction]string{reach.Inbound: "ingress", reach.Outbound: "egress"}
 )
 
-// toOpen returns the closed ports as one span, since those between are open already.
-// In front of the control plane, it leaves out etcd's.
-func (c *closedFilter) toOpen(kind ruleKind, controlPlane bool) reach.Ports {
-	closed := c.closed[kind]
-	if len(closed) == 0 {
-		return nil
+// peer is what a new rule would name: a security group, or else a CIDR.
+type peer struct {
+	group string
+	cidr  netip.Prefix
+}
+
+// peerOf returns the narrowest peer that covers a class of endpoints and their like: the cluster
+// CIDR for pods, and for Nodes' own addresses a group that they share, or else their subnet.
+func peerOf(s *snapshot.Snapshot, class []reach.Endpoint, mayBeGroup bool) peer {
+	first, candidates := class[0], s.Cluster.CIDRs
+	if !first.Pod && mayBeGroup && len(first.Interface.SecurityGroups) > 0 {
+		group := nodesGroup(s, first.Interface.SecurityGroups)
+		if !slices.ContainsFunc(class, func(e reach.Endpoint) bool { return !slices.Contains(e.Interface.SecurityGroups, group) }) {
+			return peer{group: group}
+		}
 	}
-	ports := reach.Ports{{From: closed[0].From, To: closed[len(closed)-1].To}}
-	if controlPlane && kind == (ruleKind{reach.Inbound, network.TCP}) {
-		return ports.Without(etcdPorts)
+	if !first.Pod {
+		// The VPC's own range stands in for a subnet that could not be read.
+		candidates = plan.VPCCIDRs(s.Tables)
+		for _, subnet := range s.Network.Subnets {
+			candidates = slices.Concat(subnet.CIDRs, candidates)
+		}
 	}
-	return ports
+	if i := slices.IndexFunc(candidates, first.Range.Overlaps); i >= 0 {
+		return peer{cidr: candidates[i]}
+	}
+	return peer{cidr: first.Range}
+}
+
+// newRule is a rule that would open a filter.
+type newRule struct {
+	ruleKind
+	reach.Span
+	peer
+}
+
+// newRules returns the rules that open what is closed. If the filter also guards
+// the control plane, they leave etcd's ports closed, and the note says so.
+func (c *closedFilter) newRules(s *snapshot.Snapshot, guards func(plan.Interface) bool) (rules []newRule, note string) {
+	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool { return guards(node.Interface) && s.Details[node.Name].ControlPlane })
+	for _, kind := range ruleKinds {
+		closed := c.closed[kind]
+		if len(closed) == 0 {
+			continue
+		}
+		// One span is enough, since the ports between the closed ones are open already.
+		ports := reach.Ports{{From: closed[0].From, To: closed[len(closed)-1].To}}
+		if controlPlane && kind == (ruleKind{reach.Inbound, network.TCP}) {
+			ports, note = ports.Without(etcdPorts), ". These rules also cover the control plane, so etcd's ports are left out"
+		}
+		for _, span := range ports {
+			for _, peer := range c.peers {
+				rules = append(rules, newRule{kind, span, peer})
+			}
+		}
+	}
+	return rules, note
 }
 
 // nodesGroup chooses, of a Node's groups, the one that machines outside the cluster are least
@@ -51,111 +95,43 @@ func nodesGroup(s *snapshot.Snapshot, groups []string) string {
 
 func (c *closedFilter) groupFix(s *snapshot.Snapshot) string {
 	group := nodesGroup(s, c.groups)
-	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
-		return slices.Contains(node.Interface.SecurityGroups, group) && s.Details[node.Name].ControlPlane
-	})
-	sourceGroups := c.hostGroups(s)
+	rules, note := c.newRules(s, func(eni plan.Interface) bool { return slices.Contains(eni.SecurityGroups, group) })
 	var commands []string
-	for _, kind := range ruleKinds {
-		for _, span := range c.toOpen(kind, controlPlane) {
-			start := fmt.Sprintf("aws ec2 authorize-security-group-%s --group-id %s ", directionNames[kind.direction], group)
-			short := fmt.Sprintf("%s--protocol %s --port %s ", start, protocolNames[kind.protocol], span)
-			for _, source := range sourceGroups {
-				commands = append(commands, short+"--source-group "+source)
-			}
-			if len(sourceGroups) > 0 {
-				continue
-			}
-			for _, peer := range c.peerCIDRs(s) {
-				if peer.Addr().Is4() {
-					commands = append(commands, short+"--cidr "+peer.String())
-				} else {
-					// The CLI's short form has no flag for an IPv6 range.
-					commands = append(commands, fmt.Sprintf("%s--ip-permissions 'IpProtocol=%s,FromPort=%d,ToPort=%d,Ipv6Ranges=[{CidrIpv6=%s}]'",
-						start, protocolNames[kind.protocol], span.From, span.To, peer))
-				}
-			}
+	for _, r := range rules {
+		flags := fmt.Sprintf("--protocol %s --port %s --cidr %s", protocolNames[r.protocol], r.Span, r.cidr)
+		if r.group != "" {
+			flags = fmt.Sprintf("--protocol %s --port %s --source-group %s", protocolNames[r.protocol], r.Span, r.group)
+		} else if r.cidr.Addr().Is6() {
+			// The CLI's short form has no flag for an IPv6 range.
+			flags = fmt.Sprintf("--ip-permissions 'IpProtocol=%s,FromPort=%d,ToPort=%d,Ipv6Ranges=[{CidrIpv6=%s}]'", protocolNames[r.protocol], r.From, r.To, r.cidr)
 		}
+		commands = append(commands, fmt.Sprintf("aws ec2 authorize-security-group-%s --group-id %s %s", directionNames[r.direction], group, flags))
 	}
-	advice := "A rule opens its ports on the Nodes as well as on their pods, so narrow these if you know which ports the pods use"
-	if controlPlane {
-		advice += ". The group is on the control plane, so etcd's ports are left out"
-	}
-	return advice + ": " + quoteCommands(commands)
-}
-
-// hostGroups returns a few groups, such that every Node whose own address is shut out is in one of
-// them. It returns nil if that takes too many, because a security group may have only 60 rules.
-func (c *closedFilter) hostGroups(s *snapshot.Snapshot) []string {
-	const most = 5
-	var groups []string
-	for _, first := range slices.SortedFunc(maps.Keys(c.hosts), netip.Prefix.Compare) {
-		for _, host := range c.hosts[first] {
-			own := host.Interface.SecurityGroups
-			if len(own) > 0 && !slices.ContainsFunc(own, func(id string) bool { return slices.Contains(groups, id) }) {
-				groups = append(groups, nodesGroup(s, own))
-			}
-			if len(groups) > most {
-				return nil
-			}
-		}
-	}
-	return groups
+	return "A rule opens its ports on the Nodes as well as on their pods, so narrow these if you know which ports the pods use" + note + ": " + quoteCommands(commands)
 }
 
 func (c *closedFilter) aclFix(s *snapshot.Snapshot) string {
 	acl := s.Network.ACLs[slices.IndexFunc(s.Network.ACLs, func(acl network.ACL) bool { return acl.ID == c.filter })]
-	controlPlane := slices.ContainsFunc(s.Plan.Nodes, func(node *plan.NodeStatus) bool {
-		return s.Details[node.Name].ControlPlane && slices.Contains(acl.Subnets, node.Interface.Subnet)
-	})
+	rules, note := c.newRules(s, func(eni plan.Interface) bool { return slices.Contains(acl.Subnets, eni.Subnet) })
 	free := map[reach.Direction][]int{
 		reach.Inbound:  freeNumbers(acl.Inbound, c.firstDeny[reach.Inbound]),
 		reach.Outbound: freeNumbers(acl.Outbound, c.firstDeny[reach.Outbound]),
 	}
 	var commands []string
-	for _, kind := range ruleKinds {
-		for _, span := range c.toOpen(kind, controlPlane) {
-			for _, peer := range c.peerCIDRs(s) {
-				if len(free[kind.direction]) == 0 {
-					return fmt.Sprintf("Renumber the ACL's %s rules, and allow that traffic before the rule that denies it.", kind.direction)
-				}
-				flag := "--cidr-block"
-				if peer.Addr().Is6() {
-					flag = "--ipv6-cidr-block"
-				}
-				commands = append(commands, fmt.Sprintf(
-					"aws ec2 create-network-acl-entry --network-acl-id %s --%s --rule-number %d --rule-action allow --protocol %s --port-range From=%d,To=%d %s %s",
-					acl.ID, directionNames[kind.direction], free[kind.direction][0], protocolNames[kind.protocol], span.From, span.To, flag, peer))
-				free[kind.direction] = free[kind.direction][1:]
-			}
+	for _, r := range rules {
+		if len(free[r.direction]) == 0 {
+			return fmt.Sprintf("Renumber the ACL's %s rules, and allow that traffic before the rule that denies it.", r.direction)
 		}
-	}
-	advice := "An ACL sees the pods' own addresses, and replies need rules too"
-	if controlPlane {
-		advice += ". The ACL is in front of the control plane, so etcd's ports are left out"
-	}
-	return advice + ": " + quoteCommands(commands)
-}
-
-// peerCIDRs returns the cluster CIDR, or the CIDRs of the subnets of the Nodes that are shut out.
-func (c *closedFilter) peerCIDRs(s *snapshot.Snapshot) []netip.Prefix {
-	if c.pods.IsValid() {
-		return []netip.Prefix{c.pods}
-	}
-	var known []netip.Prefix
-	for _, subnet := range s.Network.Subnets {
-		known = append(known, subnet.CIDRs...)
-	}
-	// The VPC's own range stands in for a subnet that could not be read.
-	known = append(known, plan.VPCCIDRs(s.Tables)...)
-	var peers []netip.Prefix
-	for address := range c.hosts {
-		if i := slices.IndexFunc(known, address.Overlaps); i >= 0 {
-			peers = append(peers, known[i])
+		flag := "--cidr-block"
+		if r.cidr.Addr().Is6() {
+			flag = "--ipv6-cidr-block"
 		}
+		commands = append(commands, fmt.Sprintf(
+			"aws ec2 create-network-acl-entry --network-acl-id %s --%s --rule-number %d --rule-action allow --protocol %s --port-range From=%d,To=%d %s %s",
+			acl.ID, directionNames[r.direction], free[r.direction][0], protocolNames[r.protocol], r.From, r.To, flag, r.cidr))
+		free[r.direction] = free[r.direction][1:]
 	}
-	slices.SortFunc(peers, netip.Prefix.Compare)
-	return slices.Compact(peers)
+	return "An ACL sees the pods' own addresses, and replies need rules too" + note + ": " + quoteCommands(commands)
 }
 
 // freeNumbers returns unused rule numbers, best first: just before the rule that

@@ -197,7 +197,9 @@ func (r *report) checkDivertedRoutes(s *snapshot.Snapshot, vpc *reach.Network) {
 			if explained[pair{table: user.Table}] || explained[pair{user.Table, to.Node}] {
 				continue
 			}
-			if hop := vpc.Route(user.Interface.Subnet, to); hop.Outcome == reach.Fails {
+			if hop := vpc.Route(user.Interface.Subnet, to); hop.Outcome == reach.NotFollowed {
+				r.skip("traffic between Nodes that passes an appliance", hop.Text)
+			} else if hop.Outcome == reach.Fails {
 				explained[pair{user.Table, to.Node}] = true
 				r.addItem(plan.Finding{
 					Reason: RouteDiverted, Severity: plan.Error, Subject: user.Table, Tables: []string{user.Table}, Nodes: []string{to.Node}, Destination: to.Range,

@@ -20,8 +20,8 @@ type closedFilter struct {
 	closedFilterKey
 	groups []string
 	closed map[ruleKind]reach.Ports
-	// hosts are the classes of Nodes' own addresses that are shut out, by their first member.
-	hosts map[netip.Prefix][]reach.Endpoint
+	// peers are those that are shut out.
+	peers []peer
 	// nodes are the Nodes that the filter stands in front of.
 	nodes map[string]bool
 	// firstDeny is the first ACL rule to blame in each direction, or 0.
@@ -51,7 +51,13 @@ func (r *report) checkTraffic(s *snapshot.Snapshot, vpc *reach.Network) {
 		r.skip("pod traffic", "no running Node has a routed pod CIDR")
 		return
 	}
-	r.noteUnfollowedRoutes(s, vpc, endpoints)
+	for _, table := range tablesInUse(s) {
+		for _, route := range table.Routes {
+			if _, read := s.Network.PrefixLists[route.PrefixList]; route.PrefixList != "" && !read {
+				r.skipOn(s.Network.PrefixListsErr, "routes to prefix lists")
+			}
+		}
+	}
 
 	filters := map[closedFilterKey]*closedFilter{}
 	classes := vpc.Classes(endpoints)
@@ -89,25 +95,6 @@ func sample(from, to []reach.Endpoint) (reach.Connection, bool) {
 	return reach.Connection{}, false
 }
 
-// noteUnfollowedRoutes says where the tables may send the Nodes' traffic somewhere that cannot be examined.
-func (r *report) noteUnfollowedRoutes(s *snapshot.Snapshot, vpc *reach.Network, endpoints []reach.Endpoint) {
-	for _, user := range tableUsers(s) {
-		for _, to := range endpoints {
-			if hop := vpc.Route(user.Interface.Subnet, to); hop.Outcome == reach.NotFollowed {
-				r.skip("traffic between Nodes that passes an appliance", hop.Text)
-				break
-			}
-		}
-	}
-	for _, table := range tablesInUse(s) {
-		for _, route := range table.Routes {
-			if _, read := s.Network.PrefixLists[route.PrefixList]; route.PrefixList != "" && !read {
-				r.skipOn(s.Network.PrefixListsErr, "routes to prefix lists")
-			}
-		}
-	}
-}
-
 // noteFilter adds what one hop of a connection between two classes closes.
 func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*closedFilter, hop reach.Hop, protocol network.Protocol, from, to []reach.Endpoint) {
 	f := hop.Filter
@@ -124,17 +111,14 @@ func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*c
 		return
 	}
 
-	key := closedFilterKey{filter: f.ACL, denied: hop.Outcome == reach.Fails}
-	if f.Peer.Pod {
-		key.pods = f.Peer.Range
-		if i := slices.IndexFunc(s.Cluster.CIDRs, f.Peer.Range.Overlaps); i >= 0 {
-			key.pods = s.Cluster.CIDRs[i]
-		}
-	}
 	// A request enters at the receiver, and a reply enters at the sender.
-	behind, peers := from, to
+	behind, others := from, to
 	if (f.Direction == reach.Inbound) != f.Reply {
-		behind, peers = to, from
+		behind, others = to, from
+	}
+	key, shutOut := closedFilterKey{filter: f.ACL, denied: hop.Outcome == reach.Fails}, peerOf(s, others, f.OfGroups)
+	if f.Peer.Pod {
+		key.pods = shutOut.cidr
 	}
 	for _, e := range behind {
 		// The members of a class have the same rules, but perhaps in different groups.
@@ -145,16 +129,13 @@ func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*c
 		}
 		c := filters[key]
 		if c == nil {
-			c = &closedFilter{
-				closedFilterKey: key, groups: groups, closed: map[ruleKind]reach.Ports{},
-				hosts: map[netip.Prefix][]reach.Endpoint{}, nodes: map[string]bool{}, firstDeny: map[reach.Direction]int{},
-			}
+			c = &closedFilter{closedFilterKey: key, groups: groups, closed: map[ruleKind]reach.Ports{}, nodes: map[string]bool{}, firstDeny: map[reach.Direction]int{}}
 			filters[key] = c
 		}
 		kind := ruleKind{f.Direction, protocol}
 		c.closed[kind], c.nodes[e.Node] = c.closed[kind].Union(f.Closed), true
-		if !f.Peer.Pod {
-			c.hosts[peers[0].Range] = peers
+		if !slices.Contains(c.peers, shutOut) {
+			c.peers = append(c.peers, shutOut)
 		}
 		if earlier := c.firstDeny[f.Direction]; f.FirstDeny != 0 && (earlier == 0 || f.FirstDeny < earlier) {
 			c.firstDeny[f.Direction] = f.FirstDeny

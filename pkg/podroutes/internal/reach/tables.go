@@ -15,8 +15,6 @@ type table struct {
 	// routes are sorted by destination, and have only the one that wins at each.
 	// A route to a prefix list stands here once for each of the list's entries.
 	routes []plan.Route
-	// lengths are the prefix lengths in use, longest first.
-	lengths []int
 	// unreadList is a prefix list that has a route, and whose entries are not known.
 	unreadList string
 }
@@ -33,16 +31,13 @@ func newTable(in *plan.Table, prefixLists map[string][]netip.Prefix) *table {
 		}
 		for _, entry := range entries {
 			route.Destination = entry
-			t.routes, t.lengths = append(t.routes, route), append(t.lengths, entry.Bits())
+			t.routes = append(t.routes, route)
 		}
 	}
 	slices.SortStableFunc(t.routes, func(a, b plan.Route) int {
 		return cmp.Or(byAddress(a, b.Destination), cmp.Compare(rank(a), rank(b)))
 	})
 	t.routes = slices.CompactFunc(t.routes, func(a, b plan.Route) bool { return a.Destination == b.Destination })
-	slices.Sort(t.lengths)
-	t.lengths = slices.Compact(t.lengths)
-	slices.Reverse(t.lengths)
 	return t
 }
 
@@ -65,10 +60,7 @@ func rank(route plan.Route) int {
 // longestMatch returns the route that the VPC chooses among those that contain the whole destination.
 func (t *table) longestMatch(destination netip.Prefix) *plan.Route {
 	var propagated *plan.Route
-	for _, bits := range t.lengths {
-		if bits > destination.Bits() {
-			continue
-		}
+	for bits := destination.Bits(); bits >= 0; bits-- {
 		i, found := slices.BinarySearchFunc(t.routes, netip.PrefixFrom(destination.Addr(), bits).Masked(), byAddress)
 		switch {
 		case !found:
