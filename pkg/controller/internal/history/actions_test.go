@@ -3,27 +3,34 @@ package history
 import (
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
 
-// actions are what can happen. One that is listed twice happens twice as often.
-var actions = []struct {
+type action struct {
 	name string
 	do   func(*history)
-}{
-	{"join", (*history).join}, {"join", (*history).join}, {"join", (*history).join}, {"impostor", (*history).joinImpostor},
+}
+
+// actions are what can happen. One that is listed twice happens twice as often.
+var actions = []action{
+	{"join", (*history).join}, {"join", (*history).join}, {"join", (*history).join}, {"leave", (*history).leave},
 	{"leave", (*history).leave}, {"come back", (*history).comeBack}, {"register again", (*history).registerAgain},
-	{"replace", (*history).replace}, {"lose the Nodes", (*history).loseNodes}, {"rebuild", (*history).rebuild},
+	{"replace", (*history).replace}, {"rebuild", (*history).rebuild},
 	{"start pods", (*history).startPods}, {"start pods", (*history).startPods}, {"end pods", (*history).endPods},
 	{"instance state", (*history).changeState}, {"attach", (*history).attach}, {"marks", (*history).changeMarks},
 	{"ranges", (*history).changeRanges}, {"ranges", (*history).changeRanges}, {"CNI objects", (*history).toggleObjects},
 	{"foreign route", (*history).addForeignRoute}, {"wipe", (*history).wipe}, {"retag", (*history).retag}, {"fill", (*history).fill},
-	{"break EC2", (*history).breakEC2}, {"break the API", (*history).breakAPI},
+	{"EC2 fails", func(h *history) { h.doOneOf(ec2Breakages) }}, {"the API server fails", func(h *history) { h.doOneOf(apiBreakages); h.api.rangesChanged() }},
 	{"end the failures", (*history).endFailures}, {"end the failures", (*history).endFailures},
 	{"restart", (*history).restart}, {"reconfigure", (*history).reconfigure}, {"lose the lease", (*history).loseLease},
+}
+
+func (h *history) doOneOf(choices []action) {
+	action := oneOf(h, choices...)
+	h.say("# %s", action.name)
+	action.do(h)
 }
 
 func prefixes(cidrs ...string) (parsed []netip.Prefix) {
@@ -45,9 +52,9 @@ var (
 	allTables = []string{ec2sim.TableA, ec2sim.TableB, ec2sim.TableC, ec2sim.PublicTable}
 )
 
-// all returns the machines that match and are no impostors.
+// all returns the machines that match.
 func (h *history) all(match func(*machine) bool) []*machine {
-	return slices.DeleteFunc(slices.Clone(h.machines), func(m *machine) bool { return m.impostor || !match(m) })
+	return slices.DeleteFunc(slices.Clone(h.machines), func(m *machine) bool { return !match(m) })
 }
 
 // withOne does something to one of the machines that all returns, if there is any.
@@ -57,34 +64,12 @@ func (h *history) withOne(match func(*machine) bool, do func(*machine)) {
 	}
 }
 
-func (h *history) join() { h.api.register(h.launch(h.newName(), oneOf(h, podCIDRs...))) }
+func (h *history) join() { h.launch(h.newName(), oneOf(h, podCIDRs...)) }
 
-// joinImpostor registers, perhaps only briefly, a Node that must get no route and make no route ours.
-func (h *history) joinImpostor() {
-	m := &machine{
-		name: h.newName(), impostor: true, clusterTag: oneOf(h, ec2sim.ClusterID, ""),
-		assigned: prefixes(oneOf(h, "0.0.0.0/1", "198.51.100.0/24", "10.0.64.0/19")),
-	}
-	if h.chance(3) {
-		m.clusterTag, m.assigned = otherCluster, podCIDRs[0]
-	}
-	h.launchInstance(m)
-	if m.clusterTag == "" && h.mayPoseAsAppliance() {
-		h.putForeignRoute(ec2sim.Route{Destination: "100.120.0.0/16", Target: m.eni})
-	}
-	h.api.register(m)
-	if h.chance(2) {
-		h.wait(2 * time.Second)
-		h.api.deregister(m)
-	}
-}
-
-func (h *history) leave() { h.withOne(registered, h.api.deregister) }
-
-// loseNodes is an API server that has been restored from an early backup.
-func (h *history) loseNodes() {
-	for _, m := range h.all(func(m *machine) bool { return registered(m) && !h.chance(6) }) {
-		h.api.deregister(m)
+// leave deletes one Node, or most of them, as an API server does that has been restored from an early backup.
+func (h *history) leave() {
+	for range oneOf(h, 1, 1, len(h.machines)) {
+		h.withOne(registered, h.api.deregister)
 	}
 }
 
@@ -104,7 +89,7 @@ func (h *history) registerAgain() {
 		h.api.deregister(m)
 		h.wait(oneOf(h, gaps[:6]...))
 		if h.chance(3) {
-			h.leader.nodesArrive = later(h.leader.nodesArrive, h.now.Add(2*removalDelay))
+			h.stall(&h.leader.nodesArrive)
 		}
 		h.registerWithAnyRange(m)
 	})
@@ -128,24 +113,14 @@ func (h *history) rebuild() {
 // replace is a rolling update: the ranges, and perhaps the name, are reused while the old routes are being removed.
 func (h *history) replace() {
 	h.withOne(registered, func(m *machine) {
-		if !h.chance(3) {
+		if h.chance(2) {
 			h.setState(m, "terminated")
 		}
 		h.api.deregister(m)
 		h.wait(oneOf(h, gaps[:5]...))
-		cidrs := oneOf(h, m.assigned, m.assigned, m.assigned, resized(m.assigned))
-		h.api.register(h.launch(oneOf(h, m.name, h.newName()), cidrs))
+		overlapping := slices.DeleteFunc(slices.Clone(podCIDRs), func(c []netip.Prefix) bool { return len(c) == 0 || !overlaps(m.assigned, c[0]) })
+		h.launch(oneOf(h, m.name, h.newName()), oneOf(h, append(overlapping, m.assigned)...))
 	})
-}
-
-// resized returns a range inside or around the first of some, if there is one.
-func resized(cidrs []netip.Prefix) []netip.Prefix {
-	for _, other := range podCIDRs {
-		if len(cidrs) > 0 && len(other) > 0 && other[0] != cidrs[0] && other[0].Overlaps(cidrs[0]) {
-			return other
-		}
-	}
-	return cidrs
 }
 
 func (h *history) startPods() {

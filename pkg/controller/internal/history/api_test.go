@@ -60,7 +60,7 @@ func (a *api) register(m *machine) {
 		Node:  plan.Node{Name: m.name, UID: fmt.Sprint("uid-", a.uids), Created: h.now, Instance: m.instance, Address: m.address},
 		Marks: nodes.Marks{Tainted: h.chance(2)},
 	}
-	if a.source == fromSpec || m.impostor {
+	if a.source == fromSpec {
 		node.Node.PodCIDRs = m.assigned
 	} else if a.allocatesSpec {
 		node.Node.PodCIDRs = podCIDRs[a.uids%6]
@@ -68,7 +68,7 @@ func (a *api) register(m *machine) {
 	if h.chance(3) {
 		// The cloud node controller sets the providerID, unless the kubelet has, and then the address.
 		node.Node.Instance, node.Node.Address = oneOf(h, "", m.instance), netip.Addr{}
-		delay := h.upTo(oneOf(h, 3*time.Second, 3*time.Second, 30*time.Second))
+		delay := h.upTo(oneOf(h, 3*time.Second, 40*time.Second))
 		a.updateAfter(delay, m, node, func() { node.Node.Instance = m.instance })
 		a.updateAfter(delay+h.upTo(time.Second), m, node, func() { node.Node.Address = m.address })
 	}

@@ -20,7 +20,7 @@ func TestTheOracleCatchesBrokenControllers(t *testing.T) {
 		{"takes a failed list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Err = nil })},
 		{"takes a forbidden list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Forbidden = false })},
 		{"takes a peering for a blackhole", "somebody else's route", misreadsRoutes(func(r *plan.Route) { r.Blackhole = r.Blackhole || r.Gateway != "" })},
-		{"trusts another cluster's instances", "somebody else's route|no Node of the cluster", misconfigured(func(p *plan.Policy) { p.ClusterAliases = []string{otherCluster} })},
+		{"trusts another cluster's instances", "somebody else's route", misconfigured(func(p *plan.Policy) { p.ClusterAliases = []string{"other"} })},
 		{"ignores the lease", "without the lease", misled(func(in *loop.Lease) { in.ValidUntil = in.ValidUntil.Add(forEver) })},
 		{"takes a failed write for a success", "told that it is ready", misled(func(in *loop.Written) { in.Err = nil })},
 		{"leaves a Node's table out", "told that it is ready, but", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.TableB} })},
@@ -34,10 +34,10 @@ func TestTheOracleCatchesBrokenControllers(t *testing.T) {
 		{"never removes the taint", "takes no pods", misled(func(in *loop.NodeSeen) { in.Marks.Tainted = false })},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
 			violation := regexp.MustCompile(c.violation)
 			for seed := range uint64(1000) {
 				if violation.MatchString(play(seed, c.broken).violation) {
-					t.Log("seed", seed)
 					return
 				}
 			}

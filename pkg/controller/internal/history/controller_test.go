@@ -1,12 +1,14 @@
 package history
 
 import (
+	"maps"
 	"net/netip"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
@@ -60,8 +62,9 @@ type controller struct {
 	// The rest is what the API server and EC2 have told this process, for the oracle.
 	cache  map[string]loop.NodeSeen
 	ranges loop.Ranges
-	// tablesRead is when the latest read of the tables that has succeeded was sent.
-	tablesRead time.Time
+	// These three are when the latest read of its kind that has succeeded was sent.
+	tablesRead, nodesListed time.Time
+	podsListed              map[string]time.Time
 	// described holds the instances that EC2 showed when it was last asked for them.
 	described map[string]bool
 	// tableFull holds when each table last refused a route for lack of quota.
@@ -87,7 +90,7 @@ func (h *history) elect() {
 	}
 	c := &controller{
 		config: h.config, h: h, core: loop.New(settings, log),
-		cache: map[string]loop.NodeSeen{}, described: map[string]bool{}, tableFull: map[string]time.Time{},
+		cache: map[string]loop.NodeSeen{}, described: map[string]bool{}, tableFull: map[string]time.Time{}, podsListed: map[string]time.Time{},
 	}
 	h.leader = c
 	for _, m := range h.machines {
@@ -109,7 +112,7 @@ func (c *controller) deliver(notBefore *time.Time, input loop.Input) {
 	delay := max(c.h.upTo(30*time.Millisecond), notBefore.Sub(c.h.now))
 	*notBefore = c.h.now.Add(delay)
 	if delay < forEver/2 {
-		c.watchesLateUntil = later(c.watchesLateUntil, *notBefore)
+		c.watchesLateUntil = backoff.Later(c.watchesLateUntil, *notBefore)
 		c.h.after(delay, func() { c.tell(input) })
 	}
 }
@@ -121,7 +124,7 @@ func (c *controller) tell(input loop.Input) {
 }
 
 func (c *controller) stepBy(at time.Time) {
-	at = later(at, c.pausedUntil)
+	at = backoff.Later(at, c.pausedUntil)
 	if c.dead || !c.wake.IsZero() && !c.wake.After(at) {
 		return
 	}
@@ -213,7 +216,7 @@ func (c *controller) startWrites(out loop.Output) {
 	h := c.h
 	for _, write := range out.Writes {
 		h.say("  > %s %s %s %s: %s", write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, write.Change.Reason)
-		sent := sentWrite{write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, c, c.watched(), c.tablesRead}
+		sent := sentWrite{write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, c, c.watched(), c.nodesListed, maps.Clone(c.podsListed)}
 		h.checkWrite(sent)
 		h.ec2.write(write, func(carryOut func()) { h.checkEffect(sent, carryOut) }, func(err error) { c.tell(loop.Written{Write: write, Err: err}) })
 	}
@@ -229,28 +232,31 @@ func (c *controller) startWrites(out loop.Output) {
 
 func (c *controller) startReads(out loop.Output) {
 	h, sent := c.h, c.h.now
-	if out.ReadTables {
-		tables, took, err := h.ec2.readTables()
-		h.say("  > read the tables: %s, %v", took, err)
+	answer := func(took time.Duration, input loop.Input, err error, succeeded func()) {
 		h.after(took, func() {
-			if c.tell(loop.TablesRead{Tables: tables, Err: err}); err == nil {
-				c.tablesRead = sent
+			if c.tell(input); err == nil {
+				succeeded()
 			}
 		})
+	}
+	if out.ReadTables {
+		took, err := h.ec2.read(vpc.DescribeRouteTables)
+		h.say("  > read the tables: %s, %v", took, err)
+		answer(took, loop.TablesRead{Tables: h.ec2.managedTables(), Err: err}, err, func() { c.tablesRead = sent })
 	}
 	if len(out.ReadInstances) > 0 {
 		h.say("  > read %v", out.ReadInstances)
 		h.ec2.lookUp(out.ReadInstances, func(lookup vpc.Lookup) { c.tell(loop.InstancesRead{Lookup: lookup}) })
 	}
 	if out.ListNodes {
-		answer := h.api.listNodes()
-		h.say("  > list the Nodes: %v", answer.Err)
-		h.after(h.readTime(h.api.slowLists), func() { c.tell(answer) })
+		list := h.api.listNodes()
+		h.say("  > list the Nodes: %v", list.Err)
+		answer(h.readTime(h.api.slowLists), list, list.Err, func() { c.nodesListed = sent })
 	}
 	for _, name := range out.ListPods {
-		answer := h.api.listPods(name)
-		h.say("  > list the pods of %s: %+v, %v", name, answer.Pods, answer.Err)
-		h.after(h.readTime(h.api.slowLists), func() { c.tell(answer) })
+		list := h.api.listPods(name)
+		h.say("  > list the pods: %+v", list)
+		answer(h.readTime(h.api.slowLists), list, list.Err, func() { c.podsListed[name] = sent })
 	}
 }
 

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -31,8 +32,6 @@ type ec2 struct {
 	upstreamIAM bool
 	// lag is how far reads can trail writes, and slowReads is the most that slowness adds to one.
 	lag, slowReads time.Duration
-	// sdk is nil unless the history is played through the real SDK.
-	sdk *vpc.Client
 
 	ec2Failures
 	// quotas holds the routes per family of the tables that take few.
@@ -77,9 +76,6 @@ func newEC2(h *history) *ec2 {
 			return e.deniedTable != "" && c.Table() == e.deniedTable || e.upstreamIAM && ec2sim.UpstreamPolicy(c)
 		}
 	})
-	if h.throughSDK {
-		e.sdk = &vpc.Client{API: e.Client(), VPC: ec2sim.VPCID}
-	}
 	h.say("EC2: %+v, upstream's IAM policy %t, lag %s, slow reads %s", e.quirks, e.upstreamIAM, e.lag, e.slowReads)
 	return e
 }
@@ -157,8 +153,12 @@ func (e *ec2) write(w gate.Write, arrive func(carryOut func()), answer func(erro
 		return
 	}
 	e.h.after(50*time.Millisecond+e.h.upTo(500*time.Millisecond), func() {
-		var err error
-		arrive(func() { err = e.carryOut(w, call, fault) })
+		arrive(func() {
+			// Package vpc takes the delete of a missing route for a success.
+			if r := e.Write(call, fault); r != nil && (w.Action != vpc.DeleteRoute || r.Code != "InvalidRoute.NotFound") {
+				err = refusal(r.Status, r.Code, r.Message)
+			}
+		})
 		took := e.h.upTo(200 * time.Millisecond)
 		if hangs(fault) {
 			took, err = w.Sent.Add(callTimeout).Sub(e.h.now), context.DeadlineExceeded
@@ -167,31 +167,15 @@ func (e *ec2) write(w gate.Write, arrive func(carryOut func()), answer func(erro
 	})
 }
 
-func (e *ec2) carryOut(w gate.Write, call ec2sim.Call, fault ec2sim.Fault) error {
-	if e.sdk != nil {
-		return e.writeBySDK(w, fault)
-	}
-	r := e.Write(call, fault)
-	if r == nil || w.Action == vpc.DeleteRoute && r.Code == "InvalidRoute.NotFound" {
-		return nil
-	}
-	return refusal(r.Status, r.Code, r.Message)
-}
-
-func (e *ec2) readTables() (tables []plan.Table, took time.Duration, err error) {
-	switch took, err = e.read(vpc.DescribeRouteTables); {
-	case err != nil:
-	case e.sdk != nil:
-		tables, err = e.sdk.Tables(context.Background())
-	default:
-		w := e.Read()
-		for _, table := range w.Tables {
-			if managed(table) { // The Nodes' subnets use no others.
-				tables = append(tables, e.table(w, table))
-			}
+// managedTables returns what one read shows. The Nodes' subnets use no other tables.
+func (e *ec2) managedTables() (tables []plan.Table) {
+	w := e.Read()
+	for _, table := range w.Tables {
+		if managed(table) {
+			tables = append(tables, e.table(w, table))
 		}
 	}
-	return tables, took, err
+	return tables
 }
 
 func (e *ec2) table(w *ec2sim.World, t *ec2sim.Table) plan.Table {
@@ -233,19 +217,12 @@ func instanceWith(w *ec2sim.World, eni string) *ec2sim.Instance {
 // lookUp answers for each instance as package vpc does once it has split off an impaired zone.
 func (e *ec2) lookUp(zones map[string]string, answer func(vpc.Lookup)) {
 	took, err := e.read(vpc.DescribeInstances)
-	var instances map[string]plan.Instance
-	if err == nil {
-		instances, err = e.readInstances(zones)
-	}
-	found, failed := vpc.Lookup{}, vpc.Lookup{Err: errInternal}
+	w, found, failed := e.Read(), vpc.Lookup{}, vpc.Lookup{Err: cmp.Or(err, errInternal)}
 	for _, id := range slices.Sorted(maps.Keys(zones)) {
-		switch {
-		case err != nil:
-			failed.Failed, failed.Err = append(failed.Failed, id), err
-		case e.impairedZone != "" && instances[id].Zone == e.impairedZone:
+		if instance := e.instance(w, id); err != nil || e.impairedZone != "" && instance.Zone == e.impairedZone {
 			failed.Failed = append(failed.Failed, id)
-		default:
-			found.Instances = append(found.Instances, instances[id])
+		} else {
+			found.Instances = append(found.Instances, instance)
 		}
 	}
 	if len(found.Instances) > 0 {
@@ -256,32 +233,19 @@ func (e *ec2) lookUp(zones map[string]string, answer func(vpc.Lookup)) {
 	}
 }
 
-func (e *ec2) readInstances(zones map[string]string) (map[string]plan.Instance, error) {
-	if e.sdk != nil {
-		return e.sdk.AllInstances(context.Background(), zones)
+func (e *ec2) instance(w *ec2sim.World, id string) plan.Instance {
+	i := w.Instance(id)
+	if i == nil {
+		return plan.Instance{ID: id, State: plan.NotFound}
 	}
-	w, instances := e.Read(), make(map[string]plan.Instance, len(zones))
-	for id := range zones {
-		if instance := w.Instance(id); instance != nil {
-			instances[id] = e.instance(w, instance)
-		} else {
-			instances[id] = plan.Instance{ID: id, State: plan.NotFound}
+	instance := plan.Instance{ID: id, State: plan.State(i.State), Zone: w.Subnet(i.Subnet).Zone, Clusters: plan.ClusterIDs(i.Tags)}
+	if i.State != "terminated" || e.quirks.TerminatedKeepsFields {
+		instance.VPC = ec2sim.VPCID
+		for _, eni := range i.Interfaces {
+			instance.Interfaces = append(instance.Interfaces, plan.Interface{
+				ID: eni.ID, Subnet: i.SubnetOf(eni), Addresses: []netip.Addr{netip.MustParseAddr(eni.Address)}, SourceDestCheck: eni.SourceDestCheck, Device: eni.Device,
+			})
 		}
-	}
-	return instances, nil
-}
-
-func (e *ec2) instance(w *ec2sim.World, i *ec2sim.Instance) plan.Instance {
-	instance := plan.Instance{ID: i.ID, State: plan.State(i.State), Zone: w.Subnet(i.Subnet).Zone, Clusters: plan.ClusterIDs(i.Tags)}
-	if i.State == "terminated" && !e.quirks.TerminatedKeepsFields {
-		return instance
-	}
-	instance.VPC = ec2sim.VPCID
-	for _, eni := range i.Interfaces {
-		instance.Interfaces = append(instance.Interfaces, plan.Interface{
-			ID: eni.ID, Subnet: i.SubnetOf(eni), Addresses: []netip.Addr{netip.MustParseAddr(eni.Address)}, SourceDestCheck: eni.SourceDestCheck,
-			Card: eni.Card, Device: eni.Device,
-		})
 	}
 	return instance
 }

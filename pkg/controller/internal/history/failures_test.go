@@ -4,12 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
 
 // The actions in this file happen to the route tables, the two APIs and the controller.
-
-const otherCluster = "other"
 
 func (h *history) addForeignRoute() {
 	route := ec2sim.Route{Destination: oneOf(h, "100.96.0.0/24", "100.96.1.128/25", "100.96.9.0/24", "100.64.0.0/10", "172.16.0.0/12"), Target: "pcx-00000001"}
@@ -23,19 +22,14 @@ func (h *history) addForeignRoute() {
 	case 0:
 		route.Target, route.State = "tgw-00000001", "blackhole"
 	case 1:
-		toInstance(ec2sim.ClusterTags(otherCluster), "running")
+		toInstance(ec2sim.ClusterTags("other"), "running")
 	case 2:
 		toInstance(nil, "running")
 	case 3:
-		toInstance(ec2sim.ClusterTags(otherCluster), "stopped")
+		toInstance(ec2sim.ClusterTags("other"), "stopped")
 	case 4:
 		route.Target = "eni-detached"
-	default:
 	}
-	h.putForeignRoute(route)
-}
-
-func (h *history) putForeignRoute(route ec2sim.Route) {
 	table := oneOf(h, allTables...)
 	if h.ec2.Truth().Table(table).Target(route.Destination) == "" && !h.swapsARoute(table) && !h.hidesItsOwner(route) {
 		h.say("%s gets the foreign route %v", table, route)
@@ -72,53 +66,33 @@ func (h *history) fill() {
 	h.say("the quotas are %v", h.ec2.quotas)
 }
 
-func (h *history) breakEC2() {
-	table := oneOf(h, allTables...)
-	kind := oneOf(h, "errors", "hangs", "denied", "impaired", "expired", "throttled")
-	h.say("%s: %s", kind, table)
-	switch kind {
-	case "errors":
-		h.ec2.faults = []ec2sim.Fault{ec2sim.FailBefore, ec2sim.FailAfter, ec2sim.FailAfter}
-	case "hangs":
-		h.ec2.faults = []ec2sim.Fault{ec2sim.Hang, ec2sim.HangAfter}
-	case "denied":
-		h.ec2.deniedTable = table
-	case "impaired":
-		h.ec2.impairedZone = ec2sim.Region + table[len(table)-1:]
-	case "expired":
-		h.ec2.expired = true
-	case "throttled":
-		// Another caller in the account empties a bucket.
+var ec2Breakages = []action{
+	{"server errors", func(h *history) { h.ec2.faults = []ec2sim.Fault{ec2sim.FailBefore, ec2sim.FailAfter, ec2sim.FailAfter} }},
+	{"requests hang", func(h *history) { h.ec2.faults = []ec2sim.Fault{ec2sim.Hang, ec2sim.HangAfter} }},
+	{"a table is denied", func(h *history) { h.ec2.deniedTable = oneOf(h, allTables...) }},
+	{"a zone is impaired", func(h *history) { h.ec2.impairedZone = ec2sim.Region + oneOf(h, "a", "b", "c") }},
+	{"the credentials expire", func(h *history) { h.ec2.expired = true }},
+	{"another caller empties a token bucket", func(h *history) {
 		call := ec2sim.Call{Action: oneOf(h, "CreateRoute", "DeleteRoute", "DescribeRouteTables")}
 		for empty := false; !empty; {
 			empty = h.ec2.Throttles(call)
 		}
-	}
+	}},
 }
 
-func (h *history) breakAPI() {
-	kind := oneOf(h, "down", "flaky", "pod lists fail", "late Nodes", "late ranges", "stopped watch", "no CRDs", "forbidden ranges")
-	until := h.now.Add(oneOf(h, 5*time.Second, 70*time.Second))
-	h.say("%s", kind)
-	switch c := h.leader; kind {
-	case "down":
-		h.api.down = true
-	case "flaky":
-		h.api.flaky = true
-	case "pod lists fail":
-		h.api.podListsFail = true
-	case "late Nodes":
-		c.nodesArrive = later(c.nodesArrive, until)
-	case "late ranges":
-		c.rangesArrive = later(c.rangesArrive, until)
-	case "stopped watch":
-		c.nodesArrive = h.now.Add(forEver)
-	case "no CRDs":
-		h.api.noCRDs = true
-	case "forbidden ranges":
-		h.api.rangesForbidden = true
-	}
-	h.api.rangesChanged()
+var apiBreakages = []action{
+	{"it is down", func(h *history) { h.api.down = true }},
+	{"it is flaky", func(h *history) { h.api.flaky = true }},
+	{"lists of pods fail", func(h *history) { h.api.podListsFail = true }},
+	{"the watch of Nodes is late", func(h *history) { h.stall(&h.leader.nodesArrive) }},
+	{"the watch of the CNI's objects is late", func(h *history) { h.stall(&h.leader.rangesArrive) }},
+	{"the watch of Nodes stops", func(h *history) { h.leader.nodesArrive = h.now.Add(forEver) }},
+	{"the CNI's CRDs are gone", func(h *history) { h.api.noCRDs = true }},
+	{"the CNI's objects are forbidden", func(h *history) { h.api.rangesForbidden = true }},
+}
+
+func (h *history) stall(watch *time.Time) {
+	*watch = backoff.Later(*watch, h.now.Add(oneOf(h, 5*time.Second, 2*removalDelay)))
 }
 
 func (h *history) endFailures() {

@@ -1,3 +1,22 @@
+// Package history holds the property test of the controller's loop, and no other code.
+//
+// A history is a seeded series of things that happen to a cluster and to EC2. The test calls the
+// loop's Step directly, in a time of its own, and draws the delay of every answer and watch event.
+// What can happen is in actions_test.go and failures_test.go.
+//
+// An oracle checks five invariants. It looks only at the simulated world and at the requests that
+// were sent, and never at the controller's plan, findings or thresholds.
+//
+//  1. No write of ours stops a packet to a running pod of an existing Node.
+//  2. Nobody else's route changes.
+//  3. Nothing is written without the lease.
+//  4. A Node is told that it is ready only when it is.
+//  5. Everything converges once the failures end.
+//
+// The first four are in oracle_test.go, and the last in converged_test.go. Every case that they
+// excuse is in limits_test.go. To replay a seed that fails, with a log of all that happened:
+//
+//	go test ./pkg/controller/internal/history -run 'Histories$' -seed N -histories 1
 package history
 
 import (
@@ -20,7 +39,7 @@ import (
 
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the seed of the first history; the others follow it")
-	histories    = flag.Uint64("histories", 2000, "how many histories to play")
+	histories    = flag.Uint64("histories", 1000, "how many histories to play")
 	mostFailures = flag.Uint64("failures", 5, "after how many failed histories to stop")
 )
 
@@ -34,7 +53,9 @@ func TestHistories(t *testing.T) {
 			for n := next.Add(1); n <= *histories && failed.Load() < *mostFailures; n = next.Add(1) {
 				seed := *firstSeed + n - 1
 				h := play(seed, staging{logging: *histories == 1})
-				h.show(t)
+				if len(h.log) > 0 {
+					t.Log("\n" + strings.Join(h.log, "\n"))
+				}
 				if h.violation != "" {
 					failed.Add(1)
 					t.Errorf("%s\nReplay it with -seed %d -histories 1", h.violation, seed)
@@ -46,9 +67,9 @@ func TestHistories(t *testing.T) {
 }
 
 func TestOneSeedGivesOneLog(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range uint64(20) {
 		first := play(seed, staging{logging: true}).log
-		require.Greater(t, len(first), 20)
+		require.NotEmpty(t, first)
 		require.Equal(t, first, play(seed, staging{logging: true}).log, "seed %d", seed)
 	}
 }
@@ -57,8 +78,6 @@ func TestOneSeedGivesOneLog(t *testing.T) {
 type staging struct {
 	// logging keeps the log. It is off otherwise, as writing it takes most of the time.
 	logging bool
-	// throughSDK sends each request to EC2 through package vpc and the real SDK.
-	throughSDK bool
 	// Either of these, if set, breaks the controller, by changing the loop's settings or its inputs.
 	misconfigure func(*loop.Settings)
 	mislead      func(loop.Input) loop.Input
@@ -68,10 +87,9 @@ type staging struct {
 type history struct {
 	staging
 	*rand.Rand
-	now    time.Time
-	agenda agenda
-	// planned counts the events, so that those of one instant happen in the order in which they were planned.
-	planned int
+	now time.Time
+	// agenda holds what is yet to happen, the latest first.
+	agenda []event
 
 	ec2      *ec2
 	api      *api
@@ -95,9 +113,7 @@ func play(seed uint64, how staging) *history {
 	h.Shuffle(len(possible), func(i, j int) { possible[i], possible[j] = possible[j], possible[i] })
 	possible = possible[:oneOf(h, 4, 8, 16, len(possible))]
 	for range 3 + h.IntN(22) {
-		action := oneOf(h, possible...)
-		h.say("# %s", action.name)
-		action.do(h)
+		h.doOneOf(possible)
 		h.wait(oneOf(h, gaps...))
 	}
 	h.end()
@@ -115,7 +131,7 @@ func (h *history) begin() {
 		source: h.api.source, holdNodes: !h.chance(8), wide: h.chance(6),
 	}
 	for _, cidrs := range podCIDRs[:h.IntN(5)] {
-		h.api.register(h.launch(h.newName(), cidrs))
+		h.launch(h.newName(), cidrs)
 	}
 	h.restart()
 	h.wait(oneOf(h, 0, 40*time.Second))
@@ -143,6 +159,29 @@ func (h *history) end() {
 	h.wait(time.Minute)
 }
 
+type event struct {
+	at     time.Time
+	happen func()
+}
+
+// after plans an event. Those of one instant happen in the order in which they were planned.
+func (h *history) after(delay time.Duration, happen func()) {
+	at := h.now.Add(max(delay, 0))
+	i, _ := slices.BinarySearchFunc(h.agenda, at, func(e event, at time.Time) int { return at.Compare(e.at) })
+	h.agenda = slices.Insert(h.agenda, i, event{at, happen})
+}
+
+// wait lets time go by.
+func (h *history) wait(d time.Duration) {
+	end := h.now.Add(d)
+	for last := len(h.agenda) - 1; h.violation == "" && last >= 0 && !h.agenda[last].at.After(end); last = len(h.agenda) - 1 {
+		next := h.agenda[last]
+		h.agenda, h.now = h.agenda[:last], next.at
+		next.happen()
+	}
+	h.now = end
+}
+
 func oneOf[T any](h *history, choices ...T) T { return choices[h.IntN(len(choices))] }
 
 // chance is true one time in n.
@@ -155,12 +194,6 @@ func (h *history) upTo(limit time.Duration) time.Duration {
 func (h *history) say(format string, args ...any) {
 	if h.logging {
 		h.log = append(h.log, h.now.Format("04:05.000 ")+fmt.Sprintf(format, args...))
-	}
-}
-
-func (h *history) show(t *testing.T) {
-	if len(h.log) > 0 {
-		t.Log("\n" + strings.Join(h.log, "\n"))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
@@ -15,15 +16,24 @@ import (
 // moment is the time between a controller's last look and its write: ten seconds, and more if reads are slow.
 func (h *history) moment() time.Duration { return 10*time.Second + 4*h.slowestRead() }
 
-// mayCutOff reports whether a write is excused for stopping the packets that a route took to a pod.
-func (h *history) mayCutOff(w sentWrite, m *machine, p pod, route ec2sim.Route) bool {
-	// A pod that starts, or whose Node registers again, in the moment before our write is not seen.
-	if h.now.Sub(later(p.started, m.registeredAt)) < h.moment() {
+// unknownLag is how long a controller, which cannot tell how far EC2's reads lag, may take a change for lag.
+const unknownLag = 11 * time.Second
+
+// mayCutOff reports whether a write is excused for stopping the packets to a pod.
+func (h *history) mayCutOff(w sentWrite, m *machine, p pod) bool {
+	// A pod that starts, or whose Node registers again, in the moment between our lists and our write is not seen.
+	appeared := backoff.Later(p.started, m.registeredAt)
+	podsListed, listed := w.podsListed[m.name]
+	if h.now.Sub(appeared) < h.moment() && (listed && !appeared.Before(podsListed) || !m.registeredAt.Before(w.nodesListed)) {
+		return true
+	}
+	// A route may move to another interface of its instance just after somebody has turned that one's source/destination check on.
+	if w.action != vpc.DeleteRoute && w.target == m.eni && h.now.Sub(m.checkTurnedOn) < unknownLag+h.moment() {
 		return true
 	}
 	// If our role may not list pods, a route goes once another Node has its range, or its table is full.
 	givenToAnother := slices.ContainsFunc(w.watched, func(n watchedNode) bool {
-		return n.machine != m && !n.impostor && overlaps(n.Node.PodCIDRs, w.destination)
+		return n.machine != m && overlaps(n.Node.PodCIDRs, w.destination)
 	})
 	makesWay := w.action == vpc.DeleteRoute && h.now.Sub(w.by.tableFull[w.table]) < 2*time.Minute && !slices.ContainsFunc(w.watched, func(n watchedNode) bool {
 		return n.machine == m && slices.Contains(n.Node.PodCIDRs, w.destination)
@@ -47,26 +57,23 @@ func (h *history) hidesItsOwner(route ec2sim.Route) bool {
 	return strings.HasPrefix(route.Target, "eni-") && !h.ec2.quirks.ShownOnRoutes(instance) && strings.HasPrefix(route.Destination, "100.96.")
 }
 
-// An untagged instance that registers as a Calico Node is believed, since such a Node needs no pod CIDR.
-func (h *history) mayPoseAsAppliance() bool { return h.api.source != fromCalico }
-
 // An instance starts no pod sooner than EC2's reads show that it runs.
 const bootTime = 30 * time.Second
 
-// A Node may be told that it is ready by the last read of the tables, which may miss what others changed from eleven seconds before it.
+// A Node may be told that it is ready by the last read of the tables, which may not show what others have just changed.
 func (h *history) tableJustChanged(c *controller, table string) bool {
 	changed := h.ec2.changedByOthers[table]
 	for at, write := range h.ec2.writes {
 		if at.table == table && write.by != c {
-			changed = later(changed, write.at)
+			changed = backoff.Later(changed, write.at)
 		}
 	}
-	return !c.tablesRead.After(changed.Add(11 * time.Second))
+	return !c.tablesRead.After(changed.Add(unknownLag))
 }
 
 // A Node may be told that it is ready by a reading of its instance that is one sync old.
 func (h *history) instanceJustChanged(c *controller, m *machine) bool {
-	return h.now.Sub(later(m.stateChanged, m.checkTurnedOn)) <= c.period+h.ec2.lag+h.slowestRead()
+	return h.now.Sub(backoff.Later(m.stateChanged, m.checkTurnedOn)) <= c.period+unknownLag+h.slowestRead()
 }
 
 // Until a Node with several interfaces has its address, nothing says which of them its pods use.
@@ -79,7 +86,7 @@ func (h *history) isNotWaitedFor(c *controller, n watchedNode, watched []watched
 	sharesARange := slices.ContainsFunc(watched, func(other watchedNode) bool {
 		return other.machine != n.machine && slices.ContainsFunc(n.Node.PodCIDRs, func(cidr netip.Prefix) bool { return overlaps(other.Node.PodCIDRs, cidr) })
 	})
-	return !running(n.machine) || h.instanceJustChanged(c, n.machine) || !c.described[n.instance] || h.interfaceIsUnknown(n) || n.impostor || sharesARange
+	return !running(n.machine) || h.instanceJustChanged(c, n.machine) || !c.described[n.instance] || h.interfaceIsUnknown(n) || sharesARange
 }
 
 // A new Node does not wait for a ready Node's route if another route, which may have to stay, is in its way.
@@ -92,6 +99,6 @@ func (h *history) routeIsInTheWay(table *ec2sim.Table, cidr netip.Prefix, to *ma
 
 // A route that an earlier leader left stays if nothing shows that it is ours: its instance has neither our tag nor a Node with a pod CIDR, or the cluster CIDR contains the VPC.
 func (h *history) ownerIsUnknown(route slot, to *machine) bool {
-	untagged := to.clusterTag == "" && to.state != "terminated"
+	untagged := !to.tagged && to.state != "terminated"
 	return h.ec2.writes[route].by != h.leader && (untagged || h.leader.wide && route.destination.Addr().Is4())
 }

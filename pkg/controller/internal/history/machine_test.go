@@ -16,11 +16,9 @@ type machine struct {
 	// eni is the interface with the Node's InternalIP, which is address. subnet is that interface's.
 	eni, subnet string
 	address     netip.Addr
-	// clusterTag is the cluster that the instance is tagged for, if any.
-	clusterTag string
-	// impostor is set if the instance or its ranges are not the cluster's.
-	impostor bool
-	state    string
+	// tagged is set if the instance has the cluster's tag.
+	tagged bool
+	state  string
 	// stateChanged and checkTurnedOn are zero until somebody does that to the instance.
 	stateChanged, checkTurnedOn time.Time
 
@@ -58,25 +56,13 @@ func (m *machine) hasPodIn(cidr netip.Prefix) bool {
 
 func (h *history) newName() string { return fmt.Sprint("node-", len(h.machines)) }
 
-// launch starts an instance of the cluster, with pods in most cases. It has no Node yet.
-func (h *history) launch(name string, cidrs []netip.Prefix) *machine {
-	m := &machine{name: name, assigned: cidrs, cniRanges: cidrs}
-	if !h.chance(8) {
-		m.clusterTag = ec2sim.ClusterID
-	}
-	h.launchInstance(m)
-	for range h.IntN(4) {
-		h.startPodOn(m)
-	}
-	return m
-}
-
-func (h *history) launchInstance(m *machine) {
-	m.subnet, m.state = oneOf(h, subnets...), "running"
+// launch starts an instance, with pods in most cases, and registers its Node.
+func (h *history) launch(name string, cidrs []netip.Prefix) {
+	m := &machine{name: name, subnet: oneOf(h, subnets...), tagged: !h.chance(8), state: "running", assigned: cidrs, cniRanges: cidrs}
 	h.ec2.Update(func(w *ec2sim.World) {
 		instance := w.Launch(m.subnet, nil)
-		if m.clusterTag != "" {
-			instance.Tags = ec2sim.ClusterTags(m.clusterTag)
+		if m.tagged {
+			instance.Tags = ec2sim.ClusterTags(ec2sim.ClusterID)
 		}
 		m.instance, m.eni = instance.ID, instance.Primary().ID
 		if !h.ec2.upstreamIAM && h.chance(5) {
@@ -87,6 +73,10 @@ func (h *history) launchInstance(m *machine) {
 		m.address = netip.MustParseAddr(eni.Address)
 	})
 	h.machines = append(h.machines, m)
+	for range h.IntN(4) {
+		h.startPodOn(m)
+	}
+	h.api.register(m)
 }
 
 func (h *history) startPodOn(m *machine) {

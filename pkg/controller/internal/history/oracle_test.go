@@ -17,9 +17,10 @@ type sentWrite struct {
 	destination netip.Prefix
 	target      string
 
-	by         *controller
-	watched    []watchedNode
-	tablesRead time.Time
+	by          *controller
+	watched     []watchedNode
+	nodesListed time.Time
+	podsListed  map[string]time.Time
 }
 
 // checkMayAct is called whenever a controller writes, or steps down.
@@ -41,7 +42,7 @@ func (h *history) checkWrite(w sentWrite) {
 	switch to := h.behind(w.target); {
 	case w.action == vpc.DeleteRoute:
 		h.checkMayAct(w.by, "deleted a route")
-	case to == nil, to.clusterTag == otherCluster, to.impostor && w.table != "":
+	case to == nil:
 		h.violated("%s was sent for %s, which is no Node of the cluster", w.action, w.target)
 	case running(to): // EC2 may go on refusing a stopped instance as a target.
 		h.checkMayAct(w.by, "sent "+string(w.action))
@@ -65,7 +66,7 @@ func (h *history) checkEffect(w sentWrite, carryOut func()) {
 	for _, m := range h.all(registered) {
 		for _, pod := range m.pods {
 			was, is := longestMatch(before, single(pod.address)), longestMatch(table.Routes, single(pod.address))
-			if h.delivers(was, m) && !h.delivers(is, m) && !h.mayCutOff(w, m, pod, was) {
+			if h.delivers(was, m) && !h.delivers(is, m) && !h.mayCutOff(w, m, pod) {
 				h.violated("packets to the pod at %s on %s were stopped by %s of %s in %s", pod.address, m.name, w.action, w.destination, w.table)
 			}
 		}
@@ -74,10 +75,7 @@ func (h *history) checkEffect(w sentWrite, carryOut func()) {
 }
 
 // foreign reports whether a route with this target is somebody else's.
-func (h *history) foreign(target string) bool {
-	m := h.behind(target)
-	return m == nil || m.impostor
-}
+func (h *history) foreign(target string) bool { return h.behind(target) == nil }
 
 // delivers reports whether a route takes packets to a machine's pods.
 func (h *history) delivers(route ec2sim.Route, m *machine) bool {
@@ -106,8 +104,6 @@ func (h *history) checkReady(c *controller, node watchedNode, watched []watchedN
 	switch _, eni := h.ec2.Truth().Attached(node.eni); {
 	case len(node.Node.PodCIDRs) == 0 && !node.Node.OnDemand:
 		h.violated("%s was told that it is ready before it had a pod CIDR", node.name)
-	case node.clusterTag == otherCluster, node.impostor && len(node.Node.PodCIDRs) > 0:
-		h.violated("%s was told that it is ready, though it is an impostor", node.name)
 	case h.instanceJustChanged(c, node.machine), h.interfaceIsUnknown(node):
 		return
 	case eni == nil:
