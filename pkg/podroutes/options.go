@@ -2,6 +2,7 @@ package podroutes
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
@@ -74,11 +74,8 @@ func (o *options) tellSettings(s *discover.Session) {
 		o.tell(render.Settings(s.Settings, o.verbose))
 	}
 	o.warnOfSettings(s)
-	if s.InstancesErr != nil {
-		o.warn("Some instances cannot be read, so their routes are not checked: %v.", s.InstancesErr)
-	}
-	if s.NodePodsErr != nil {
-		o.warn("Some pods cannot be listed, so the routes that they may use are shown as staying: %v.", s.NodePodsErr)
+	if err := cmp.Or(s.InstancesErr, s.NodePodsErr); err != nil {
+		o.warn("Some instances or pods cannot be read, so no change is shown for their routes: %v.", err)
 	}
 	if slices.ContainsFunc(s.Plan.PodsNeeded, func(node string) bool { return s.Input.Pods[node].Forbidden }) {
 		o.warn("You may not list pods. A controller that may could decide otherwise about the routes to %s.", phrase.Named("Node", s.Plan.PodsNeeded))
@@ -86,12 +83,8 @@ func (o *options) tellSettings(s *discover.Session) {
 }
 
 func (o *options) warnOfSettings(s *discover.Session) {
-	for _, warning := range s.ConfigWarnings {
-		o.warn("cloud config, %s", warning)
-	}
-	_, warnings, _ := config.ParseClusterCIDRs(s.Settings.ClusterCIDR.Value)
-	for _, warning := range warnings {
-		o.warn("cluster CIDR, %s", warning)
+	for _, warning := range s.SettingsWarnings {
+		o.warn("In the cloud config or cluster CIDR: %s", warning)
 	}
 	for _, problem := range s.SettingsProblems {
 		o.warn("The settings may be wrong: %s.", problem)
@@ -104,7 +97,7 @@ func (o *options) print(report render.Report) error { return render.Print(o.Out,
 func (o *options) tell(report render.Report) { _ = render.Print(o.ErrOut, "", report) }
 
 func (o *options) warn(format string, args ...any) {
-	o.tell(render.Warnings{fmt.Sprintf(format, args...)})
+	o.tell(render.Warning(fmt.Sprintf(format, args...)))
 }
 
 // listOutput returns where a command lists what it is about to change. With

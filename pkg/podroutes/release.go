@@ -74,8 +74,12 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 		}
 		approved, err = c.given(o, fmt.Sprintf("Release %s, with or without routes?", phrase.Count(len(nodes), "Node")))
 	}
-	if approved {
-		released, err = releaseNodes(ctx, s.Kube, nodes, taint)
+	for i := 0; approved && i < len(nodes); i++ {
+		if failure := releaseNode(ctx, s.Kube, &nodes[i], taint); failure != nil {
+			err = cmp.Or(err, fmt.Errorf("cannot release Node %s: %w", nodes[i].Name, failure))
+		} else {
+			released++
+		}
 	}
 	return cmp.Or(o.print(render.Release(list, released, c.dryRun)), err)
 }
@@ -91,18 +95,6 @@ func namedNodes(all []v1.Node, names []string) ([]v1.Node, error) {
 		wanted[name] = true
 	}
 	return slices.DeleteFunc(slices.Clone(all), func(node v1.Node) bool { return len(names) > 0 && !wanted[node.Name] }), nil
-}
-
-// releaseNodes goes on after a failure, and returns the first.
-func releaseNodes(ctx context.Context, kube *discover.Kube, nodes []v1.Node, taint string) (released int, failure error) {
-	for i := range nodes {
-		if err := releaseNode(ctx, kube, &nodes[i], taint); err != nil {
-			failure = cmp.Or(failure, fmt.Errorf("cannot release Node %s: %w", nodes[i].Name, err))
-		} else {
-			released++
-		}
-	}
-	return released, failure
 }
 
 func releaseNode(ctx context.Context, kube *discover.Kube, listed *v1.Node, taint string) error {

@@ -56,10 +56,7 @@ func newRig(t testing.TB, nodes int) *rig {
 	r := &rig{TB: t, sim: ec2sim.New(ec2sim.ThreeZones()), kube: fake.NewSimpleClientset(), cni: cni.NewFake(), calico: newCalicoSettings(), stdin: strings.NewReader("")}
 	server := httptest.NewServer(r.sim)
 	t.Cleanup(server.Close)
-	for _, variable := range harness.AWSEnv(server.URL) {
-		name, value, _ := strings.Cut(variable, "=")
-		t.Setenv(name, value)
-	}
+	harness.Setenv(t, server.URL)
 	for n := range nodes {
 		r.nodes = append(r.nodes, harness.LaunchNth(r.sim, n))
 		r.add(r.nodes[n].Node())

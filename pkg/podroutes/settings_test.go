@@ -56,7 +56,7 @@ func TestCannotRun(t *testing.T) {
 	r.run("status").expect(2, "set --cluster-cidr")
 	r.add(kubeadmConfig())
 	r.run("status", "--cluster-cidr", "pods").expect(2, "the cluster CIDR from --cluster-cidr is not usable")
-	r.run("status", "--cluster-cidr", "100.96.0.1/11").expect(0, "Warning: cluster CIDR")
+	r.run("status", "--cluster-cidr", "100.96.0.1/11").expect(0, "Warning: In the cloud config or cluster CIDR")
 	r.run("status", "--vpc", "vpc-0000dead").expect(2, "see no vpc-0000dead")
 	r.run("status", "-o", "xml").expect(2, "json or yaml")
 	r.run("status", "--cloud-config", r.file("[Routes]\nDryRn = on")).expect(2, "did you mean DryRun")

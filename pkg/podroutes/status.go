@@ -83,29 +83,24 @@ func (c *status) assess(s *discover.Session, err error) (*reading, error) {
 		return nil, err
 	}
 	chosen := map[string]bool{}
+	for name, details := range s.Details {
+		chosen[name] = len(c.names) == 0 && c.selector.Matches(labels.Set(details.Labels))
+	}
 	for _, name := range c.names {
 		name = strings.TrimPrefix(name, "node/")
-		if _, chosen[name] = s.Details[name]; !chosen[name] {
+		if _, exists := s.Details[name]; !exists {
 			return nil, fmt.Errorf("%w Node %q", discover.ErrNotFound, name)
 		}
+		chosen[name] = true
 	}
-	r := &reading{Session: s, nodes: s.Nodes, findings: diagnose.Assess(s.Snapshot).Findings}
-	if len(c.names) == 0 && c.selector.Empty() {
-		return r, nil
-	}
-	for name, details := range s.Details {
-		if len(c.names) == 0 && c.selector.Matches(labels.Set(details.Labels)) {
-			chosen[name] = true
-		}
-	}
-	if len(chosen) == 0 {
+	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(node plan.Node) bool { return !chosen[node.Name] })
+	if len(nodes) == 0 && !c.selector.Empty() {
 		return nil, fmt.Errorf("%w a Node that matches %s", discover.ErrNotFound, c.selector)
 	}
-	r.nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(node plan.Node) bool { return !chosen[node.Name] })
-	r.findings = slices.DeleteFunc(r.findings, func(f plan.Finding) bool {
-		return len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(name string) bool { return chosen[name] })
+	findings := slices.DeleteFunc(diagnose.Assess(s.Snapshot).Findings, func(f plan.Finding) bool {
+		return len(nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(name string) bool { return chosen[name] })
 	})
-	return r, nil
+	return &reading{s, nodes, findings}, nil
 }
 
 func (c *status) report(r *reading) error {

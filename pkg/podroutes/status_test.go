@@ -144,9 +144,9 @@ func TestAWindowsNodeBesideCiliumIsIgnored(t *testing.T) {
 func TestStatusFitsALargeCluster(t *testing.T) {
 	r := newInstalledRig(t, 60, "")
 	r.add(harness.Launch(r.sim, "ip-10-0-100-200.eu-central-1.compute.internal", ec2sim.SubnetA, "100.127.255.0/24").Node())
-	out := r.run("status").expect(1, "60 pod CIDRs ok in every table", "100.127.255.0/24 M M M", "M missing")
+	out := r.run("status").expect(1, "60 pod CIDRs ok in every table", "100.127.255.0/24 T1 missing, T2 missing, T3 missing")
 	require.Less(t, strings.Count(out.stdout, "\n"), 25)
-	r.run("status", "--all").expect(1, "node-59 100.96.59.0/24 . . .")
+	r.run("status", "--all").expect(1, "node-59 100.96.59.0/24 ok in every table")
 
 	r.sim.Update(func(w *ec2sim.World) {
 		for i := range 8 {
@@ -170,6 +170,17 @@ func TestATablesNameStaysText(t *testing.T) {
 	}
 }
 
+func TestPodsKeepTheirRoutesHoweverManyNodesAreInQuestion(t *testing.T) {
+	r := newInstalledRig(t, 12, "")
+	for n, m := range r.nodes {
+		r.changeNode(m.Name, func(node *v1.Node) { node.Spec.PodCIDRs = r.nodes[(n+1)%12].CIDRs })
+		r.add(pod("default", m.Name, m.Name, fmt.Sprintf("100.96.%d.7", max(n, 1)))) // node-0 has no pod behind its route.
+	}
+	r.requireReplay(r.run("plan").expect(1, "3 changes due now and 33 deferred", "pod default/node-1 on", "and 8 more"), "plan")
+	r.forbid("list", "pods")
+	r.run("plan").expect(1, "You may not list pods")
+}
+
 func TestStatusOfSomeNodes(t *testing.T) {
 	r := newInstalledRig(t, 3, "")
 	r.changeNode("node-1", func(node *v1.Node) { node.Labels = map[string]string{"pool": "gpu"} })
@@ -188,9 +199,9 @@ func TestWaitSaysWhyItTimedOut(t *testing.T) {
 	}
 	wait().expect(1, "Timed out", "cannot find the cluster CIDR")
 	wait("--cloud-config", "missing.conf").expect(2, "missing.conf")
-	r.add(controller("kube-system", "")...)
+	r.add(kubeadmConfig(), lease("cloud-controller-manager", ""))
 	wait().expect(1, "2 of 2 Nodes routed. Waiting for a controller")
-	r.add(lease("cloud-controller-manager", "node-0_1"))
+	r.add(append(controller("kube-system", "", "--leader-elect-resource-name=ours"), lease("ours", "node-0_1"))...)
 	wait("--cloud-config", r.file("[Routes]\nRouteQuota = 4")).expect(0, "full, with 4 routes")
 	r.changeNode("node-1", hold)
 	wait().expect(1, "1 of 2 Nodes routed. Waiting for Node node-1")

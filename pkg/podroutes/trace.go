@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
@@ -95,9 +94,7 @@ func (o *options) trace(ctx context.Context, fromName, toName string, protocol n
 
 var instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)
 
-// findTarget reads what an argument names. Nodes are often named after their
-// instances, and a Node's name then wins. A namespace may be called "pod" or
-// "node", and is tried if nothing else has the name.
+// findTarget reads what an argument names. Nodes are often named after their instances, and the Node then wins.
 func (o *options) findTarget(ctx context.Context, s *discover.Session, name string) (diagnose.Target, error) {
 	target := diagnose.Target{Name: name}
 	if address, err := netip.ParseAddr(name); err == nil {
@@ -106,47 +103,36 @@ func (o *options) findTarget(ctx context.Context, s *discover.Session, name stri
 	}
 	kind, rest, qualified := strings.Cut(name, "/")
 	if !qualified {
-		kind, rest = "", name
+		kind, rest = "node", name
+		if _, isNode := s.Details[name]; !isNode && instanceID.MatchString(name) {
+			kind = "instance"
+		}
 	}
-	_, isNode := s.Details[rest]
-	switch {
-	case instanceID.MatchString(rest) && (kind == "instance" || kind == "" && !isNode):
-		target.Instance = rest
-		if _, known := s.Instances[rest]; known {
-			return target, nil
-		} else if o.from != "" {
-			return target, fmt.Errorf("the dump has no instance %s; it has only those of Nodes and of routes in the cluster CIDR", rest)
-		}
-		if err := s.ReadInstances(ctx, []string{rest}); err != nil {
-			return target, fmt.Errorf("cannot read instance %s: %w", rest, err)
-		}
-		return target, nil
-	case kind == "" || kind == "node" && isNode:
+	if rest == "" {
+		return target, fmt.Errorf("%q names no Node, pod, instance or address", name)
+	}
+	namespace := kind
+	switch kind {
+	case "node":
 		target.Node = rest
 		return target, nil
-	}
-
-	namespace := kind
-	if kind == "pod" {
+	case "instance":
+		target.Instance = rest
+		if o.from == "" {
+			return target, s.ReadInstances(ctx, []string{rest})
+		} else if _, known := s.Instances[rest]; !known {
+			return target, fmt.Errorf("the dump has no instance %s; it has only those of Nodes and of routes in the cluster CIDR", rest)
+		}
+		return target, nil
+	case "pod":
 		namespace = cmp.Or(o.discover.Namespace, s.Namespace)
 	}
 	pod, err := o.findPod(ctx, s, namespace, rest)
-	if kind == "pod" && (o.from != "" || apierrors.IsNotFound(err)) {
-		if other, otherErr := o.findPod(ctx, s, kind, rest); otherErr == nil {
-			pod, err = other, nil
-		}
-	}
-	if kind == "node" && err != nil {
-		return target, fmt.Errorf("there is no Node %q", rest)
-	}
-	if err != nil {
-		return target, err
-	}
-	if len(pod.Addresses) == 0 {
-		return target, fmt.Errorf("pod %s has no IP address yet", pod.Name)
+	if err == nil && len(pod.Addresses) == 0 {
+		err = fmt.Errorf("pod %s has no IP address yet", pod.Name)
 	}
 	target.Node, target.Addresses = pod.Node, pod.Addresses
-	return target, nil
+	return target, err
 }
 
 func (o *options) findPod(ctx context.Context, s *discover.Session, namespace, name string) (snapshot.Pod, error) {

@@ -24,7 +24,7 @@ func TestTraceFindsItsEnds(t *testing.T) {
 	address := func(m harness.Machine) string { return r.sim.World().Instance(m.Instance).Primary().Address }
 	r.add(named.Node(), pod("default", "web", "node-1", "100.96.1.200"), pod("default", "stray", "node-1", "100.97.56.1"),
 		pod("default", "agent", "node-1", address(r.nodes[1])), pod("default", "new", "", ""),
-		pod("pod", "old", "node-2", "100.96.2.5"), pod("node", "old", "node-2", "100.96.2.6"))
+		pod("node", "old", "node-2", "100.96.2.6"))
 
 	for _, test := range []struct {
 		args   string
@@ -33,7 +33,8 @@ func TestTraceFindsItsEnds(t *testing.T) {
 	}{
 		{"node/node-0 pod/web", 0, "node/node-0 (100.96.0.0/24) -> pod/web (100.96.1.200)"},
 		{"100.96.1.9 default/web", 0, "Both ends are on Node node-1"},
-		{"pod/old node/old", 0, "pod/old (100.96.2.5) -> node/old (100.96.2.6)"},
+		{"pod/old node-0 -n node", 0, "pod/old (100.96.2.6) -> node-0"},
+		{"node/ node-0", 2, "names no Node"},
 		{"node-0 pod/stray", 1, "0.0.0.0/0 -> nat-0000000a, not to " + r.nodes[1].Interface},
 		{"node-0 pod/agent", 0, "10.0.0.0/16 -> local"},
 		{r.nodes[0].Instance + " node-1", 0, "(" + address(r.nodes[0]) + ") -> node-1"},

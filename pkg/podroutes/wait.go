@@ -1,7 +1,6 @@
 package podroutes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +45,14 @@ func (c *status) wait(ctx context.Context, timeout time.Duration) error {
 		}
 
 		if !time.Now().Before(deadline) {
-			return c.timedOut(r, fmt.Sprintf("Timed out after %s. %s", timeout, state))
+			// The findings are printed in full, because a pipeline's log is often all that is left to look at.
+			if r != nil {
+				c.tellSettings(r.Session)
+				c.tell(render.Doctor(r.Snapshot, diagnose.Diagnosis{Findings: r.findings}, c.suggested(r.Session), c.all))
+				_ = c.report(r) // The exit code already says that the wait has failed.
+			}
+			c.tell(render.Note(fmt.Sprintf("Timed out after %s. %s", timeout, state)))
+			return errBroken
 		}
 		if state != shown {
 			shown = state
@@ -58,15 +64,4 @@ func (c *status) wait(ctx context.Context, timeout time.Duration) error {
 		case <-time.After(min(interval, time.Until(deadline))):
 		}
 	}
-}
-
-// timedOut prints the status and its findings in full, if the last look has given one. A pipeline's log is often all that is left.
-func (c *status) timedOut(r *reading, why string) (err error) {
-	if r != nil {
-		c.tellSettings(r.Session)
-		err = c.report(r)
-		c.tell(render.Findings(r.Snapshot, r.findings, c.suggested(r.Session)))
-	}
-	c.tell(render.Note(why))
-	return cmp.Or(err, errBroken)
 }

@@ -30,7 +30,8 @@ settings:
     from: the Nodes' instances
     value: demo
   podCIDRSource:
-    from: auto
+    from: 'auto: no pod is known to have an address from Cilium''s or Calico''s own
+      ranges'
     value: node
   region:
     from: the Nodes

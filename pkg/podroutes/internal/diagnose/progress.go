@@ -58,7 +58,7 @@ func hasRoutes(node *plan.NodeStatus) bool {
 func WaitingFor(s *snapshot.Snapshot, findings []plan.Finding, progress Progress) string {
 	writers, whyNone, err := Writers(s.Controllers)
 	// Gardener and hosted control planes run the controller outside the cluster, where only its lease shows.
-	_, leaseHeld := s.Controllers.Leases[snapshot.DefaultLease]
+	leaseHeld := s.Controllers.Leases[snapshot.DefaultLease].Holder != ""
 	running := len(writers) > 0 || leaseHeld && len(s.Controllers.Workloads) == 0
 	failure := slices.IndexFunc(findings, func(f plan.Finding) bool {
 		// Once every Node is routed, a full table matters only to Nodes that have yet to come.

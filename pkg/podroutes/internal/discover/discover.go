@@ -4,7 +4,6 @@
 package discover
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -80,9 +79,11 @@ func Cluster(ctx context.Context, o Options) (*Session, error) {
 	switch {
 	case gone == nil:
 		s.Kube, s.Namespace = kube, kube.Namespace
-		if err := s.listNodes(ctx); err != nil {
+		nodes, err := kube.Nodes(ctx)
+		if err != nil {
 			return nil, err
 		}
+		s.NodeObjects = nodes
 		s.findController(ctx)
 	case !o.RoutesOnly:
 		return nil, gone
@@ -154,8 +155,8 @@ func (s *Session) Refresh(ctx context.Context) error {
 }
 
 // RefreshNodes reads the Nodes and their ranges again. It makes no new plan.
-func (s *Session) RefreshNodes(ctx context.Context) error {
-	if err := s.listNodes(ctx); err != nil {
+func (s *Session) RefreshNodes(ctx context.Context) (err error) {
+	if s.NodeObjects, err = s.Kube.Nodes(ctx); err != nil {
 		return err
 	}
 	return s.convertNodes(ctx)
@@ -182,12 +183,28 @@ func (s *Session) MakePlan(ctx context.Context) {
 // readPodsOf lists the pods of some Nodes into the planner's input. The routes to a Node that it fails for stay.
 func (s *Session) readPodsOf(ctx context.Context, nodes []string) error {
 	list := podcidr.NewPodLister(s.Kube.CoreV1())
-	pods, failures := make([]plan.NodePods, len(nodes)), make([]error, len(nodes))
-	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelRequests, len(nodes), func(i int) { pods[i], failures[i] = list(ctx, nodes[i]) })
-	for i, node := range nodes {
-		if failures[i] == nil {
-			s.Input.Pods[node] = pods[i]
+	// An API server may scan all pods to find those of one Node, so for more than a few Nodes one list of all is faster.
+	const few = 5
+	if len(nodes) > few {
+		byNode := map[string][]plan.Pod{}
+		err := each(ctx, s.Kube.CoreV1().Pods(v1.NamespaceAll).List, "", func(object *v1.Pod) {
+			if pod := podcidr.PlanPod(object); len(pod.Addresses) > 0 {
+				byNode[object.Spec.NodeName] = append(byNode[object.Spec.NodeName], pod)
+			}
+		})
+		// A role that may not list pods is left to the lister, for which that is an answer.
+		if !apierrors.IsForbidden(err) {
+			list = func(_ context.Context, node string) (plan.NodePods, error) {
+				return plan.NodePods{Pods: byNode[node]}, err
+			}
 		}
 	}
-	return cmp.Or(failures...)
+	for _, node := range nodes {
+		pods, err := list(ctx, node)
+		if err != nil {
+			return err
+		}
+		s.Input.Pods[node] = pods
+	}
+	return nil
 }

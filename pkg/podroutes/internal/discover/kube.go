@@ -24,7 +24,6 @@ const (
 	requestTimeout = time.Minute
 	// requestsPerSecond is well above client-go's default, at which paging through a large cluster's pods is slow.
 	requestsPerSecond = 300
-	parallelRequests  = 8
 )
 
 // Connect returns the cluster that kubectl's flags name, once it has answered.

@@ -32,11 +32,6 @@ func (k *Kube) Nodes(ctx context.Context) ([]v1.Node, error) {
 	return nodes, nil
 }
 
-func (s *Session) listNodes(ctx context.Context) (err error) {
-	s.NodeObjects, err = s.Kube.Nodes(ctx)
-	return err
-}
-
 // convertNodes puts the Nodes into the snapshot, with the pod CIDRs that PodCIDRSource gives them.
 func (s *Session) convertNodes(ctx context.Context) error {
 	key := s.Config.PodCIDRSource
@@ -53,7 +48,7 @@ func (s *Session) convertNodes(ctx context.Context) error {
 	s.Nodes, s.RangesUnknown = nodes, !ranges.Synced
 	s.Ranges.Source, s.Ranges.Findings = cmp.Or(ranges.Source, key), ranges.Findings
 	if s.Ranges.Auto {
-		s.Settings.PodCIDRSource = snapshot.Setting{Value: string(s.Ranges.Source), From: string(podcidr.Auto)}
+		s.Settings.PodCIDRSource = snapshot.Setting{Value: string(s.Ranges.Source), From: "auto: " + cmp.Or(ranges.Evidence, "not decided")}
 	}
 
 	s.Details = make(map[string]snapshot.NodeDetails, len(nodes))

@@ -45,11 +45,11 @@ func (s *Session) findConfig() (err error) {
 	if s.options.CloudConfig == "" && s.Controllers.WorkloadsErr != nil {
 		s.addSettingsProblem("the controller's cloud config cannot be looked for (%v); set --cloud-config, to an empty file if it has none", s.Controllers.WorkloadsErr)
 	}
-	s.Policy, s.ConfigWarnings = s.Config.Policy, s.Config.Warnings
+	s.Policy, s.SettingsWarnings = s.Config.Policy, s.Config.Warnings
 	return nil
 }
 
-func (s *Session) findClusterCIDR(ctx context.Context) (err error) {
+func (s *Session) findClusterCIDR(ctx context.Context) error {
 	setting := &s.Settings.ClusterCIDR
 	setting.Offer(s.options.ClusterCIDR, "--cluster-cidr")
 	setting.Offer(strings.Join(phrase.Strings(s.Config.ClusterCIDRs), ","), "the cloud config")
@@ -67,7 +67,8 @@ func (s *Session) findClusterCIDR(ctx context.Context) (err error) {
 		}
 		return fmt.Errorf("%w %s", ErrNotFound, message)
 	}
-	s.Cluster.CIDRs, _, err = config.ParseClusterCIDRs(setting.Value)
+	cidrs, warnings, err := config.ParseClusterCIDRs(setting.Value)
+	s.Cluster.CIDRs, s.SettingsWarnings = cidrs, append(s.SettingsWarnings, warnings...)
 	if err != nil {
 		return fmt.Errorf("the cluster CIDR from %s is not usable: %w; set --cluster-cidr", setting.From, err)
 	}

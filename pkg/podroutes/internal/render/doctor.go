@@ -48,18 +48,3 @@ func (r *doctorReport) text(p *page) {
 		phrase.Count(diagnose.Count(r.Findings, plan.Error), "error"), phrase.Count(diagnose.Count(r.Findings, plan.Warning), "warning"),
 		phrase.Count(len(r.Skipped), "check")))
 }
-
-type findingList struct {
-	header
-	findings []plan.Finding
-}
-
-// Findings lists findings as Doctor does. It has only a text form.
-func Findings(s *snapshot.Snapshot, findings []plan.Finding, flags Flags) Report {
-	return findingList{headerOf(s), flags.addToFixes(findings)}
-}
-
-func (l findingList) text(p *page) {
-	p.end()
-	l.writeFindings(p, l.findings, false)
-}

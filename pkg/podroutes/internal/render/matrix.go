@@ -1,134 +1,96 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 )
 
-// minCellsWidth is kept free of Node names, however long those are.
-const minCellsWidth = 20
-
-var letters = map[diagnose.State]string{
-	diagnose.OK: ".", diagnose.Missing: "M", diagnose.WrongTarget: "W", diagnose.Blackhole: "B", diagnose.Conflict: "C", diagnose.Unknown: "?",
-}
-
 func columnName(table int) string { return fmt.Sprint("T", table+1) }
 
-// matrixRow is a pod CIDR with its state in each table, or a note in place of folded ones.
+// matrixRow is a granted pod CIDR.
 type matrixRow struct {
-	node, cidr, note string
-	cells            []diagnose.State
+	node, cidr string
+	states     []string
+	// problems names the tables where the route is not ok. It is empty for a healthy row.
+	problems string
+	// more counts the rows with the same problems that are not shown after this one.
+	more int
 }
 
-// writeMatrix shows the granted pod CIDRs against the tables. It falls back from
-// words to letters, and then to several blocks of columns, to fit the width.
-func writeMatrix(p *page, r *statusReport) {
-	rows, healthy := foldRows(r)
-	nodeWidth, cidrWidth := len("NODE"), len("POD CIDR")
+// writeMatrix gives each table a column if that fits the width. Otherwise each row lists its problems.
+func (r *statusReport) writeMatrix(p *page) {
+	rows, healthy := r.matrixRows()
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprint(columns, "NODE\tPOD CIDR")
+	for i := range r.Tables {
+		fmt.Fprint(columns, "\t", columnName(i))
+	}
 	for _, row := range rows {
-		nodeWidth, cidrWidth = max(nodeWidth, len(row.node)), max(cidrWidth, len(row.cidr))
+		fmt.Fprintf(columns, "\n%s\t%s\t%s", row.node, row.cidr, strings.Join(row.states, "\t"))
 	}
-	nodeWidth = min(nodeWidth, Width-minCellsWidth-cidrWidth-2)
-	available := Width - nodeWidth - cidrWidth - 2
+	_ = columns.Flush() // A strings.Builder never fails.
+	lines := strings.Split(text.String(), "\n")
+	fits := !slices.ContainsFunc(lines, func(line string) bool { return len(line) > Width })
 
-	spell := func(state diagnose.State) string { return string(state) }
-	widths, total := columnWidths(rows, len(r.Tables), spell)
-	if total > available {
-		spell = func(state diagnose.State) string { return letters[state] }
-		widths, _ = columnWidths(rows, len(r.Tables), spell)
+	if fits && len(rows) > 0 {
+		p.line(plain, "%s", lines[0])
 	}
-
-	for from, to := 0, 0; len(rows) > 0 && from < len(widths); from = to {
-		for used := 0; to < len(widths) && used+widths[to] <= available; to++ {
-			used += widths[to]
+	for i, row := range rows {
+		c := red
+		if row.problems == "" {
+			c = green
 		}
-		writeRow := func(node, cidr string, cell func(column int) (colour, string)) {
-			if len(node) > nodeWidth {
-				node = node[:nodeWidth-3] + "..."
-			}
-			p.write(plain, fmt.Sprintf("%-*s  %-*s", nodeWidth, node, cidrWidth, cidr))
-			pad := 0
-			for column := from; column < to; column++ {
-				c, text := cell(column)
-				p.write(plain, strings.Repeat(" ", pad+2))
-				p.write(c, text)
-				pad = widths[column] - 2 - len(text)
-			}
-			p.end()
+		if fits {
+			p.line(c, "%s", lines[i+1])
+		} else {
+			p.line(c, "%s %s", row.node, row.cidr)
+			p.item(plain, "    ", cmp.Or(row.problems, "ok in every table"))
 		}
-		writeRow("NODE", "POD CIDR", func(column int) (colour, string) { return plain, columnName(column) })
-		for _, row := range rows {
-			if row.note != "" {
-				p.line(plain, "%s", row.note)
-				continue
-			}
-			writeRow(row.node, row.cidr, func(column int) (colour, string) {
-				if row.cells[column] == diagnose.OK {
-					return green, spell(diagnose.OK)
-				}
-				return red, spell(row.cells[column])
-			})
+		if row.more > 0 {
+			p.line(plain, "  and %d more like these", row.more)
 		}
-	}
-	if total > available && len(rows) > 0 {
-		p.line(plain, ". ok   M missing   W wrong target   B blackhole   C conflict   ? unknown")
 	}
 	if healthy > 0 {
 		p.line(green, "%s ok in every table (--all shows them).", phrase.Count(healthy, "pod CIDR"))
 	}
 }
 
-func columnWidths(rows []matrixRow, tables int, spell func(diagnose.State) string) (widths []int, total int) {
-	for column := range tables {
-		widest := len(columnName(column))
-		for _, row := range rows {
-			if row.note == "" {
-				widest = max(widest, len(spell(row.cells[column])))
-			}
-		}
-		widths = append(widths, widest+2)
-		total += widest + 2
-	}
-	return widths, total
-}
-
-// foldRows groups the rows by their cells, the healthy last. It returns the rows
-// to show, and the number of healthy ones that it has left out.
-func foldRows(r *statusReport) (rows []matrixRow, folded int) {
-	healthy := strings.Repeat(letters[diagnose.OK], len(r.Tables))
-	var patterns []string
-	groups := map[string][]matrixRow{}
+// matrixRows returns the rows to show, the healthy last, and the number of healthy ones that it has left out.
+func (r *statusReport) matrixRows() (rows []matrixRow, healthy int) {
+	var all []matrixRow
 	for _, route := range r.Routes {
 		if route.Verdict != plan.Granted {
 			continue
 		}
 		row := matrixRow{node: route.Node, cidr: route.CIDR.String()}
-		var pattern strings.Builder
-		for _, table := range r.Tables {
-			row.cells = append(row.cells, route.States[table.ID])
-			pattern.WriteString(letters[route.States[table.ID]])
+		for i, table := range r.Tables {
+			state := route.States[table.ID]
+			row.states = append(row.states, string(state))
+			if state != diagnose.OK {
+				row.problems += fmt.Sprintf(", %s %s", columnName(i), state)
+			}
 		}
-		key := pattern.String()
-		if groups[key] == nil && key != healthy {
-			patterns = append(patterns, key)
-		}
-		groups[key] = append(groups[key], row)
+		row.problems = strings.TrimPrefix(row.problems, ", ")
+		all = append(all, row)
 	}
-
-	for _, pattern := range append(patterns, healthy) {
-		switch shown, more := fold(groups[pattern], r.all); {
-		case more == 0:
-			rows = append(rows, shown...)
-		case pattern == healthy:
-			folded = len(groups[pattern])
-		default:
-			rows = append(rows, shown...)
-			rows = append(rows, matrixRow{note: fmt.Sprintf("  and %d more like these", more)})
+	slices.SortStableFunc(all, func(a, b matrixRow) int {
+		return cmp.Or(cmp.Compare(len(b.problems), len(a.problems)), cmp.Compare(a.problems, b.problems))
+	})
+	for _, alike := range runs(all, func(row matrixRow) string { return row.problems }) {
+		shown, more := fold(alike, r.all)
+		if more > 0 && alike[0].problems == "" {
+			return rows, len(alike)
 		}
+		shown[len(shown)-1].more = more
+		rows = append(rows, shown...)
 	}
-	return rows, folded
+	return rows, 0
 }

@@ -33,7 +33,7 @@ func Plan(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool) 
 }
 
 func (r *planReport) text(p *page) {
-	diff{r.header, r.Changes, r.Deferred, r.all}.text(p)
+	diff{r.header, slices.Concat(r.Changes, r.Deferred), r.all}.text(p)
 	r.writeFindings(p, r.Findings, r.all)
 	writeProgress(p, r.Progress)
 	p.item(plain, "", fmt.Sprintf("%s due now and %d deferred, in %s: %s.", phrase.Count(len(r.Changes), "change"), len(r.Deferred),
@@ -42,31 +42,40 @@ func (r *planReport) text(p *page) {
 
 type diff struct {
 	header
-	due, deferred []plan.Change
-	all           bool
+	changes []plan.Change
+	all     bool
 }
 
-// Diff lists changes by table and reason. Unless all is set, it counts most of a long run that are alike. It has only a text form.
+// Diff lists changes that are all to be made, by table and reason. Unless all is set, it counts most of a long run that are alike. It has only a text form.
 func Diff(s *snapshot.Snapshot, changes []plan.Change, all bool) Report {
-	return diff{header: headerOf(s), due: changes, all: all}
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Deferral = 0
+	}
+	return diff{headerOf(s), changes, all}
+}
+
+// kind is the same for changes that are alike. The reason of a deferred change may name a pod or a Node, so it is left out.
+func kind(change plan.Change) string {
+	if change.Deferral != 0 {
+		return fmt.Sprint("deferred ", change.Deferral)
+	}
+	return change.Reason
 }
 
 func (d diff) text(p *page) {
-	isDeferred := map[plan.Change]bool{}
-	for _, change := range d.deferred {
-		isDeferred[change] = true
-	}
-	changes := slices.Concat(d.due, d.deferred)
-	slices.SortStableFunc(changes, func(a, b plan.Change) int {
-		return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Reason, b.Reason))
+	slices.SortStableFunc(d.changes, func(a, b plan.Change) int {
+		return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Deferral, b.Deferral), cmp.Compare(a.Reason, b.Reason))
 	})
-	for _, ofTable := range runs(changes, func(c plan.Change) string { return c.Table }) {
+	for _, ofTable := range runs(d.changes, func(c plan.Change) string { return c.Table }) {
 		p.item(plain, "", cmp.Or(d.namer()(ofTable[0].Table), "Interfaces"))
-		for _, ofReason := range runs(ofTable, func(c plan.Change) string { return c.Reason }) {
-			p.item(plain, "  # ", ofReason[0].Reason)
-			shown, folded := fold(ofReason, d.all)
-			for _, change := range shown {
-				writeChange(p, change, isDeferred[change])
+		for _, alike := range runs(ofTable, kind) {
+			shown, folded := fold(alike, d.all)
+			for i, change := range shown {
+				if i == 0 || change.Reason != shown[i-1].Reason {
+					p.item(plain, "  # ", change.Reason)
+				}
+				writeChange(p, change)
 			}
 			if folded > 0 {
 				p.item(plain, "    ", andMore(folded))
@@ -77,17 +86,18 @@ func (d diff) text(p *page) {
 }
 
 // writeChange shows a deferred change as the route that stays.
-func writeChange(p *page, change plan.Change, isDeferred bool) {
-	before := fmt.Sprintf("%s -> %s", change.Destination, change.From)
+func writeChange(p *page, change plan.Change) {
+	before := fmt.Sprintf("%s -> %s", change.Destination, cmp.Or(change.From, "no route"))
 	switch {
 	case change.Op == plan.DisableCheck:
 		p.item(yellow, "  ~ ", fmt.Sprintf("%s source/destination check off (%s)", change.Interface, change.Node))
-	case isDeferred && change.Op == plan.Delete:
+	case change.Deferral != 0 && change.Op == plan.Delete:
 		p.item(plain, "    ", before)
-	case isDeferred:
-		p.item(plain, "    ", fmt.Sprintf("%s -> %s (assigned to %s)", change.Destination, cmp.Or(change.From, "no route"), change.Node))
+	case change.Deferral != 0:
+		p.item(plain, "    ", before+" (assigned to "+change.Node+")")
 	default:
-		if change.From != "" {
+		// A Create has a From if it lies inside a wider route, which stays.
+		if change.Op != plan.Create {
 			p.item(red, "  - ", before)
 		}
 		if change.Op != plan.Delete {

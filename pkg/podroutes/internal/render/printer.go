@@ -48,14 +48,10 @@ func Error(err error) string {
 	return "error: " + printable(strings.Join(strings.Fields(err.Error()), " "))
 }
 
-// Warnings are sentences for standard error.
-type Warnings []string
+// Warning is a sentence for standard error.
+type Warning string
 
-func (w Warnings) text(p *page) {
-	for _, warning := range w {
-		p.item(yellow, "Warning: ", warning)
-	}
-}
+func (w Warning) text(p *page) { p.item(yellow, "Warning: ", string(w)) }
 
 // Note is a sentence for standard error.
 type Note string
@@ -78,7 +74,7 @@ func (s settingsReport) text(p *page) {
 	values := []snapshot.Setting{s.CloudConfig, s.ClusterCIDR, s.Region, s.VPC, s.ClusterID, s.PodCIDRSource}
 	if !s.verbose && !slices.ContainsFunc(values, func(value snapshot.Setting) bool { return value.Guessed }) {
 		line := fmt.Sprintf("Cluster %s, %s, %s, %s, PodCIDRSource %s", s.ClusterID.Value, s.VPC.Value, s.Region.Value, s.ClusterCIDR.Value, s.PodCIDRSource.Value)
-		if s.PodCIDRSource.From == string(podcidr.Auto) {
+		if strings.HasPrefix(s.PodCIDRSource.From, string(podcidr.Auto)) {
 			line += " (auto)"
 		}
 		p.line(plain, "%s", line)

@@ -141,7 +141,7 @@ func (r *statusReport) text(p *page) {
 		p.line(red, "No route table is managed.")
 	} else {
 		p.end()
-		writeMatrix(p, r)
+		r.writeMatrix(p)
 	}
 
 	r.writeUnrouted(p)

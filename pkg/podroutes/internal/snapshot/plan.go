@@ -63,9 +63,3 @@ func (s *Snapshot) SubnetsOf(table *plan.Table) []network.Subnet {
 	}
 	return slices.SortedFunc(maps.Values(known), func(a, b network.Subnet) int { return cmp.Compare(a.ID, b.ID) })
 }
-
-// Unclaimed returns a Delete for each route of the cluster that is assigned to no Node,
-// whether or not the controller would remove it yet.
-func Unclaimed(result *plan.Result) []plan.Change {
-	return slices.DeleteFunc(slices.Concat(result.Changes, result.Deferred), func(c plan.Change) bool { return c.Op != plan.Delete })
-}

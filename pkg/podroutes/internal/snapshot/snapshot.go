@@ -23,8 +23,8 @@ type Snapshot struct {
 	// SettingsProblems are reasons to think that the settings are not this cluster's, each
 	// with the flag that settles it. With any of them, cleanup deletes nothing.
 	SettingsProblems []string
-	// ConfigWarnings are about the cloud config's text.
-	ConfigWarnings []string
+	// SettingsWarnings are about how the cloud config or the cluster CIDR is written.
+	SettingsWarnings []string
 	// Namespace is the one that kubectl would use.
 	Namespace string
 
@@ -85,7 +85,7 @@ type Settings struct {
 	Region      Setting `json:"region"`
 	VPC         Setting `json:"vpc"`
 	ClusterID   Setting `json:"clusterID"`
-	// PodCIDRSource is the source in use. If auto has chosen it, From is "auto".
+	// PodCIDRSource is the source in use. If auto has chosen it, From starts with "auto", and says why.
 	PodCIDRSource Setting `json:"podCIDRSource"`
 }
 
