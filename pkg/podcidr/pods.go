@@ -17,7 +17,8 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-const podsTimeout = 15 * time.Second
+// coreTimeout is for one request for pods or Nodes.
+const coreTimeout = 15 * time.Second
 
 // PodLister asks the API server for the pods of one Node. A role that may not
 // list pods is an answer, and not an error.
@@ -26,7 +27,7 @@ type PodLister func(ctx context.Context, node string) (plan.NodePods, error)
 // NewPodLister returns a PodLister that keeps nothing of a pod but its name and addresses.
 func NewPodLister(client corev1.PodsGetter) PodLister {
 	return func(ctx context.Context, node string) (plan.NodePods, error) {
-		ctx, cancel := context.WithTimeout(ctx, podsTimeout)
+		ctx, cancel := context.WithTimeout(ctx, coreTimeout)
 		defer cancel()
 		list, err := client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", node).String()})
 		if apierrors.IsForbidden(err) {
