@@ -70,7 +70,6 @@ type Controller struct {
 // New returns a Controller. Call it before the informers are started.
 func New(opts Options) (*Controller, error) {
 	registerMetrics()
-	exportSettings(opts.Settings)
 	c := &Controller{opts: opts, wake: make(chan struct{}, 1)}
 	c.ec2 = &vpc.Client{API: opts.EC2, VPC: opts.Cluster.VPC, Observe: observeRequest}
 	c.tables = &vpc.TableReader{Client: c.ec2, Cluster: opts.Cluster, Policy: opts.Policy}
@@ -99,7 +98,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		})
 	})
 
-	core, recorder, gauges := loop.New(c.opts.Settings, log), newRecorder(ctx, c.opts.Events), &gauges{}
+	core, recorder := loop.New(c.opts.Settings, log), newRecorder(ctx, c.opts.Events)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -112,7 +111,7 @@ func (c *Controller) Run(ctx context.Context) error {
 			return out.StepDown
 		}
 		c.startRequests(ctx, out)
-		gauges.export(out)
+		exportMetrics(out)
 		for _, event := range out.Events {
 			c.sendEvent(recorder, event)
 		}

@@ -3,6 +3,7 @@ package controller
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/component-base/metrics"
@@ -13,104 +14,72 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-const namespace = "multiroute"
-
+// The counters and histograms are updated as things happen.
 var (
-	routesMissing = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "routes_missing",
-		Help: "Pod CIDRs that should lead to their Node in a managed table, and do not.",
-	}, []string{"table"})
-	routesBroken = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "routes_broken",
-		Help: "Pod CIDRs of Nodes in service that other Nodes in service cannot reach by a table. It is 1 for an unmanaged table that lacks any.",
-	}, []string{"table"})
-	tableRoutes = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "table_routes",
-		Help: "Routes that are not propagated in a managed table, whoever owns them.",
-	}, []string{"table", "family"})
-	tableRouteQuota = metrics.NewGauge(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "table_route_quota",
-		Help: "The configured quota of routes per table and family.",
-	})
-	openFindings = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "findings",
-		Help: "Findings that hold now.",
-	}, []string{"reason"})
-	tableFindings = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "table_findings",
-		Help: "Findings that hold now, under each route table that they name.",
-	}, []string{"reason", "severity", "table"})
 	repairs = metrics.NewCounterVec(&metrics.CounterOpts{
-		Namespace: namespace, Name: "repairs_total",
-		Help: "Pod routes restored after something else removed or changed them.",
+		Name: "multiroute_repairs_total", Help: "Pod routes restored after something else removed or changed them.",
 	}, []string{"table"})
 	checkRepairs = metrics.NewCounter(&metrics.CounterOpts{
-		Namespace: namespace, Name: "check_repairs_total",
-		Help: "Source/destination checks turned off after something else turned them on again.",
-	})
-	dryRun = metrics.NewGauge(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "dry_run",
-		Help: "1 if the controller only logs what it would change, and otherwise 0.",
+		Name: "multiroute_check_repairs_total", Help: "Source/destination checks turned off after something else turned them on again.",
 	})
 	routeLatency = metrics.NewHistogram(&metrics.HistogramOpts{
-		Namespace: namespace, Name: "route_latency_seconds",
-		Help:    "Time from seeing a new Node with a pod CIDR and providerID to its last route being written.",
-		Buckets: metrics.ExponentialBuckets(0.125, 2, 12),
+		Name: "multiroute_route_latency_seconds", Buckets: metrics.ExponentialBuckets(0.125, 2, 12),
+		Help: "Time from seeing a new Node with a pod CIDR and providerID to its last route being written.",
 	})
 	readyLatency = metrics.NewHistogram(&metrics.HistogramOpts{
-		Namespace: namespace, Name: "ready_latency_seconds",
-		Help:    "Time from seeing a new Node with a pod CIDR and providerID to finding it ready.",
-		Buckets: metrics.ExponentialBuckets(0.125, 2, 12),
-	})
-	nodesByState = metrics.NewGaugeVec(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "nodes",
-		Help: "Nodes that are ready, waiting, refused, or ignored because they are no EC2 instance.",
-	}, []string{"state"})
-	routesUnclaimed = metrics.NewGauge(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "routes_unclaimed",
-		Help: "Routes of ours, in all managed tables, that are assigned to no Node.",
-	})
-	lastSync = metrics.NewGauge(&metrics.GaugeOpts{
-		Namespace: namespace, Name: "last_sync_timestamp_seconds",
-		Help: "Unix time of the last complete read of the route tables.",
+		Name: "multiroute_ready_latency_seconds", Buckets: metrics.ExponentialBuckets(0.125, 2, 12),
+		Help: "Time from seeing a new Node with a pod CIDR and providerID to finding it ready.",
 	})
 	ec2Requests = metrics.NewCounterVec(&metrics.CounterOpts{
-		Namespace: namespace, Name: "ec2_requests_total",
-		Help: "EC2 requests made for routes, by outcome: OK, EC2's error code, or NoResponse.",
+		Name: "multiroute_ec2_requests_total", Help: "EC2 requests made for routes, by outcome: OK, EC2's error code, or NoResponse.",
 	}, []string{"action", "code"})
 	ec2Duration = metrics.NewHistogramVec(&metrics.HistogramOpts{
-		Namespace: namespace, Name: "ec2_request_duration_seconds",
-		Help:    "Duration of EC2 requests made for routes.",
-		Buckets: metrics.ExponentialBuckets(0.025, 2, 11),
+		Name: "multiroute_ec2_request_duration_seconds", Buckets: metrics.ExponentialBuckets(0.025, 2, 11),
+		Help: "Duration of EC2 requests made for routes.",
 	}, []string{"action"})
 )
 
+// The gauges are worked out from the latest status at each scrape, so a series ends with its table or finding.
+var (
+	routesMissing   = gauge("routes_missing", "Pod CIDRs that should lead to their Node in a managed table, and do not.", "table")
+	routesBroken    = gauge("routes_broken", "Pod CIDRs of Nodes in service that other Nodes in service cannot reach by a table. It is 1 for an unmanaged table that lacks any.", "table")
+	routesUnclaimed = gauge("routes_unclaimed", "Routes of ours, in all managed tables, that are assigned to no Node.")
+	tableRoutes     = gauge("table_routes", "Routes that are not propagated in a managed table, whoever owns them.", "table", "family")
+	tableRouteQuota = gauge("table_route_quota", "The configured quota of routes per table and family.")
+	openFindings    = gauge("findings", "Findings that hold now.", "reason")
+	tableFindings   = gauge("table_findings", "Findings that hold now, under each route table that they name.", "reason", "severity", "table")
+	nodesByState    = gauge("nodes", "Nodes that are ready, waiting, refused, or ignored because they are no EC2 instance.", "state")
+	dryRun          = gauge("dry_run", "1 if the controller only logs what it would change, and otherwise 0.")
+	lastSync        = gauge("last_sync_timestamp_seconds", "Unix time of the last complete read of the route tables.")
+)
+
+// gauges is the collector of the gauges.
+var gauges = &collector{}
+
+type collector struct {
+	metrics.BaseStableCollector
+	described []*metrics.Desc
+	status    atomic.Pointer[loop.Status]
+}
+
+func gauge(name, help string, labels ...string) *metrics.Desc {
+	desc := metrics.NewDesc("multiroute_"+name, help, labels, nil, metrics.ALPHA, "")
+	gauges.described = append(gauges.described, desc)
+	return desc
+}
+
 // registerMetrics is called by New, so a replica that does not lead exports none of them.
 var registerMetrics = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(dryRun, checkRepairs, routesMissing, routesBroken, tableFindings, tableRoutes, tableRouteQuota, openFindings, repairs, routeLatency,
-		readyLatency, nodesByState, routesUnclaimed, lastSync, ec2Requests, ec2Duration)
+	legacyregistry.MustRegister(checkRepairs, repairs, routeLatency, readyLatency, ec2Requests, ec2Duration)
+	legacyregistry.CustomMustRegister(gauges)
 })
-
-func exportSettings(settings Settings) {
-	tableRouteQuota.Set(float64(settings.Policy.RouteQuota))
-	dryRun.Set(0)
-	if settings.DryRun {
-		dryRun.Set(1)
-	}
-}
 
 func observeRequest(action vpc.Action, code string, took time.Duration) {
 	ec2Requests.WithLabelValues(string(action), code).Inc()
 	ec2Duration.WithLabelValues(string(action)).Observe(took.Seconds())
 }
 
-// gauges remembers which series name a table, so that it can drop those that no longer apply.
-type gauges struct {
-	tables        map[string]bool
-	tableFindings map[[3]string]int
-}
-
-func (g *gauges) export(out loop.Output) {
+func exportMetrics(out loop.Output) {
 	for _, table := range out.Repaired {
 		if table == "" {
 			checkRepairs.Inc()
@@ -124,82 +93,72 @@ func (g *gauges) export(out loop.Output) {
 	for _, took := range out.Ready {
 		readyLatency.Observe(took.Seconds())
 	}
-	if out.Status == nil {
+	if out.Status != nil {
+		gauges.status.Store(out.Status)
+		for _, table := range out.Status.Plan.Tables {
+			repairs.WithLabelValues(table.ID).Add(0) // A counter that first appears at 1 shows no increase.
+		}
+	}
+}
+
+func (c *collector) DescribeWithStability(ch chan<- *metrics.Desc) {
+	for _, desc := range c.described {
+		ch <- desc
+	}
+}
+
+func (c *collector) CollectWithStability(ch chan<- metrics.Metric) {
+	status := c.status.Load()
+	if status == nil {
 		return
 	}
-	if !out.Status.TablesRead.IsZero() {
-		lastSync.Set(float64(out.Status.TablesRead.Unix()))
+	type series struct {
+		desc   *metrics.Desc
+		labels [3]string
 	}
-	for state, count := range out.Status.Nodes {
-		nodesByState.WithLabelValues(state).Set(float64(count))
+	values := map[series]int{}
+	add := func(desc *metrics.Desc, value int, labels ...string) {
+		s := series{desc: desc}
+		copy(s.labels[:], labels)
+		values[s] += value
 	}
-	g.exportFindings(out.Status.Findings)
-	if out.Status.Plan != nil {
-		g.exportTables(out.Status.Plan)
+	addGauges(status, add)
+	for s, value := range values {
+		ch <- metrics.NewLazyConstMetric(s.desc, metrics.GaugeValue, float64(value), slices.DeleteFunc(s.labels[:], func(l string) bool { return l == "" })...)
 	}
 }
 
-func (g *gauges) exportFindings(findings []plan.Finding) {
-	byReason, byTable := map[plan.Reason]int{}, map[[3]string]int{}
-	for _, finding := range findings {
-		byReason[finding.Reason]++
-		for _, table := range finding.Tables {
-			byTable[[3]string{string(finding.Reason), string(finding.Severity), table}]++
-		}
+// addGauges calls add for each series. Calls for the same series add up.
+func addGauges(status *loop.Status, add func(desc *metrics.Desc, value int, labels ...string)) {
+	add(tableRouteQuota, status.Policy.RouteQuota)
+	add(dryRun, map[bool]int{true: 1}[status.DryRun])
+	add(lastSync, int(max(status.TablesRead.Unix(), 0)))
+	for state, count := range status.Nodes {
+		add(nodesByState, count, state)
 	}
 	for _, reason := range plan.Reasons() {
-		openFindings.WithLabelValues(string(reason)).Set(float64(byReason[reason]))
+		add(openFindings, 0, string(reason))
 	}
-	for labels, count := range byTable {
-		tableFindings.WithLabelValues(labels[:]...).Set(float64(count))
-	}
-	for labels := range g.tableFindings {
-		if byTable[labels] == 0 {
-			tableFindings.DeleteLabelValues(labels[:]...)
+	broken := map[string]int{}
+	inService := func(name string) bool { return status.Plan.Node(name).InService }
+	for _, f := range status.Findings {
+		add(openFindings, 1, string(f.Reason))
+		for _, table := range f.Tables {
+			add(tableFindings, 1, string(f.Reason), string(f.Severity), table)
 		}
-	}
-	g.tableFindings = byTable
-}
-
-func (g *gauges) exportTables(result *plan.Result) {
-	unassigned := 0
-	for _, changes := range [][]plan.Change{result.Changes, result.Deferred} {
-		for i := range changes {
-			if changes[i].Op == plan.Delete {
-				unassigned++
-			}
-		}
-	}
-	routesUnclaimed.Set(float64(unassigned))
-
-	exported := map[string]bool{}
-	inService := func(name string) bool { return result.Node(name).InService }
-	for _, f := range result.Findings {
 		if f.Reason == plan.SubnetNotCovered && f.Severity == plan.Error && slices.ContainsFunc(f.Nodes, inService) {
-			exported[f.Tables[0]] = true
-			routesBroken.WithLabelValues(f.Tables[0]).Set(1)
+			broken[f.Tables[0]] = 1
 		}
 	}
-	for _, table := range result.Tables {
-		exported[table.ID] = true
-		routesMissing.WithLabelValues(table.ID).Set(float64(table.Missing))
-		routesBroken.WithLabelValues(table.ID).Set(float64(table.Broken))
-		// A counter that first appears at 1 shows no increase.
-		repairs.WithLabelValues(table.ID).Add(0)
+	for _, table := range status.Plan.Tables {
+		broken[table.ID] = table.Broken
+		add(routesMissing, table.Missing, table.ID)
 		for family, used := range table.Used {
-			tableRoutes.WithLabelValues(table.ID, string(family)).Set(float64(used))
+			add(tableRoutes, used, table.ID, string(family))
 		}
 	}
-	for id := range g.tables {
-		if !exported[id] {
-			routesBroken.DeleteLabelValues(id)
-		}
-		if !slices.ContainsFunc(result.Tables, func(t *plan.ManagedTable) bool { return t.ID == id }) {
-			routesMissing.DeleteLabelValues(id)
-			repairs.DeleteLabelValues(id)
-			tableRoutes.DeleteLabelValues(id, string(plan.IPv4))
-			tableRoutes.DeleteLabelValues(id, string(plan.IPv6))
-		}
+	for table, count := range broken {
+		add(routesBroken, count, table)
 	}
-	g.tables = exported
+	add(routesUnclaimed, len(status.Plan.Deletes()))
 }

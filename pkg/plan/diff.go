@@ -111,7 +111,6 @@ func (p *planner) route() {
 	if len(p.out.Tables) == 0 {
 		return
 	}
-	p.out.Changes = slices.Grow(p.out.Changes, p.mostWrites())
 	checked := map[string]bool{}
 	for _, node := range p.out.Nodes {
 		base := Change{Node: node.Name, Instance: node.Instance, Interface: node.Interface.ID, Priority: Joining}
@@ -129,25 +128,6 @@ func (p *planner) route() {
 			p.out.Changes = append(p.out.Changes, base)
 		}
 	}
-}
-
-// mostWrites returns how many changes route may add. At a first install they are tens of
-// thousands, and growing their slice step by step would take half of the planning time.
-func (p *planner) mostWrites() int {
-	writes := 0
-	for _, node := range p.out.Nodes {
-		if node.Interface.SourceDestCheck {
-			writes++
-		}
-		for _, podCIDR := range node.CIDRs {
-			for _, cell := range podCIDR.Cells {
-				if cell.State != Correct {
-					writes++
-				}
-			}
-		}
-	}
-	return writes
 }
 
 func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
@@ -201,9 +181,13 @@ func (p *planner) widerRouteElsewhere(table *ManagedTable, podCIDR *CIDRStatus) 
 func (p *planner) add(change Change) {
 	if change.Deferral != 0 {
 		p.out.Deferred = append(p.out.Deferred, change)
-	} else {
-		p.out.Changes = append(p.out.Changes, change)
+		return
 	}
+	if n := len(p.out.Changes); n == cap(p.out.Changes) {
+		// A first install has tens of thousands, and append's smaller steps would take half of the planning time.
+		p.out.Changes = slices.Grow(p.out.Changes, 3*n)
+	}
+	p.out.Changes = append(p.out.Changes, change)
 }
 
 // moveMustWait reports whether a route reaches the Node by another of its interfaces,

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 // Result is a plan. The same Input always gives the same Result.
@@ -37,6 +38,11 @@ type Result struct {
 
 // NodesAskedAbout returns the names of the Nodes whose pods decide about the routes to an instance.
 func (r *Result) NodesAskedAbout(instance string) []string { return r.asked[instance] }
+
+// Deletes returns a Delete for each route of ours that is assigned to no Node, whether or not it may go yet.
+func (r *Result) Deletes() []Change {
+	return slices.DeleteFunc(slices.Concat(r.Changes, r.Deferred), func(c Change) bool { return c.Op != Delete })
+}
 
 // Node returns the status of the named Node, or nil if it is not in Nodes.
 func (r *Result) Node(name string) *NodeStatus { return r.nodes[name] }

@@ -47,8 +47,8 @@ func (g *Gate) safeToTakeTraffic(change *plan.Change, now time.Time) (bool, obse
 	if change.Live {
 		need(g.seen.Nodes.Last, observed.Read{Nodes: true})
 	}
-	if instance := g.seen.Instances.Status(change.From); instance.Tracked {
-		need(instance.Last, observed.Read{Instance: change.From})
+	if _, isInstance := g.seen.Instances.Known()[change.From]; isInstance {
+		need(g.seen.Instances.Status(change.From).Last, observed.Read{Instance: change.From})
 	}
 	if change.Live {
 		for _, name := range g.plan.NodesAskedAbout(change.From) {

@@ -12,10 +12,6 @@ import (
 // untilFixed is the schedule for a refusal that lasts until an operator acts.
 var untilFixed = backoff.Schedule{First: 2 * time.Second, Longest: backoff.Usual.Longest}
 
-// suspectAfter is how many different changes must fail in a row before their whole
-// group is taken to be failing, when the error does not say so.
-const suspectAfter = 5
-
 // Key identifies a change from one plan to the next.
 type Key struct {
 	Op               plan.Op
@@ -54,10 +50,6 @@ func (f *failure) failTogether(err error, sent, now time.Time, schedule backoff.
 // a time, so that a broken table costs one request for each backoff, and not one for each Node.
 type breaker struct {
 	failure
-	// suspects counts the different changes that have failed since the last success.
-	suspects int
-	// certain is set if the error itself blamed the whole group.
-	certain bool
 	// probe is the change that is tried next.
 	probe Key
 }
@@ -109,10 +101,8 @@ func (f *failures) chooseProbes(changes []plan.Change, eligible func(*plan.Chang
 // backingOff reports whether earlier failures keep a change from being tried now. If time
 // alone can end that, it also returns when.
 func (f *failures) backingOff(change *plan.Change, writes inFlight, now time.Time) (bool, time.Time) {
-	own, b := f.own(change), f.groups[groupOf(change)]
-	retry := own.Retry
-	// A mere suspicion of the table is no reason to keep a new Node from its first try.
-	if b.Failing() && (b.certain || own.Failing() || change.Priority != plan.Joining) {
+	retry := f.own(change).Retry
+	if b := f.breakerOf(change); b.Failing() {
 		if b.probe != KeyOf(change) || writes.has(groupOf(change)) {
 			return true, time.Time{}
 		}
@@ -138,21 +128,23 @@ func (f *failures) failed(change *plan.Change, err error, sent, now time.Time) (
 	own.failTogether(err, sent, now, schedule)
 	f.changes[KeyOf(change)] = own
 
-	if own.Failures == 1 && (class == vpc.Uncertain || class == vpc.Denied) {
-		b.suspects++
-	}
-	if f.targetRejected(change) {
-		// That says nothing about the table, so the next change need not wait to find out whether it works again.
-		schedule = backoff.Schedule{}
-	}
-	// IAM can deny the source/destination check of one instance alone, but denies routes by the table.
-	certain := class == vpc.ClientFailure || change.Table != "" && (class == vpc.Denied || class == vpc.TableNotFound)
-	if certain || b.suspects >= suspectAfter || b.Failing() {
+	if !f.targetRejected(change) {
 		b.failTogether(err, sent, now, schedule)
-		b.certain = certain
+		f.groups[groupOf(change)] = b
 	}
-	f.groups[groupOf(change)] = b
 	return first
+}
+
+// breakerOf returns the breaker that a change is behind, or the zero value. An error that may be one change's
+// own, such as a timeout, is no reason to keep a new Node from its first try. Nor is one instance's
+// source/destination check a guide to another's, because IAM can deny each by itself.
+func (f *failures) breakerOf(change *plan.Change) breaker {
+	b := f.groups[groupOf(change)]
+	mayBeAnothers := b.class == vpc.Uncertain && change.Priority == plan.Joining || b.class == vpc.Denied && change.Table == ""
+	if mayBeAnothers && !f.own(change).Failing() {
+		return breaker{}
+	}
+	return b
 }
 
 // cause returns the failure that keeps a change from being made, or the zero value.
@@ -160,12 +152,10 @@ func (f *failures) cause(change *plan.Change) failure {
 	if f.none() {
 		return failure{}
 	}
-	own := f.own(change)
-	// One instance's source/destination check says nothing about another's, which has not been tried.
-	if b := f.groups[groupOf(change)]; b.Failing() && (b.certain || !own.Failing() && change.Table != "") {
-		return b.failure
+	if own := f.own(change); own.Failing() {
+		return own
 	}
-	return own
+	return f.breakerOf(change).failure
 }
 
 // targetRejected reports whether EC2 refuses a change because of the change's own Node.

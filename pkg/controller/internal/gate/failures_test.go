@@ -46,11 +46,10 @@ func TestWhatAFailureStops(t *testing.T) {
 		stopped  []*plan.Change
 		rejected bool
 	}{
-		"one timeout stops nothing else":                   {errTimeout, 1, nil, false},
-		"several make the table suspect, but for new ones": {errTimeout, suspectAfter, []*plan.Change{sameTable}, false},
-		"a denial stops the table":                         {errDenied, 1, []*plan.Change{sameTable, joining}, false},
-		"refused targets are their Nodes' own":             {errTarget, 5, nil, true},
-		"so do refused credentials":                        {errExpired, 1, []*plan.Change{sameTable, joining}, false},
+		"a timeout stops the table, but for new Nodes": {errTimeout, 1, []*plan.Change{sameTable}, false},
+		"a denial stops the table":                     {errDenied, 1, []*plan.Change{sameTable, joining}, false},
+		"refused targets are their Nodes' own":         {errTarget, 5, nil, true},
+		"so do refused credentials":                    {errExpired, 1, []*plan.Change{sameTable, joining}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := new(newFailures())

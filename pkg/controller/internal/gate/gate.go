@@ -87,10 +87,16 @@ func (g *Gate) actionFor(change *plan.Change, now time.Time) vpc.Action {
 	switch {
 	case change.Op == plan.Create:
 		return vpc.CreateRoute // The common case needs no lookup of the instance.
-	case change.Op == plan.Replace && now.Before(g.noReplace[change.Table]):
+	case mayDeleteFirst(change) && now.Before(g.noReplace[change.Table]):
 		return vpc.DeleteRoute // The next plan finds the slot empty, and creates the route.
 	}
 	return vpc.ActionFor(*change, g.seen.Instances.Known()[change.Instance])
+}
+
+// mayDeleteFirst reports whether a replace may be made as a delete and a create. A route that
+// reaches its Node by another interface must not be missing even for a moment, once the Node has pods.
+func mayDeleteFirst(change *plan.Change) bool {
+	return change.Op == plan.Replace && (!change.Live || change.From != change.Instance || change.Priority == plan.Joining)
 }
 
 // Send records that a change is being sent, and returns the request to make.
@@ -127,7 +133,7 @@ func (g *Gate) Answered(write Write, err error, now time.Time) Outcome {
 	case write.Action == vpc.ReplaceRoute && class == vpc.RouteNotFound:
 		g.seen.Tables.Wrote(observed.SlotOf(change), nil, now)
 		return Outcome{}
-	case write.Action == vpc.ReplaceRoute && (class == vpc.Denied || class == vpc.TableFull):
+	case write.Action == vpc.ReplaceRoute && mayDeleteFirst(change) && (class == vpc.Denied || class == vpc.TableFull):
 		g.noReplace[change.Table] = now.Add(replaceRetry)
 		return Outcome{ReplaceRefused: true}
 	case write.Action == vpc.CreateRoute && class == vpc.TableFull:

@@ -108,7 +108,8 @@ type Event struct {
 
 // Status is where things stand. Nothing changes it once it has been returned.
 type Status struct {
-	// Plan is nil until the tables and the instances have been read.
+	Settings
+	// Plan is empty until the tables and the instances have been read.
 	Plan     *plan.Result
 	Findings []plan.Finding
 	// Nodes counts the Nodes that are "ready", "waiting", "refused" and "ignored".

@@ -62,7 +62,6 @@ type Loop struct {
 	// What has been said. No decision depends on these.
 	announced map[findingKey]announcement
 	logged    map[loggedChange]bool
-	joining   map[string]joiner
 	repairs   repairs
 }
 

@@ -88,8 +88,8 @@ func TestWhatANewNodeCosts(t *testing.T) {
 	require.Equal(t, "instances, tables", s.after(0, ranges()))
 	require.Equal(t, "CreateRoute a, CreateRoute b", s.after(50*time.Millisecond, s.tables(), s.instances("n")))
 	require.Equal(t, "patch n", s.after(150*time.Millisecond, loop.Written{Write: s.out.Writes[0]}, loop.Written{Write: s.out.Writes[1]}))
-	require.Equal(t, []time.Duration{150 * time.Millisecond}, s.out.Routed)
-	require.Equal(t, []time.Duration{150 * time.Millisecond}, s.out.Ready)
+	require.Equal(t, []time.Duration{200 * time.Millisecond}, s.out.Routed)
+	require.Equal(t, []time.Duration{200 * time.Millisecond}, s.out.Ready)
 }
 
 func TestNodeIsNotToldByAnOldReadingOfItsInstance(t *testing.T) {

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -88,8 +89,11 @@ func (s *step) judgeNodes(obstacle error) {
 		if tracked.State == nodes.Ready || node.InService && !s.started && obstacle == nil {
 			continue
 		}
+		if !node.InService && (len(node.PodCIDRs) > 0 || node.OnDemand) {
+			tracked.RoutableAt = cmp.Or(tracked.RoutableAt, s.now)
+		}
 		if judge == nil {
-			judge = nodes.NewJudge(s.plan, s.facts())
+			judge = nodes.NewJudge(s.plan, nodes.Facts{Now: s.now, Input: s.input, Waits: s.waits, Unsettled: s.gate.Unsettled(), Reads: s.seen.Instances})
 		}
 		verdict := s.verdict(judge, node)
 		if verdict.Ready() || !verdict.Blocked && len(node.PodCIDRs) > 0 {
@@ -164,17 +168,6 @@ func (s *step) podPolicy(node *plan.NodeStatus, verdict nodes.Verdict) nodes.Pod
 	return nodes.KeepPodsOff
 }
 
-// facts returns what a nodes.Judge needs to know beside the plan.
-func (s *step) facts() nodes.Facts {
-	facts := nodes.Facts{Now: s.now, Input: s.input, Waits: s.waits, Unsettled: s.gate.Unsettled(), Unusable: map[string]nodes.Verdict{}}
-	for _, id := range s.plan.Instances {
-		if failure := s.seen.Instances.Status(id).Failure; failure.Failing() {
-			facts.Unusable[id] = nodes.Verdict{Cause: failure.Err, Blocked: failure.Lasts(s.now)}
-		}
-	}
-	return facts
-}
-
 func (s *step) startPatches() {
 	if s.settings.DryRun {
 		return
@@ -184,10 +177,22 @@ func (s *step) startPatches() {
 	s.wake.Set(next)
 	for _, patch := range patches {
 		if patch.Routes == nodes.Ready {
-			s.timeReady(patch.Name)
+			s.measureJoining(s.nodes.Node(patch.Name))
 			s.planSoon() // The Node's remaining writes are now those of a Node in service.
 		}
 	}
+}
+
+// measureJoining records, for the metrics, how long a Node has taken that is now told that it is ready.
+func (s *step) measureJoining(node *nodes.Node) {
+	if node.RoutableAt.IsZero() {
+		return
+	}
+	s.out.Ready = append(s.out.Ready, s.now.Sub(node.RoutableAt))
+	if node.LastRouteAt.After(node.RoutableAt) {
+		s.out.Routed = append(s.out.Routed, node.LastRouteAt.Sub(node.RoutableAt))
+	}
+	node.RoutableAt = time.Time{}
 }
 
 func (in NodePatched) apply(s *step) {

@@ -57,11 +57,10 @@ func (s *step) assess(previous *plan.Result) {
 	findings, obstacle := s.findings()
 	s.judgeNodes(obstacle)
 	s.announce(findings)
-	s.out.Status = &Status{Findings: findings, Nodes: s.countNodes(), TablesRead: s.seen.Tables.Last.Answered}
+	s.out.Status = &Status{Settings: s.settings, Plan: &plan.Result{}, Findings: findings, Nodes: s.countNodes(), TablesRead: s.seen.Tables.Last.Answered}
 	if s.started {
 		s.out.Status.Plan = s.plan
 		s.logPlan(previous)
-		s.timeJoiners()
 		s.countRepairs(previous)
 	}
 }

@@ -50,8 +50,10 @@ func (s *step) startReads() {
 		}
 	}
 
-	if seen.Instances.Wanted() && s.wake.Await(s.nextLookup, s.now) {
-		s.out.ReadInstances, s.nextLookup = seen.Instances.Start(s.now), s.now.Add(lookupGap)
+	if s.wake.Await(s.nextLookup, s.now) {
+		if s.out.ReadInstances = seen.Instances.Start(s.now); len(s.out.ReadInstances) > 0 {
+			s.nextLookup = s.now.Add(lookupGap)
+		}
 	}
 	s.out.ListNodes = listNodes && s.start(&seen.Nodes.Tracker, s.now)
 	if s.out.ReadTables = s.start(&seen.Tables.Tracker, tablesFrom.At); s.out.ReadTables {
@@ -135,14 +137,11 @@ func (s *step) sweepInstances() {
 func (in TablesRead) apply(s *step) {
 	s.planNow()
 	s.ec2Answered(in.Err)
-	if in.Err == nil {
+	if in.Err != nil {
+		s.seen.Tables.Fail(in.Err, s.now, readRetry)
+	} else {
 		s.seen.Tables.Accept(in.Tables, s.now)
-		return
 	}
-	if !s.seen.Tables.Failure.Failing() {
-		s.log.Error(in.Err, "Cannot read the route tables; retrying")
-	}
-	s.seen.Tables.Fail(in.Err, s.now, readRetry)
 }
 
 func (in InstancesRead) apply(s *step) {
@@ -151,13 +150,8 @@ func (in InstancesRead) apply(s *step) {
 	for _, instance := range in.Instances {
 		s.seen.Instances.Accept(instance, s.now)
 	}
-	first := false
 	for _, id := range in.Failed {
-		first = s.seen.Instances.Fail(id, in.Err, s.now) || first
-	}
-	// Where the tables cannot be read either, that has been said, and the cause is the same.
-	if first && !s.seen.Tables.Failure.Failing() {
-		s.log.Error(in.Err, "Cannot read instances; their routes stay as they are", "instances", len(in.Failed))
+		s.seen.Instances.Fail(id, in.Err, s.now)
 	}
 }
 

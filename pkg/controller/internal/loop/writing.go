@@ -3,6 +3,7 @@ package loop
 import (
 	"cmp"
 
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
@@ -43,7 +44,9 @@ func (in Written) apply(s *step) {
 	}
 	s.reportWrite(in, outcome)
 	if in.Err == nil && in.Action != vpc.DeleteRoute {
-		s.timeRoute(&in.Change)
 		s.countRepair(&in.Change)
+		if node := s.nodes.Node(in.Change.Node); node != nil && in.Change.Op != plan.DisableCheck {
+			node.LastRouteAt = s.now
+		}
 	}
 }

@@ -9,13 +9,9 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 )
 
-const (
-	// mostInFlight is the most patches of conditions that are in flight at once, and the most of taints.
-	// Only the latter pass through webhooks for Nodes, and so may hang when the former do not.
-	mostInFlight = 8
-	// quickRemovals is how often a taint that comes back is removed at once, before that is done once in patchGap.
-	quickRemovals = 3
-)
+// mostInFlight is the most patches of conditions that are in flight at once, and the most of taints.
+// Only the latter pass through webhooks for Nodes, and so may hang when the former do not.
+const mostInFlight = 8
 
 // patchHistory is what has become of one Node's patches.
 type patchHistory struct {
@@ -24,9 +20,6 @@ type patchHistory struct {
 	unseen                         Patch
 	answeredAt, conditionsSet      time.Time
 	conditionFailure, taintFailure backoff.Backoff
-	// taintRemovals counts the removals of the taint in a row, of which taintRemoved was the last.
-	taintRemovals int
-	taintRemoved  time.Time
 }
 
 // Request is a patch for one Node.
@@ -64,7 +57,7 @@ func (t *Tracker) StartDue(now time.Time) (requests []Request, next time.Time) {
 		switch patch, at := t.conditionsPatch(n, marks, now); {
 		case patch != Patch{} && alarm.Await(backoff.Later(at, h.conditionFailure.Retry), now):
 			due = append(due, Request{n.Name, n.UID, patch, now})
-		case n.losesTaint(marks) && alarm.Await(h.nextTaintRemoval(), now):
+		case n.losesTaint(marks) && alarm.Await(h.taintFailure.Retry, now):
 			due = append(due, Request{n.Name, n.UID, Patch{RemoveTaint: true}, now})
 		}
 	}
@@ -81,13 +74,6 @@ func (t *Tracker) StartDue(now time.Time) (requests []Request, next time.Time) {
 	return requests, alarm.At
 }
 
-func (h *patchHistory) nextTaintRemoval() time.Time {
-	if h.taintRemovals < quickRemovals {
-		return h.taintFailure.Retry
-	}
-	return backoff.Later(h.taintFailure.Retry, h.taintRemoved.Add(patchGap))
-}
-
 // Finish records the answer to a patch.
 func (t *Tracker) Finish(r Request, err error, now time.Time) {
 	t.inFlight[r.RemoveTaint]--
@@ -99,10 +85,11 @@ func (t *Tracker) Finish(r Request, err error, now time.Time) {
 	h.inFlight, h.answeredAt = Patch{}, now
 	switch {
 	case err == nil && r.RemoveTaint:
-		if now.Sub(h.taintRemoved) > 2*patchGap {
-			h.taintRemovals = 0
+		// Should the taint be back soon, this removal has failed in effect, and the next one backs off.
+		if now.After(h.taintFailure.Retry.Add(patchGap)) || !errors.Is(h.taintFailure.Err, ErrTaintReturns) {
+			h.taintFailure = backoff.Backoff{}
 		}
-		h.taintFailure, h.taintRemovals, h.taintRemoved = backoff.Backoff{}, h.taintRemovals+1, now
+		h.taintFailure.Fail(ErrTaintReturns, r.Sent, now, backoff.Schedule{First: backoff.Usual.First, Longest: patchGap})
 	case err == nil:
 		h.conditionFailure, h.conditionsSet = backoff.Backoff{}, now
 	case r.RemoveTaint:
@@ -139,13 +126,8 @@ func (t *Tracker) Failures(now time.Time) (ofConditions, ofTaint []Failure) {
 		if patch, _ := t.conditionsPatch(n, n.Marks, now); patch != (Patch{}) && h.conditionFailure.Failing() {
 			ofConditions = append(ofConditions, Failure{n.Name, h.conditionFailure})
 		}
-		switch {
-		case !n.losesTaint(n.Marks):
-		case h.taintFailure.Failing():
+		if n.losesTaint(n.Marks) && h.taintFailure.Failing() && now.Before(h.answeredAt.Add(backoff.Usual.Longest+patchGap)) {
 			ofTaint = append(ofTaint, Failure{n.Name, h.taintFailure})
-		case h.taintRemovals >= quickRemovals:
-			// With no Since, this counts as having lasted.
-			ofTaint = append(ofTaint, Failure{n.Name, backoff.Backoff{Failures: h.taintRemovals, Err: ErrTaintReturns}})
 		}
 	}
 	return ofConditions, ofTaint

@@ -37,9 +37,7 @@ type Facts struct {
 	Waits []gate.Wait
 	// Unsettled holds the slots that a delete or replace may be about to empty, or may have emptied.
 	Unsettled map[observed.Slot]bool
-	// Unusable holds the instances that are unreadable or unknown. Cause is the error,
-	// if there is one, and Blocked is set once that has lasted.
-	Unusable map[string]Verdict
+	Reads     *observed.Instances
 }
 
 // Pending is a change that has not been made, and why.
@@ -76,8 +74,10 @@ type Judge struct {
 	gaps map[string]Verdict
 	// refusals holds, by table, the error of a route that it has no free entry for, or denies.
 	refusals map[string]error
-	// deferred holds the changes that the plan does not want made yet.
-	deferred map[observed.Slot]*plan.Change
+	// bySlot holds the changes to routes, with those that the plan has deferred.
+	bySlot map[observed.Slot]Pending
+	// checks holds, by interface, the changes that turn a source/destination check off.
+	checks map[string]Pending
 	// inService are the Nodes in service.
 	inService []*plan.NodeStatus
 }
@@ -87,12 +87,17 @@ func NewJudge(result *plan.Result, facts Facts) *Judge {
 	j := &Judge{
 		plan: result, facts: facts, byInstance: map[string][]Pending{},
 		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]Verdict{},
-		refusals: map[string]error{}, deferred: map[observed.Slot]*plan.Change{},
+		refusals: map[string]error{}, checks: map[string]Pending{}, bySlot: make(map[observed.Slot]Pending, len(result.Changes)),
 	}
 	for i := range result.Changes {
 		change := Pending{&result.Changes[i], &facts.Waits[i]}
 		if id := cmp.Or(change.Instance, change.Obstructs); id != "" {
 			j.byInstance[id] = append(j.byInstance[id], change)
+		}
+		if change.Op == plan.DisableCheck {
+			j.checks[change.Interface] = change
+		} else {
+			j.bySlot[observed.SlotOf(change.Change)] = change
 		}
 		refused := change.Class == vpc.TableFull || change.Class == vpc.Denied
 		if refused && change.Op == plan.Create && !change.TargetRejected && j.refusals[change.Table] == nil {
@@ -100,7 +105,8 @@ func NewJudge(result *plan.Result, facts Facts) *Judge {
 		}
 	}
 	for i := range result.Deferred {
-		j.deferred[observed.SlotOf(&result.Deferred[i])] = &result.Deferred[i]
+		change := &result.Deferred[i]
+		j.bySlot[observed.SlotOf(change)] = Pending{change, &gate.Wait{Err: errors.New(change.Reason), Blocked: change.Deferral != plan.PodsUnread}}
 	}
 	for _, node := range result.Nodes {
 		j.used[node.Table] = j.used[node.Table] || node.Admitted
@@ -157,7 +163,7 @@ func (j *Judge) Verdict(node *plan.NodeStatus) Verdict {
 	case len(j.plan.Tables) == 0:
 		return blocked("no route table is managed")
 	case node.Interface.SourceDestCheck:
-		verdict = worse(verdict, j.ofChange(node, func(c *plan.Change) bool { return c.Op == plan.DisableCheck }))
+		verdict = worse(verdict, ofChange(j.checks[node.Interface.ID]))
 	}
 	verdict = worse(verdict, j.gaps[node.Table])
 	verdict = worse(verdict, j.ofUnmanagedTable(node))
@@ -196,101 +202,59 @@ func (j *Judge) ofFirstRange(node *plan.NodeStatus) Verdict {
 
 // waitFor is the verdict for a Node that waits for a read of an instance.
 func (j *Judge) waitFor(instance, why string) Verdict {
-	read := j.facts.Unusable[instance]
-	if read.Cause != nil {
-		return Verdict{Cause: fmt.Errorf("%s: %w", why, read.Cause), Blocked: read.Blocked}
+	failure := j.facts.Reads.Status(instance).Failure
+	if failure.Err != nil {
+		return Verdict{Cause: fmt.Errorf("%s: %w", why, failure.Err), Blocked: failure.Lasts(j.facts.Now)}
 	}
-	return Verdict{Cause: errors.New(why), Blocked: read.Blocked}
+	return Verdict{Cause: errors.New(why), Blocked: failure.Lasts(j.facts.Now)}
 }
 
-func (j *Judge) ofPodCIDR(node *plan.NodeStatus, podCIDR *plan.CIDRStatus) Verdict {
-	var required, best Verdict
-	somewhere := false
+func (j *Judge) ofPodCIDR(node *plan.NodeStatus, podCIDR *plan.CIDRStatus) (verdict Verdict) {
+	needs := func(table *plan.ManagedTable) bool { return j.required[table.ID] || table.ID == node.Table }
+	// If neither this Node nor one in service uses a managed table, nothing says which of them matter.
+	needsAll := !slices.ContainsFunc(j.plan.Tables, needs)
 	for i, cell := range podCIDR.Cells {
-		slot := observed.Slot{Table: j.plan.Tables[i].ID, Destination: podCIDR.CIDR}
-		mustHave := j.required[slot.Table] || slot.Table == node.Table || j.used[slot.Table] && j.cannotBeMade(node, slot, cell)
-		if somewhere && !mustHave {
-			continue
-		}
-		verdict := j.ofCell(node, slot, cell)
-		somewhere = somewhere || verdict.Ready()
-		if mustHave {
-			required = worse(required, verdict)
-		}
-		if best.Ready() || best.Blocked && !verdict.Blocked {
-			best = verdict
+		table := j.plan.Tables[i]
+		slot := observed.Slot{Table: table.ID, Destination: podCIDR.CIDR}
+		if needsAll || needs(table) || cell.Inside != nil || j.used[table.ID] && j.cannotBeMade(slot, cell) {
+			verdict = worse(verdict, j.ofCell(slot, cell))
 		}
 	}
-	if somewhere {
-		return required
-	}
-	return worse(required, best)
+	return verdict
 }
 
 // cannotBeMade reports whether a route is one that other Nodes would not wait for, were its Node in service.
-func (j *Judge) cannotBeMade(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell) bool {
-	rejected := func(c Pending) bool { return observed.SlotOf(c.Change) == slot && c.TargetRejected }
-	return cell.State == plan.Conflict || cell.State == plan.Unknown || j.deferred[slot] != nil ||
-		cell.Inside != nil || slices.ContainsFunc(j.byInstance[node.Instance], rejected)
+func (j *Judge) cannotBeMade(slot observed.Slot, cell plan.Cell) bool {
+	change, planned := j.bySlot[slot]
+	return cell.State == plan.Conflict || cell.State == plan.Unknown || planned && (change.Deferral != 0 || change.TargetRejected)
 }
 
-func (j *Judge) ofCell(node *plan.NodeStatus, slot observed.Slot, cell plan.Cell) Verdict {
-	if change := j.deferred[slot]; change != nil {
-		return ofDeferred(change)
-	}
-	switch cell.State {
-	case plan.Correct:
-		if cell.Inside != nil {
-			return j.ofRouteInside(node, slot.Table, cell.Inside)
-		}
-		if j.facts.Unsettled[slot] {
-			return Waiting(errUnsettled)
-		}
+func (j *Judge) ofCell(slot observed.Slot, cell plan.Cell) Verdict {
+	inTheWay := cell.Inside
+	switch {
+	case cell.State == plan.Missing, cell.State == plan.Wrong:
+		return ofChange(j.bySlot[slot])
+	case cell.State != plan.Correct:
+		inTheWay = cell.Route
+	case inTheWay == nil && j.facts.Unsettled[slot]:
+		return Waiting(errUnsettled)
+	case inTheWay == nil:
 		return Verdict{}
-	case plan.Conflict:
-		return blocked("%s has a route for %s to %s, which is not this cluster's", slot.Table, slot.Destination, cell.Route.Target())
-	case plan.Unknown:
-		return j.waitFor(cell.Route.Instance, fmt.Sprintf("%s has a route for %s to %s, which is not known to be this cluster's", slot.Table, slot.Destination, cell.Route.Target()))
-	default:
-		return j.ofChange(node, func(c *plan.Change) bool { return observed.SlotOf(c) == slot })
 	}
-}
-
-func ofDeferred(change *plan.Change) Verdict {
-	return Verdict{Cause: fmt.Errorf("%s: %s", describe(change), change.Reason), Blocked: change.Deferral != plan.PodsUnread}
-}
-
-// ofRouteInside is for a Node that waits for a route to go which takes a part of its range elsewhere.
-func (j *Judge) ofRouteInside(node *plan.NodeStatus, table string, route *plan.Route) Verdict {
-	why := fmt.Sprintf("%s has a route for %s to %s, which takes a part of the Node's pod CIDR", table, route.Destination, route.Target())
-	for _, change := range j.byInstance[node.Instance] {
-		switch {
-		case change.Table != table || change.Destination != route.Destination:
-		case change.Blocked:
-			return blocked("%s, and cannot be removed: %w", why, change.Err)
-		default:
-			return Waiting(errors.New(why + ", and is being removed"))
-		}
+	if change, planned := j.bySlot[observed.Slot{Table: slot.Table, Destination: inTheWay.Destination}]; planned {
+		return ofChange(change)
 	}
-	if change := j.deferred[observed.Slot{Table: table, Destination: route.Destination}]; change != nil {
-		return ofDeferred(change)
-	}
-	if _, read := j.facts.Instances[route.Instance]; route.Instance != "" && !read {
-		return j.waitFor(route.Instance, why)
+	why := fmt.Sprintf("%s has a route for %s to %s, which takes the Node's traffic, and is not known to be this cluster's", slot.Table, inTheWay.Destination, inTheWay.Target())
+	if _, read := j.facts.Instances[inTheWay.Instance]; cell.State == plan.Unknown || inTheWay.Instance != "" && !read {
+		return j.waitFor(inTheWay.Instance, why)
 	}
 	return blocked("%s", why)
 }
 
-// ofChange is the verdict for a Node that waits for one of its own changes.
-func (j *Judge) ofChange(node *plan.NodeStatus, match func(*plan.Change) bool) Verdict {
-	for _, change := range j.byInstance[node.Instance] {
-		if !match(change.Change) {
-			continue
-		}
-		if change.Blocked {
-			return blocked("%s: %w", describe(change.Change), change.Err)
-		}
-		break
+// ofChange is the verdict for a Node that waits for a change. The change is empty if it can be planned only after another.
+func ofChange(change Pending) Verdict {
+	if change.Wait != nil && change.Blocked {
+		return blocked("%s: %w", describe(change.Change), change.Err)
 	}
 	return Waiting(errUnderWay)
 }

@@ -21,7 +21,10 @@ type facts struct {
 
 func (f facts) judge(w *plantest.World) (*plan.Result, *Judge) {
 	result := plan.Compute(w.Input)
-	all := Facts{Now: at(1), Input: w.Input, Unsettled: map[observed.Slot]bool{}, Unusable: map[string]Verdict{"i-n": {Blocked: f.unusable}}}
+	all := Facts{Now: at(1), Input: w.Input, Unsettled: map[observed.Slot]bool{}, Reads: observed.NewInstances()}
+	if f.unusable {
+		all.Reads.Fail("i-n", errors.New("down"), at(0))
+	}
 	for _, change := range result.Changes {
 		wait := gate.Wait{Reason: gate.InFlight, TargetRejected: change.Node == f.rejected}
 		if f.failing != "" && change.Table == f.failing {
@@ -68,7 +71,7 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"another's route takes half of its range": {arrange: func(w world) {
 			w.Add("n", "a", "a", "b")
 			w.Put("a", plan.Route{Destination: netip.MustParsePrefix("100.96.0.0/25"), Gateway: "vgw-1"})
-		}, cause: "takes a part", blocked: true},
+		}, cause: "vgw-1", blocked: true},
 		"in a table that no Node uses": {arrange: func(w world) {
 			w.Put("b", plan.Route{Destination: w.Add("n", "a", "a").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
 		}},
@@ -79,7 +82,7 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"EC2 refuses it in a joining Node's table": {
 			arrange: func(w world) { w.Add("n", "a", "a"); w.Add("new", "b") }, facts: facts{failing: "b", rejected: "n"}, cause: "in b: refused", blocked: true,
 		},
-		"its own table is not managed, and it is in no other": {arrange: func(w world) { w.Add("n", "x") }, facts: facts{failing: "a"}, cause: "being written"},
+		"its own table is not managed, and it is in no other": {arrange: func(w world) { w.Add("n", "x") }, facts: facts{failing: "a"}, cause: "in a: refused", blocked: true},
 		"its instance has not been read":                      {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, cause: "has not been read"},
 		"and cannot be":                                       {arrange: func(w world) { w.Add("n", "a"); clear(w.Instances) }, facts: facts{unusable: true}, cause: "has not been read", blocked: true},
 		"it has no range":                                     {arrange: func(w world) { w.Add("n", "a").PodCIDRs = nil }, cause: "no pod CIDR"},

@@ -22,6 +22,8 @@ type Node struct {
 	State State
 	// Verdict is that of the latest plan. It is nil if the Node is Ready, or there is nothing to say yet.
 	Verdict *Verdict
+	// RoutableAt is when the joining Node first had all that routes take, and LastRouteAt when its last one was written.
+	RoutableAt, LastRouteAt time.Time
 
 	// waitingSince is when the verdicts began to be against the Node.
 	waitingSince time.Time

@@ -24,18 +24,24 @@ type Instances struct {
 	entries map[string]*entry
 }
 
+// Reading is how the reads of one instance stand.
+type Reading struct {
+	// Last is the latest read that has ended, well or not.
+	Last Timing
+	// NodeChanged is set from a change of the instance's Node until a request that was sent after it has been answered.
+	NodeChanged bool
+	// Failure counts the reads that have failed. It has no Err if they succeed, but give nothing to route to.
+	Failure backoff.Backoff
+}
+
 type entry struct {
+	Reading
 	zone string
-	// read is the latest read that has ended, well or not, and sent is the latest request.
-	read     Timing
-	sent     time.Time
-	inFlight bool
-	// wanted is set until the next request is sent. changed is set from a change of the
-	// instance's Node until a request that was sent after it has been answered.
-	wanted, changed bool
-	// failure counts the reads that failed or gave nothing to route to, and rechecks
-	// those that a plan has prompted.
-	failure, rechecks backoff.Backoff
+	// sent is the latest request, and wanted is set until the next one.
+	sent             time.Time
+	inFlight, wanted bool
+	// rechecks counts the reads that plans have prompted.
+	rechecks backoff.Backoff
 	// unknownSince is when EC2 began to answer that the instance does not exist.
 	unknownSince time.Time
 	// checkOff holds, by interface, when we turned the source/destination check off.
@@ -60,7 +66,7 @@ func (c *Instances) entry(id string) *entry {
 // NodeChanged has an instance read because its Node has come, gone or changed. The zone may be empty.
 func (c *Instances) NodeChanged(id, zone string) {
 	e := c.entry(id)
-	e.wanted, e.changed = true, true
+	e.wanted, e.NodeChanged = true, true
 	if e.zone == "" {
 		e.zone = zone
 	}
@@ -82,12 +88,12 @@ func (c *Instances) Review(needed, again []string, now time.Time) time.Time {
 		if !recheck {
 			e.rechecks = backoff.Backoff{}
 		}
-		if e.inFlight || e.wanted || !recheck && !e.failure.Failing() {
+		if e.inFlight || e.wanted || !recheck && !e.Failure.Failing() {
 			continue
 		}
 		due := e.rechecks.Retry
-		if e.failure.Failing() {
-			due = e.failure.Retry
+		if e.Failure.Failing() {
+			due = e.Failure.Retry
 		}
 		if next.Await(due, now) {
 			e.wanted = true
@@ -104,7 +110,7 @@ func (c *Instances) Sweep(needed []string) {
 	for id, e := range c.entries {
 		switch _, isNeeded := slices.BinarySearch(needed, id); {
 		case e.inFlight:
-		case isNeeded || e.changed:
+		case isNeeded || e.NodeChanged:
 			// One that EC2 does not know costs a request of its own, and is retried with backoff anyway.
 			e.wanted = e.wanted || c.known[id].State != plan.NotFound
 		default:
@@ -112,16 +118,6 @@ func (c *Instances) Sweep(needed []string) {
 			delete(c.known, id)
 		}
 	}
-}
-
-// Wanted reports whether Start would return any instance.
-func (c *Instances) Wanted() bool {
-	for _, e := range c.entries {
-		if e.wanted && !e.inFlight {
-			return true
-		}
-	}
-	return false
 }
 
 // Start returns the instances to read, with their zones, and marks them as being read.
@@ -138,8 +134,8 @@ func (c *Instances) Start(now time.Time) map[string]string {
 
 func (c *Instances) finish(id string, now time.Time) *entry {
 	e := c.entry(id)
-	e.inFlight, e.read = false, Timing{Sent: e.sent, Answered: now}
-	e.changed = e.changed && e.wanted
+	e.inFlight, e.Last = false, Timing{Sent: e.sent, Answered: now}
+	e.NodeChanged = e.NodeChanged && e.wanted
 	return e
 }
 
@@ -169,28 +165,26 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 		}
 		// A new instance is unknown to reads for a while, too.
 		instance.Outdated = e.sent.Before(e.unknownSince.Add(lagBound))
-		e.failure.Fail(nil, e.sent, now, unusableRetry)
+		e.Failure.Fail(nil, e.sent, now, unusableRetry)
 	case instance.Primary().ID == "" && instance.State != plan.Terminated:
-		e.failure.Fail(nil, e.sent, now, unusableRetry)
+		e.Failure.Fail(nil, e.sent, now, unusableRetry)
 	default:
-		e.failure, e.unknownSince = backoff.Backoff{}, time.Time{}
+		e.Failure, e.unknownSince = backoff.Backoff{}, time.Time{}
 	}
 	c.known[instance.ID] = instance
 }
 
-// Fail records a failed read, and reports whether the one before it did not fail.
-func (c *Instances) Fail(id string, err error, now time.Time) (first bool) {
+// Fail records a failed read.
+func (c *Instances) Fail(id string, err error, now time.Time) {
 	e := c.finish(id, now)
-	first = e.failure.Err == nil
-	if first {
-		e.failure = backoff.Backoff{}
+	if e.Failure.Err == nil {
+		e.Failure = backoff.Backoff{}
 	}
-	e.failure.Fail(fmt.Errorf("reading instance %s: %w", id, err), e.sent, now, backoff.Usual)
+	e.Failure.Fail(fmt.Errorf("reading instance %s: %w", id, err), e.sent, now, backoff.Usual)
 	if instance, ok := c.known[id]; ok {
 		instance.Outdated = true
 		c.known[id] = instance
 	}
-	return first
 }
 
 // CheckTurnedOff records that an interface's source/destination check is off, whatever lagging reads say.
@@ -215,23 +209,10 @@ func withCheckOff(instance plan.Instance, eni string) plan.Instance {
 	return instance
 }
 
-// InstanceStatus is how the reads of an instance stand.
-type InstanceStatus struct {
-	// Tracked is false for an ID that is no instance that a plan has needed.
-	Tracked bool
-	// Last is the latest read that has ended, well or not.
-	Last Timing
-	// NodeChanged is set if the instance's Node has changed since that read was sent.
-	NodeChanged bool
-	// Failure has no Err if the reads succeed, but give nothing to route to.
-	Failure backoff.Backoff
-}
-
 // Status returns how the reads of an instance stand.
-func (c *Instances) Status(id string) InstanceStatus {
-	e := c.entries[id]
-	if e == nil {
-		return InstanceStatus{}
+func (c *Instances) Status(id string) Reading {
+	if e := c.entries[id]; e != nil {
+		return e.Reading
 	}
-	return InstanceStatus{Tracked: true, Last: e.read, NodeChanged: e.changed, Failure: e.failure}
+	return Reading{}
 }

@@ -53,11 +53,11 @@ func TestReadFromBeforeANodesChangeDoesNotCountForIt(t *testing.T) {
 	c.NodeChanged(id, "zone-a")
 	require.Equal(t, map[string]string{id: "zone-a"}, c.Start(at(0)))
 	c.NodeChanged(id, "")
-	require.False(t, c.Wanted(), "one read at a time")
+	require.Empty(t, c.Start(at(0)), "one read at a time")
 	c.Accept(running, at(1))
 	require.True(t, c.Status(id).NodeChanged)
-	require.True(t, c.Wanted())
-	read(c, running, 2)
+	require.Len(t, c.Start(at(2)), 1)
+	c.Accept(running, at(2))
 	require.False(t, c.Status(id).NodeChanged)
 }
 
@@ -75,8 +75,7 @@ func TestCheckStaysOffThroughLaggingReads(t *testing.T) {
 func TestWhatIsNoEvidenceForARemoval(t *testing.T) {
 	c := NewInstances()
 	read(c, running, 0)
-	require.True(t, c.Fail(id, errors.New("down"), at(1)))
-	require.False(t, c.Fail(id, errors.New("down"), at(2)))
+	c.Fail(id, errors.New("down"), at(1))
 	require.True(t, c.Known()[id].Outdated)
 
 	read(c, unknown, 3)
@@ -91,8 +90,7 @@ func TestSweepRereadsOrForgets(t *testing.T) {
 		c := NewInstances()
 		read(c, running, 0)
 		c.Sweep(map[bool][]string{true: ids}[keep])
-		require.Equal(t, keep, c.Wanted())
-		require.Equal(t, keep, c.Status(id).Tracked)
+		require.Equal(t, keep, len(c.Start(at(1))) == 1)
 		require.Equal(t, keep, len(c.Known()) == 1)
 	}
 }
