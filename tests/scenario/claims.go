@@ -39,6 +39,7 @@ var claims = []Scenario{
 		reuse(e, nodes[0])
 		denied := len(e.Writes(ec2sim.Action("ReplaceRoute")))
 		require.Positive(e, denied)
+		time.Sleep(3 * time.Second) // The last read, which shows the route in every table, is then too old to go by.
 		reuse(e, nodes[1])
 		require.Len(e, e.Writes(ec2sim.Action("ReplaceRoute")), denied, "the denial is remembered")
 		e.NoEvent(plan.RouteWriteDenied)

@@ -1,7 +1,9 @@
 // Package backoff says when a request that has failed is tried again, and when to wake for that.
 package backoff
 
-import "time"
+import (
+	"time"
+)
 
 // Schedule is a delay that starts at First, and doubles with each failure up to Longest.
 type Schedule struct {
@@ -40,3 +42,33 @@ func (b Backoff) Lasts(now time.Time) bool { return b.Failing() && now.Sub(b.Sin
 
 // Failing reports whether the latest request has failed.
 func (b Backoff) Failing() bool { return b.Failures > 0 }
+
+// Alarm collects the earliest of some times. The zero value is not set.
+type Alarm struct{ At time.Time }
+
+// Set brings the alarm forward to t. The zero time is ignored.
+func (a *Alarm) Set(t time.Time) {
+	if !t.IsZero() && (a.At.IsZero() || t.Before(a.At)) {
+		a.At = t
+	}
+}
+
+// Due reports whether the alarm is set, and its time has come.
+func (a *Alarm) Due(now time.Time) bool { return !a.At.IsZero() && !now.Before(a.At) }
+
+// Await reports whether t has come, and sets the alarm for t if it has not.
+func (a *Alarm) Await(t, now time.Time) bool {
+	if now.Before(t) {
+		a.Set(t)
+		return false
+	}
+	return true
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
@@ -127,7 +127,7 @@ func (e *ec2) read(action vpc.Action) (time.Duration, error) {
 	return took, nil
 }
 
-func callFor(w gate.Write) ec2sim.Call {
+func callFor(w loop.Write) ec2sim.Call {
 	call := ec2sim.Call{Time: w.Sent, Action: string(w.Action), Params: url.Values{}}
 	switch c := w.Change; w.Action {
 	case vpc.ModifyInstanceAttribute:
@@ -145,7 +145,7 @@ func callFor(w gate.Write) ec2sim.Call {
 }
 
 // write sends a write. When it arrives, arrive is given the function that carries it out.
-func (e *ec2) write(w gate.Write, arrive func(carryOut func()), answer func(error)) {
+func (e *ec2) write(w loop.Write, arrive func(carryOut func()), answer func(error)) {
 	call := callFor(w)
 	fault, err := e.admit(call)
 	if err != nil {

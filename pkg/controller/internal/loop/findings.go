@@ -40,7 +40,7 @@ func (s *step) findings() (findings []plan.Finding, obstacle error) {
 			obstacle = read.err
 		}
 	}
-	var failed []nodes.Pending
+	var failed []pending
 	for i := range s.waits {
 		wait := &s.waits[i]
 		if wait.ReportFrom.IsZero() {
@@ -56,7 +56,7 @@ func (s *step) findings() (findings []plan.Finding, obstacle error) {
 		case wait.Class == vpc.ClientFailure && s.seen.Tables.Failure.Failing():
 			// ReadFailed reports a client that can do nothing at all.
 		default:
-			failed = append(failed, nodes.Pending{Change: &s.plan.Changes[i], Wait: wait})
+			failed = append(failed, pending{Change: &s.plan.Changes[i], Wait: wait})
 		}
 	}
 	if throttling != nil {

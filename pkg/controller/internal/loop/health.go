@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -63,10 +62,10 @@ func (s *step) stepDownIfCutOff() {
 func (s *step) audit() {
 	h := &s.health
 	earlier := h.differences
-	h.differences, h.nextAudit = observed.Differences(s.seen.Nodes.Cached, s.seen.Nodes.Listed), s.now.Add(auditEvery)
+	h.differences, h.nextAudit = Differences(s.seen.Nodes.Cached, s.seen.Nodes.Listed), s.now.Add(auditEvery)
 	for _, name := range slices.Sorted(maps.Keys(h.differences)) {
 		h.nextAudit = s.now.Add(auditAgainAfter)
-		if listed, differed := earlier[name]; differed && observed.SameRoutes(listed, h.differences[name]) {
+		if listed, differed := earlier[name]; differed && SameRoutes(listed, h.differences[name]) {
 			s.out.StepDown = fmt.Errorf("a watch has stopped: for %s the cache has not shown Node %s as the API server lists it", auditAgainAfter, name)
 		}
 	}

@@ -3,7 +3,6 @@ package loop
 import (
 	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
@@ -60,7 +59,7 @@ type PodsListed struct {
 
 // Written answers a write.
 type Written struct {
-	gate.Write
+	Write
 	Err error
 }
 
@@ -81,7 +80,7 @@ type Output struct {
 	ListNodes bool
 	// ListPods holds the names of the Nodes whose pods are to be listed.
 	ListPods []string
-	Writes   []gate.Write
+	Writes   []Write
 	Patches  []nodes.Request
 
 	// Wake is when to step again if nothing happens before.

@@ -4,6 +4,9 @@
 // when to be called again. It has no goroutine, lock, clock or randomness, and nothing
 // in it depends on the order of a map, so the same inputs always give the same outputs.
 // Writes are taken from the latest plan and never queued, so none outlives its reason.
+//
+// A step takes in the answers (reading.go, seen.go), plans (planning.go), sends the writes that may
+// go (writing.go, check.go), judges the Nodes (nodes.go, readiness.go), and reports (findings.go, report.go).
 package loop
 
 import (
@@ -12,9 +15,7 @@ import (
 	"github.com/go-logr/logr"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -38,7 +39,7 @@ type Loop struct {
 	// What is known of the world.
 	nodes  *nodes.Tracker
 	ranges *Ranges
-	seen   *observed.State
+	seen   *Seen
 	memory plan.Memory
 	health health
 	// subnetSeen is when a Node was first found in each subnet that has one. A read of
@@ -49,8 +50,8 @@ type Loop struct {
 	// latest answer for each of its changes.
 	plan  *plan.Result
 	input plan.Input
-	waits []gate.Wait
-	gate  *gate.Gate
+	waits []Wait
+	gate  *Gate
 
 	nextPlan backoff.Alarm
 	// earliestPlan is the earliest time for a plan that would only take in our own writes.
@@ -68,9 +69,9 @@ type Loop struct {
 // New returns a Loop that knows nothing yet.
 func New(settings Settings, log logr.Logger) *Loop {
 	settings.Period = max(settings.Period, ShortestPeriod)
-	seen := observed.New()
+	seen := &Seen{Tables: NewTables(), Instances: NewInstances(), Pods: Pods{}}
 	return &Loop{
-		settings: settings, log: log, nodes: nodes.NewTracker(settings.HoldNodes), seen: seen, gate: gate.New(seen),
+		settings: settings, log: log, nodes: nodes.NewTracker(settings.HoldNodes), seen: seen, gate: newGate(seen, log),
 		announced: map[findingKey]announcement{}, repairs: repairs{counts: map[string]count{}},
 	}
 }

@@ -52,7 +52,7 @@ func throttled(vpcID string, err error) plan.Finding {
 
 // writesFailed returns one finding for each thing to fix: the client, a role that may
 // write to none of the managed tables, one table, or the source/destination checks.
-func writesFailed(vpcID string, managedTables int, failures []nodes.Pending) []plan.Finding {
+func writesFailed(vpcID string, managedTables int, failures []pending) []plan.Finding {
 	deniedTables := map[string]bool{}
 	for _, f := range failures {
 		if f.Change.Table != "" && f.Class == vpc.Denied {
@@ -107,7 +107,7 @@ func appendNew(names []string, name string) []string {
 	return append(names, name)
 }
 
-func describeFailure(f nodes.Pending, everywhere bool) (message, fix string) {
+func describeFailure(f pending, everywhere bool) (message, fix string) {
 	c, class := f.Change, f.Class
 	switch {
 	case class == vpc.ClientFailure:

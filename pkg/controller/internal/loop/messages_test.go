@@ -9,28 +9,26 @@ import (
 	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 func TestFailedWritesMakeOneFindingForEachThingToFix(t *testing.T) {
 	denied, expired := &smithy.GenericAPIError{Code: "UnauthorizedOperation"}, &smithy.GenericAPIError{Code: "RequestExpired"}
-	in := func(err error, tables ...string) (failures []nodes.Pending) {
+	in := func(err error, tables ...string) (failures []pending) {
 		for _, node := range []string{"n1", "n2"} {
 			for _, table := range tables {
 				change := &plan.Change{Op: plan.Create, Table: table, Node: node}
 				if table == "" {
 					change.Op = plan.DisableCheck
 				}
-				failures = append(failures, nodes.Pending{Change: change, Wait: &gate.Wait{Err: err, Class: vpc.Classify(err)}})
+				failures = append(failures, pending{Change: change, Wait: &Wait{Err: err, Class: vpc.Classify(err)}})
 			}
 		}
 		return failures
 	}
 	for name, test := range map[string]struct {
-		failures []nodes.Pending
+		failures []pending
 		want     []string
 	}{
 		"one table":    {in(denied, "a"), []string{"RouteWriteDenied a [a] [n1 n2]"}},

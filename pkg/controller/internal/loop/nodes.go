@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -18,7 +17,7 @@ const oldestReading = 10 * time.Second
 
 func (in NodeSeen) apply(s *step) {
 	old := s.nodes.Node(in.Node.Name)
-	if old != nil && observed.SameRoutes(old.Node, in.Node) {
+	if old != nil && SameRoutes(old.Node, in.Node) {
 		s.planSoon()
 	} else {
 		if old != nil {
@@ -81,7 +80,7 @@ func (s *step) judgeNodes(obstacle error) {
 			tracked.SetVerdict(nil, s.now)
 		}
 	}
-	var judge *nodes.Judge
+	var judge *Judge
 	var nearlyReady []string
 	for _, node := range s.plan.Nodes {
 		tracked := s.nodes.Node(node.Name)
@@ -93,7 +92,7 @@ func (s *step) judgeNodes(obstacle error) {
 			tracked.RoutableAt = cmp.Or(tracked.RoutableAt, s.now)
 		}
 		if judge == nil {
-			judge = nodes.NewJudge(s.plan, nodes.Facts{Now: s.now, Input: s.input, Waits: s.waits, Unsettled: s.gate.Unsettled(), Reads: s.seen.Instances})
+			judge = newJudge(s)
 		}
 		verdict := s.verdict(judge, node)
 		if verdict.Ready() || !verdict.Blocked && len(node.PodCIDRs) > 0 {
@@ -113,16 +112,16 @@ func (s *step) judgeNodes(obstacle error) {
 	s.keepReadingsFresh(nearlyReady)
 }
 
-func (s *step) verdict(judge *nodes.Judge, node *plan.NodeStatus) nodes.Verdict {
+func (s *step) verdict(judge *Judge, node *plan.NodeStatus) nodes.Verdict {
 	switch {
 	case s.ranges.Unknown:
-		return nodes.Waiting(errRangesUnknown)
+		return waiting(errRangesUnknown)
 	case !s.started:
-		return nodes.Waiting(errNotStarted)
+		return waiting(errNotStarted)
 	case s.seen.Instances.Status(node.Instance).NodeChanged:
-		return nodes.Waiting(errInstanceStale)
+		return waiting(errInstanceStale)
 	case !s.subnetsTableIsKnown(node.Interface.Subnet):
-		return nodes.Waiting(errNewSubnet)
+		return waiting(errNewSubnet)
 	}
 	return judge.Verdict(node)
 }
@@ -134,7 +133,7 @@ func (s *step) unlessReadingIsOld(instance string) nodes.Verdict {
 	case reading.Failure.Err != nil:
 		return nodes.Verdict{Cause: reading.Failure.Err, Blocked: reading.Failure.Lasts(s.now)}
 	case s.nextPlan.Await(reading.Last.Answered.Add(min(s.settings.Period, oldestReading)), s.now):
-		return nodes.Waiting(errInstanceStale)
+		return waiting(errInstanceStale)
 	}
 	return nodes.Verdict{}
 }

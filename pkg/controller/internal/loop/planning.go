@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -39,7 +38,7 @@ func (s *step) replan() {
 		Nodes: planned, RangesUnknown: s.ranges.Unknown, Pods: s.seen.Pods.Known(), Memory: s.memory,
 	}
 	s.plan = plan.Compute(s.input)
-	s.waits = append(s.waits[:0], make([]gate.Wait, len(s.plan.Changes))...)
+	s.waits = append(s.waits[:0], make([]Wait, len(s.plan.Changes))...)
 	// The gap is never zero, so that a plan which asks for another cannot ask for it at once, for ever.
 	s.earliestPlan = s.now.Add(min(time.Duration(1+cidrs*len(s.plan.Tables))*planGapPerRoute, longestPlanGap))
 

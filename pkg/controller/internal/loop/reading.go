@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -83,7 +81,7 @@ func (s *step) startPodLists(awaited []string) {
 }
 
 // start reports whether a read that is wanted from a given time is to be sent now, and records it if so.
-func (s *step) start(tracker *observed.Tracker, from time.Time) bool {
+func (s *step) start(tracker *Tracker, from time.Time) bool {
 	from = backoff.Later(from, tracker.Sent.Add(ShortestPeriod))
 	if tracker.Failure.Failing() {
 		from = tracker.Failure.Retry
@@ -183,6 +181,6 @@ func (in NodesListed) apply(s *step) {
 	// The read still counts for the changes that it confirms. For the others it is repeated with backoff.
 	if slices.ContainsFunc(s.plan.Changes, func(c plan.Change) bool { return c.Live && !list.Confirm(&c) }) {
 		list.Failure = failure
-		list.Fail(errCacheBehind, s.now, backoff.Schedule{First: gate.Freshness, Longest: readRetry.Longest})
+		list.Fail(errCacheBehind, s.now, backoff.Schedule{First: Freshness, Longest: readRetry.Longest})
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -19,7 +17,7 @@ const gatherRepairs = 10 * time.Second
 // repairs into one finding. The source/destination checks count as one table, with no ID.
 type repairs struct {
 	// lost holds the changes that restore what was right and no longer is.
-	lost   map[gate.Key]bool
+	lost   map[Key]bool
 	counts map[string]count
 }
 
@@ -30,14 +28,14 @@ type count struct {
 
 // countRepairs notes which of a new plan's changes are repairs, and reports the tables whose repairs are over.
 func (s *step) countRepairs(previous *plan.Result) {
-	lost, unfinished := map[gate.Key]bool{}, map[string]bool{}
+	lost, unfinished := map[Key]bool{}, map[string]bool{}
 	for i := range s.plan.Changes {
 		change := &s.plan.Changes[i]
-		key := gate.KeyOf(change)
+		key := KeyOf(change)
 		isRepair := s.repairs.lost[key]
 		if !isRepair && wasCorrect(previous, change) {
 			// A read that may lag behind a recent write can show a route, and the next one not.
-			upToDate, _ := s.seen.Tables.UpToDate(observed.SlotOf(change))
+			upToDate, _ := s.seen.Tables.UpToDate(SlotOf(change))
 			isRepair = upToDate || change.Op == plan.DisableCheck
 		}
 		if isRepair {
@@ -73,7 +71,7 @@ func wasCorrect(previous *plan.Result, change *plan.Change) bool {
 
 // countRepair takes in a change that has been made.
 func (s *step) countRepair(change *plan.Change) {
-	if s.repairs.lost[gate.KeyOf(change)] {
+	if s.repairs.lost[KeyOf(change)] {
 		c := s.repairs.counts[change.Table]
 		s.repairs.counts[change.Table] = count{c.writes + 1, cmp.Or(c.since, s.now)}
 		s.out.Repaired = append(s.out.Repaired, change.Table)

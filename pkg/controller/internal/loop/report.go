@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
@@ -89,7 +88,7 @@ func (s *step) emit(finding plan.Finding) Event {
 
 type loggedChange struct {
 	message string
-	key     gate.Key
+	key     Key
 }
 
 // logPlan logs a change of the managed tables, and once each, the changes that are planned but not being made.
@@ -99,7 +98,7 @@ func (s *step) logPlan(previous *plan.Result) {
 	}
 	logged := map[loggedChange]bool{}
 	once := func(message string, change *plan.Change) {
-		key := loggedChange{message, gate.KeyOf(change)}
+		key := loggedChange{message, KeyOf(change)}
 		if logged[key] = true; !s.logged[key] {
 			s.log.Info(message, append([]any{"op", change.Op}, describe(change)...)...)
 		}
@@ -138,26 +137,6 @@ func describe(change *plan.Change) []any {
 		fields = append(fields, "from", change.From)
 	}
 	return append(fields, "reason", change.Reason)
-}
-
-// reportWrite logs the answer to a write. Of a run of failures, only the first is logged by default.
-func (s *step) reportWrite(in Written, outcome gate.Outcome) {
-	fields := describe(&in.Change)
-	switch {
-	case outcome.ReplaceRefused:
-		s.log.Info("ReplaceRoute was refused; deleting and creating instead", "table", in.Change.Table, "err", in.Err)
-	case outcome.First:
-		s.log.Error(in.Err, "Write failed; retrying with backoff", fields...)
-	case outcome.Failed:
-		s.log.V(4).Info("Write failed again", append(fields, "err", in.Err)...)
-	case in.Err != nil:
-	case in.Action == vpc.DeleteRoute:
-		s.log.Info("Deleted route", fields...)
-	case in.Change.Op == plan.DisableCheck:
-		s.log.Info("Turned source/destination check off", fields...)
-	default:
-		s.log.Info("Routed pod CIDR", fields...)
-	}
 }
 
 // reportPatch is for a patch of a Node that has succeeded. Why a Node waits is in its

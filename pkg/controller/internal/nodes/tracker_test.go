@@ -19,7 +19,7 @@ var (
 	ready   = Patch{SetNetwork: true, Network: RouteCreated, Routes: Ready}
 	letOn   = Patch{SetNetwork: true}
 	keptOff = keepOff.Apply(Marks{})
-	waiting = Waiting(errors.New("why"))
+	waiting = Verdict{Cause: errors.New("why")}
 )
 
 // The Node has waited since second 0, when its conditions were last set, and it is second 1.

@@ -1,4 +1,4 @@
-package observed
+package loop
 
 import (
 	"maps"
@@ -163,6 +163,3 @@ func (t *Tables) UpToDate(slot Slot) (upToDate bool, readFrom time.Time) {
 	}
 	return t.SafeToWrite(slot)
 }
-
-// FailedRemovals returns the slots that are not safe to write.
-func (t *Tables) FailedRemovals() []Slot { return slices.Collect(maps.Keys(t.failedRemovals)) }

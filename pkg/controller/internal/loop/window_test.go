@@ -1,4 +1,4 @@
-package gate
+package loop
 
 import (
 	"net/netip"
@@ -13,15 +13,14 @@ import (
 func TestWindow(t *testing.T) {
 	for name, test := range map[string]struct {
 		accepted  int
-		gap, idle time.Duration
+		gap       time.Duration
 		throttled bool
 		want      int
 	}{
-		"a default bucket":           {accepted: 54, want: 12},
-		"more than that":             {accepted: 55, want: 64},
-		"any number at the refill":   {accepted: 500, gap: 200 * time.Millisecond, want: 12},
-		"more, and then a refusal":   {accepted: 500, throttled: true, want: 12},
-		"more, and then a long lull": {accepted: 500, idle: 10 * time.Second, want: 12},
+		"a default bucket":         {accepted: 54, want: narrowWindow},
+		"more than that":           {accepted: 55, want: wideWindow},
+		"any number at the refill": {accepted: 500, gap: 200 * time.Millisecond, want: narrowWindow},
+		"more, and then a refusal": {accepted: 500, throttled: true, want: narrowWindow},
 	} {
 		rate, now := &rate{}, start
 		for range test.accepted {
@@ -30,9 +29,8 @@ func TestWindow(t *testing.T) {
 		}
 		if test.throttled {
 			rate.throttled(errThrottled, now, now)
-			rate.accepted(now)
 		}
-		require.Equal(t, test.want, rate.window(now.Add(test.idle)), name)
+		require.Equal(t, test.want, rate.window(), name)
 	}
 }
 

@@ -1,4 +1,4 @@
-package gate
+package loop
 
 import (
 	"maps"
@@ -79,7 +79,7 @@ func (g *Gate) chooseWhoGetsFreeEntries() {
 		s.next, s.freeing = "", false
 	}
 	blocked := g.blockedNodes()
-	waiting, inServiceWaits := map[plan.Quota]bool{}, map[plan.Quota]bool{}
+	wanted, inServiceWaits := map[plan.Quota]bool{}, map[plan.Quota]bool{}
 	for i := range g.plan.Changes { // Those of the joining Nodes are in the order of their age.
 		change := &g.plan.Changes[i]
 		key := change.Quota()
@@ -89,12 +89,12 @@ func (g *Gate) chooseWhoGetsFreeEntries() {
 			s.freeing = s.freeing || !g.failures.cause(change).Failing()
 		case change.Op != plan.Create, g.failures.targetRejected(change):
 		case change.Priority != plan.Joining:
-			waiting[key], inServiceWaits[key], s.next = true, true, ""
+			wanted[key], inServiceWaits[key], s.next = true, true, ""
 		case !inServiceWaits[key] && (s.next == "" || blocked[s.next] && !blocked[change.Node]):
-			waiting[key], s.next = true, change.Node
+			wanted[key], s.next = true, change.Node
 		}
 	}
-	maps.DeleteFunc(g.quotas, func(key plan.Quota, _ *quota) bool { return !waiting[key] })
+	maps.DeleteFunc(g.quotas, func(key plan.Quota, _ *quota) bool { return !wanted[key] })
 }
 
 // blockedNodes returns the Nodes that free entries alone would not make ready.

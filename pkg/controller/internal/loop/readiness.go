@@ -1,49 +1,35 @@
-package nodes
+package loop
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// Waiting returns the verdict for work that is under way.
-func Waiting(cause error) Verdict { return Verdict{Cause: cause} }
+// waiting returns the verdict for work that is under way.
+func waiting(cause error) nodes.Verdict { return nodes.Verdict{Cause: cause} }
 
-func blocked(format string, args ...any) Verdict {
-	return Verdict{Cause: fmt.Errorf(format, args...), Blocked: true}
+func blocked(format string, args ...any) nodes.Verdict {
+	return nodes.Verdict{Cause: fmt.Errorf(format, args...), Blocked: true}
 }
 
 // worse returns the verdict that matters more, or else the first.
-func worse(a, b Verdict) Verdict {
+func worse(a, b nodes.Verdict) nodes.Verdict {
 	if a.Ready() || b.Blocked && !a.Blocked {
 		return b
 	}
 	return a
 }
 
-// Facts is what a plan does not show.
-type Facts struct {
-	Now time.Time
-	// Input is what the plan was made from.
-	plan.Input
-	// Waits holds the gate's answer for each of the plan's changes, in their order.
-	Waits []gate.Wait
-	// Unsettled holds the slots that a delete or replace may be about to empty, or may have emptied.
-	Unsettled map[observed.Slot]bool
-	Reads     *observed.Instances
-}
-
-// Pending is a change that has not been made, and why.
-type Pending struct {
+// pending is a change that has not been made, and why.
+type pending struct {
 	*plan.Change
-	*gate.Wait
+	*Wait
 }
 
 var (
@@ -53,7 +39,7 @@ var (
 	errUnsettled = errors.New("a removal of one of the Node's routes is not settled yet")
 )
 
-// Judge says which Nodes are ready, for one plan. It is pure.
+// Judge says which Nodes are ready, for one plan.
 //
 // A Node is ready when its source/destination check is off, each of its ranges is in its
 // own table and in the tables of all Nodes in service, and its own table leads to all
@@ -64,40 +50,40 @@ var (
 // is in its place or EC2 refuses its target. Waiting for it would keep pods off a whole zone for the
 // sake of one Node. So a Node with such a route in a joining Node's table is not found ready.
 type Judge struct {
-	plan  *plan.Result
-	facts Facts
+	*step
+	unsettled map[Slot]bool
 	// byInstance holds the changes that lead traffic to each instance, or clear its way.
-	byInstance map[string][]Pending
+	byInstance map[string][]pending
 	// used holds the tables that any Node uses, and required those that Nodes in service use.
 	used, required map[string]bool
 	// gaps holds, by table, why it does not lead to all Nodes in service.
-	gaps map[string]Verdict
+	gaps map[string]nodes.Verdict
 	// refusals holds, by table, the error of a route that it has no free entry for, or denies.
 	refusals map[string]error
 	// bySlot holds the changes to routes, with those that the plan has deferred.
-	bySlot map[observed.Slot]Pending
+	bySlot map[Slot]pending
 	// checks holds, by interface, the changes that turn a source/destination check off.
-	checks map[string]Pending
+	checks map[string]pending
 	// inService are the Nodes in service.
 	inService []*plan.NodeStatus
 }
 
-// NewJudge returns a Judge for a plan.
-func NewJudge(result *plan.Result, facts Facts) *Judge {
+func newJudge(s *step) *Judge {
+	result := s.plan
 	j := &Judge{
-		plan: result, facts: facts, byInstance: map[string][]Pending{},
-		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]Verdict{},
-		refusals: map[string]error{}, checks: map[string]Pending{}, bySlot: make(map[observed.Slot]Pending, len(result.Changes)),
+		step: s, unsettled: s.gate.Unsettled(), byInstance: map[string][]pending{},
+		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]nodes.Verdict{},
+		refusals: map[string]error{}, checks: map[string]pending{}, bySlot: make(map[Slot]pending, len(result.Changes)),
 	}
 	for i := range result.Changes {
-		change := Pending{&result.Changes[i], &facts.Waits[i]}
+		change := pending{&result.Changes[i], &s.waits[i]}
 		if id := cmp.Or(change.Instance, change.Obstructs); id != "" {
 			j.byInstance[id] = append(j.byInstance[id], change)
 		}
 		if change.Op == plan.DisableCheck {
 			j.checks[change.Interface] = change
 		} else {
-			j.bySlot[observed.SlotOf(change.Change)] = change
+			j.bySlot[SlotOf(change.Change)] = change
 		}
 		refused := change.Class == vpc.TableFull || change.Class == vpc.Denied
 		if refused && change.Op == plan.Create && !change.TargetRejected && j.refusals[change.Table] == nil {
@@ -106,7 +92,7 @@ func NewJudge(result *plan.Result, facts Facts) *Judge {
 	}
 	for i := range result.Deferred {
 		change := &result.Deferred[i]
-		j.bySlot[observed.SlotOf(change)] = Pending{change, &gate.Wait{Err: errors.New(change.Reason), Blocked: change.Deferral != plan.PodsUnread}}
+		j.bySlot[SlotOf(change)] = pending{change, &Wait{Err: errors.New(change.Reason), Blocked: change.Deferral != plan.PodsUnread}}
 	}
 	for _, node := range result.Nodes {
 		j.used[node.Table] = j.used[node.Table] || node.Admitted
@@ -128,16 +114,16 @@ func (j *Judge) PutInService(node *plan.NodeStatus) {
 		if change.Op == plan.DisableCheck || j.gaps[change.Table].Blocked || change.TargetRejected {
 			continue
 		}
-		j.gaps[change.Table] = Waiting(errOwnTable)
+		j.gaps[change.Table] = waiting(errOwnTable)
 		if change.Blocked {
-			j.gaps[change.Table] = blocked("the Node's own route table is incomplete: %s: %w", describe(change.Change), change.Err)
+			j.gaps[change.Table] = blocked("the Node's own route table is incomplete: %s: %w", nameOf(change.Change), change.Err)
 		}
 	}
 }
 
 // Verdict says whether a Node is ready.
-func (j *Judge) Verdict(node *plan.NodeStatus) Verdict {
-	var verdict Verdict
+func (j *Judge) Verdict(node *plan.NodeStatus) nodes.Verdict {
+	var verdict nodes.Verdict
 	needsRoutes := node.OnDemand
 	for _, podCIDR := range node.CIDRs {
 		switch podCIDR.Verdict {
@@ -153,7 +139,7 @@ func (j *Judge) Verdict(node *plan.NodeStatus) Verdict {
 	}
 	switch {
 	case len(node.CIDRs) == 0 && !node.OnDemand:
-		return Waiting(errNoRange)
+		return waiting(errNoRange)
 	case node.InstanceVerdict == plan.Refused:
 		return blocked("the Node is not routed: %s", node.Why)
 	case !node.Admitted:
@@ -173,18 +159,18 @@ func (j *Judge) Verdict(node *plan.NodeStatus) Verdict {
 	// The tables that no Node uses get their chance too, so that on a good day a ready Node
 	// is in all of them. A load balancer's subnet may use one.
 	if verdict.Ready() && slices.ContainsFunc(j.byInstance[node.Instance], j.worthWaitingFor) {
-		return Waiting(errUnderWay)
+		return waiting(errUnderWay)
 	}
 	return verdict
 }
 
-func (j *Judge) worthWaitingFor(change Pending) bool {
-	return change.StalledFrom.IsZero() || j.facts.Now.Before(change.StalledFrom)
+func (j *Judge) worthWaitingFor(change pending) bool {
+	return change.StalledFrom.IsZero() || j.now.Before(change.StalledFrom)
 }
 
 // ofFirstRange is for a Node that gets its range with its first pod. It has no route to try
 // before that, so it goes by how other Nodes' routes fare in the tables that it will need.
-func (j *Judge) ofFirstRange(node *plan.NodeStatus) Verdict {
+func (j *Judge) ofFirstRange(node *plan.NodeStatus) nodes.Verdict {
 	for _, table := range j.plan.Tables {
 		if !j.required[table.ID] && table.ID != node.Table {
 			continue
@@ -193,29 +179,29 @@ func (j *Judge) ofFirstRange(node *plan.NodeStatus) Verdict {
 			return blocked("%s would refuse the Node's first route: %w", table.ID, err)
 		}
 		// A table with more routes than RouteQuota evidently has a higher quota.
-		if quota := j.facts.Policy.RouteQuota; table.AtQuota(quota) {
+		if quota := j.input.Policy.RouteQuota; table.AtQuota(quota) {
 			return blocked("%s is at its quota of %d routes, so the Node's first route would not fit; raise the route quota, or [Routes] RouteQuota if the quota is higher", table.ID, quota)
 		}
 	}
-	return Verdict{}
+	return nodes.Verdict{}
 }
 
 // waitFor is the verdict for a Node that waits for a read of an instance.
-func (j *Judge) waitFor(instance, why string) Verdict {
-	failure := j.facts.Reads.Status(instance).Failure
+func (j *Judge) waitFor(instance, why string) nodes.Verdict {
+	failure := j.seen.Instances.Status(instance).Failure
 	if failure.Err != nil {
-		return Verdict{Cause: fmt.Errorf("%s: %w", why, failure.Err), Blocked: failure.Lasts(j.facts.Now)}
+		return nodes.Verdict{Cause: fmt.Errorf("%s: %w", why, failure.Err), Blocked: failure.Lasts(j.now)}
 	}
-	return Verdict{Cause: errors.New(why), Blocked: failure.Lasts(j.facts.Now)}
+	return nodes.Verdict{Cause: errors.New(why), Blocked: failure.Lasts(j.now)}
 }
 
-func (j *Judge) ofPodCIDR(node *plan.NodeStatus, podCIDR *plan.CIDRStatus) (verdict Verdict) {
+func (j *Judge) ofPodCIDR(node *plan.NodeStatus, podCIDR *plan.CIDRStatus) (verdict nodes.Verdict) {
 	needs := func(table *plan.ManagedTable) bool { return j.required[table.ID] || table.ID == node.Table }
 	// If neither this Node nor one in service uses a managed table, nothing says which of them matter.
 	needsAll := !slices.ContainsFunc(j.plan.Tables, needs)
 	for i, cell := range podCIDR.Cells {
 		table := j.plan.Tables[i]
-		slot := observed.Slot{Table: table.ID, Destination: podCIDR.CIDR}
+		slot := Slot{Table: table.ID, Destination: podCIDR.CIDR}
 		if needsAll || needs(table) || cell.Inside != nil || j.used[table.ID] && j.cannotBeMade(slot, cell) {
 			verdict = worse(verdict, j.ofCell(slot, cell))
 		}
@@ -224,42 +210,42 @@ func (j *Judge) ofPodCIDR(node *plan.NodeStatus, podCIDR *plan.CIDRStatus) (verd
 }
 
 // cannotBeMade reports whether a route is one that other Nodes would not wait for, were its Node in service.
-func (j *Judge) cannotBeMade(slot observed.Slot, cell plan.Cell) bool {
+func (j *Judge) cannotBeMade(slot Slot, cell plan.Cell) bool {
 	change, planned := j.bySlot[slot]
 	return cell.State == plan.Conflict || cell.State == plan.Unknown || planned && (change.Deferral != 0 || change.TargetRejected)
 }
 
-func (j *Judge) ofCell(slot observed.Slot, cell plan.Cell) Verdict {
+func (j *Judge) ofCell(slot Slot, cell plan.Cell) nodes.Verdict {
 	inTheWay := cell.Inside
 	switch {
 	case cell.State == plan.Missing, cell.State == plan.Wrong:
 		return ofChange(j.bySlot[slot])
 	case cell.State != plan.Correct:
 		inTheWay = cell.Route
-	case inTheWay == nil && j.facts.Unsettled[slot]:
-		return Waiting(errUnsettled)
+	case inTheWay == nil && j.unsettled[slot]:
+		return waiting(errUnsettled)
 	case inTheWay == nil:
-		return Verdict{}
+		return nodes.Verdict{}
 	}
-	if change, planned := j.bySlot[observed.Slot{Table: slot.Table, Destination: inTheWay.Destination}]; planned {
+	if change, planned := j.bySlot[Slot{Table: slot.Table, Destination: inTheWay.Destination}]; planned {
 		return ofChange(change)
 	}
 	why := fmt.Sprintf("%s has a route for %s to %s, which takes the Node's traffic, and is not known to be this cluster's", slot.Table, inTheWay.Destination, inTheWay.Target())
-	if _, read := j.facts.Instances[inTheWay.Instance]; cell.State == plan.Unknown || inTheWay.Instance != "" && !read {
+	if _, read := j.input.Instances[inTheWay.Instance]; cell.State == plan.Unknown || inTheWay.Instance != "" && !read {
 		return j.waitFor(inTheWay.Instance, why)
 	}
 	return blocked("%s", why)
 }
 
 // ofChange is the verdict for a Node that waits for a change. The change is empty if it can be planned only after another.
-func ofChange(change Pending) Verdict {
+func ofChange(change pending) nodes.Verdict {
 	if change.Wait != nil && change.Blocked {
-		return blocked("%s: %w", describe(change.Change), change.Err)
+		return blocked("%s: %w", nameOf(change.Change), change.Err)
 	}
-	return Waiting(errUnderWay)
+	return waiting(errUnderWay)
 }
 
-func describe(change *plan.Change) string {
+func nameOf(change *plan.Change) string {
 	switch change.Op {
 	case plan.DisableCheck:
 		return "turning off the source/destination check of " + change.Interface

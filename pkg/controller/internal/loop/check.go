@@ -1,10 +1,9 @@
-package gate
+package loop
 
 import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -41,7 +40,7 @@ type Wait struct {
 	// Until is when asking again may give another answer. It is zero if only the answer to a request can.
 	Until time.Time
 	// Read is the read that could give another answer.
-	Read observed.Read
+	Read Read
 	// Bucket is the change's action, if it waits for a token. All changes that wait for one bucket have the same Until.
 	Bucket vpc.Action
 
@@ -118,7 +117,7 @@ func (g *Gate) waitsForOwnRoute(change *plan.Change, now time.Time) (bool, time.
 // If time alone can end that, it also returns when.
 func (g *Gate) windowIsFull(change *plan.Change, action vpc.Action, now time.Time) (bool, time.Time) {
 	// Each table has a share of the window, so that one whose writes hang takes nothing from the others.
-	share := max(1, g.rates[action].window(now)/g.tablesWaiting[change.Op])
+	share := max(1, g.rates[action].window()/g.tablesWaiting[change.Op])
 	recent, slow, oldestRecent := g.inFlight.count(action, change.Table, now.Add(-slowWrite))
 	switch {
 	case slow >= mostSlowWrites:
@@ -164,4 +163,63 @@ func (g *Gate) addFailure(wait *Wait, change *plan.Change, now time.Time) {
 		wait.ReportFrom = cause.Since.Add(backoff.ReportAfter)
 		wait.Blocked = !now.Before(wait.ReportFrom)
 	}
+}
+
+// Freshness is how soon a write that takes traffic from a route must follow the reads that justify it.
+const Freshness = 2 * time.Second
+
+// justified reports whether the reads so far justify a change. If not, it names the one read that could.
+func (g *Gate) justified(change *plan.Change, now time.Time) (bool, Read) {
+	if safe, from := g.seen.Tables.SafeToWrite(SlotOf(change)); !safe {
+		return false, Read{TablesFrom: from}
+	}
+	switch {
+	case change.From != "":
+		return g.safeToTakeTraffic(change, now)
+	case g.quotaOf(change) != nil && change.Priority == plan.Joining:
+		// The entry may be free because the route of a Node in service was wiped.
+		return now.Sub(g.seen.Tables.Last.Answered) <= Freshness, Read{TablesFrom: now}
+	}
+	return true, Read{}
+}
+
+// safeToTakeTraffic is for a delete, a replace, or a create inside a working route. It takes these
+// reads in a row: of the Nodes, if the route works; of its instance; of the pods behind it; and of the
+// tables. The tables come last, because EC2 deletes and replaces whatever the slot holds by then.
+func (g *Gate) safeToTakeTraffic(change *plan.Change, now time.Time) (bool, Read) {
+	tables := g.seen.Tables
+	if tables.Failure.Failing() {
+		return false, Read{} // That read is being retried in any case.
+	}
+	if upToDate, from := tables.UpToDate(SlotOf(change)); !upToDate && removes(change) {
+		// The read that is wanted may have been made already, and have lagged.
+		return false, Read{TablesFrom: backoff.Later(from, now)}
+	}
+
+	var chain []Timing
+	var reads []Read
+	need := func(last Timing, read Read) {
+		chain, reads = append(chain, last), append(reads, read)
+	}
+	if change.Live {
+		need(g.seen.Nodes.Last, Read{Nodes: true})
+	}
+	if _, isInstance := g.seen.Instances.Known()[change.From]; isInstance {
+		need(g.seen.Instances.Status(change.From).Last, Read{Instance: change.From})
+	}
+	if change.Live {
+		for _, name := range g.plan.NodesAskedAbout(change.From) {
+			need(g.seen.Pods[name].Last, Read{PodsOf: name})
+		}
+	}
+	need(tables.Last, Read{TablesFrom: now})
+
+	next := NextInChain(chain, now, Freshness)
+	if change.Live && next > 0 && !g.seen.Nodes.Confirm(change) {
+		next = 0
+	}
+	if next < len(chain) {
+		return false, reads[next]
+	}
+	return true, Read{}
 }

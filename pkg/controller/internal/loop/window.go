@@ -1,4 +1,4 @@
-package gate
+package loop
 
 import (
 	"slices"
@@ -7,6 +7,46 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
+
+const (
+	// bucketSize is a little more than EC2's default token bucket holds, and refill is what that gains in a second.
+	bucketSize, refill = 55, 5
+	// narrowWindow and wideWindow are the numbers of requests in flight before and after EC2 has taken more than that.
+	narrowWindow, wideWindow = 12, 64
+)
+
+// rate paces one EC2 action. Whatever is in flight when a bucket runs dry is refused, and
+// the account's other callers are refused with it. So the window of requests stays
+// narrow until EC2 has taken more than its default bucket holds.
+type rate struct {
+	pacer vpc.Pacer
+	// beyondRefill is how many more requests EC2 has accepted than its default refill explains, as of acceptedAt.
+	beyondRefill float64
+	acceptedAt   time.Time
+	// refusal is the latest throttling since the writes last caught up, and throttledSince is when that began.
+	refusal        error
+	throttledSince time.Time
+}
+
+// window returns how many requests may be in flight.
+func (r *rate) window() int {
+	if r.beyondRefill >= bucketSize && r.refusal == nil {
+		return wideWindow
+	}
+	return narrowWindow
+}
+
+func (r *rate) accepted(now time.Time) {
+	r.beyondRefill, r.acceptedAt = max(0, r.beyondRefill-refill*now.Sub(r.acceptedAt).Seconds())+1, now
+}
+
+func (r *rate) throttled(err error, sent, now time.Time) {
+	r.pacer.Throttled(sent, now)
+	if r.refusal == nil {
+		r.throttledSince = sent
+	}
+	r.refusal = err
+}
 
 // Write is a request to EC2.
 type Write struct {

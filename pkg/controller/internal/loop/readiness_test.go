@@ -1,14 +1,13 @@
-package nodes
+package loop
 
 import (
 	"errors"
 	"net/netip"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/gate"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/tests/plantest"
 )
@@ -20,24 +19,24 @@ type facts struct {
 }
 
 func (f facts) judge(w *plantest.World) (*plan.Result, *Judge) {
-	result := plan.Compute(w.Input)
-	all := Facts{Now: at(1), Input: w.Input, Unsettled: map[observed.Slot]bool{}, Reads: observed.NewInstances()}
+	s := &step{Loop: New(Settings{}, logr.Discard()), now: at(5)}
+	s.input, s.plan = w.Input, plan.Compute(w.Input)
 	if f.unusable {
-		all.Reads.Fail("i-n", errors.New("down"), at(0))
+		s.seen.Instances.Fail("i-n", errors.New("down"), at(0))
 	}
-	for _, change := range result.Changes {
-		wait := gate.Wait{Reason: gate.InFlight, TargetRejected: change.Node == f.rejected}
+	for _, change := range s.plan.Changes {
+		wait := Wait{Reason: InFlight, TargetRejected: change.Node == f.rejected}
 		if f.failing != "" && change.Table == f.failing {
 			wait.Err, wait.Blocked, wait.StalledFrom = errors.New("refused"), true, at(0)
 		}
-		all.Waits = append(all.Waits, wait)
+		s.waits = append(s.waits, wait)
 	}
 	for _, node := range w.Nodes {
 		for _, cidr := range node.PodCIDRs {
-			all.Unsettled[observed.Slot{Table: f.unsettled, Destination: cidr}] = true
+			s.seen.Tables.RemovalFailed(Slot{Table: f.unsettled, Destination: cidr}, at(0))
 		}
 	}
-	return result, NewJudge(result, all)
+	return s.plan, newJudge(s)
 }
 
 func TestReadinessOfNodeN(t *testing.T) {

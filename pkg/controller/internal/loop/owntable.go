@@ -1,10 +1,11 @@
-package nodes
+package loop
 
 import (
 	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -14,14 +15,14 @@ import (
 //
 // A table that a Node in service uses passes, and so does one that the operator has left out on
 // purpose, since pods on an overlay need nothing of their table.
-func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) Verdict {
+func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) nodes.Verdict {
 	managed := slices.ContainsFunc(j.plan.Tables, func(t *plan.ManagedTable) bool { return t.ID == node.Table })
-	if managed || j.required[node.Table] || j.facts.Policy.OthersLeftOut || slices.Contains(j.facts.Policy.ExcludeTableIDs, node.Table) {
-		return Verdict{}
+	if managed || j.required[node.Table] || j.input.Policy.OthersLeftOut || slices.Contains(j.input.Policy.ExcludeTableIDs, node.Table) {
+		return nodes.Verdict{}
 	}
-	table := plan.TableOf(j.facts.Tables, node.Interface.Subnet)
+	table := plan.TableOf(j.input.Tables, node.Interface.Subnet)
 	if table == nil {
-		return Verdict{}
+		return nodes.Verdict{}
 	}
 	for _, other := range j.inService {
 		for _, podCIDR := range other.CIDRs {
@@ -31,7 +32,7 @@ func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) Verdict {
 			}
 		}
 	}
-	return Verdict{}
+	return nodes.Verdict{}
 }
 
 // longestMatch returns the route that a table uses for a range, or nil.

@@ -1,4 +1,4 @@
-package gate
+package loop
 
 import (
 	"net/netip"

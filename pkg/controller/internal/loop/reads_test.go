@@ -1,4 +1,4 @@
-package observed
+package loop
 
 import (
 	"errors"

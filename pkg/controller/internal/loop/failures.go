@@ -1,4 +1,4 @@
-package gate
+package loop
 
 import (
 	"net/netip"
@@ -91,7 +91,7 @@ func (f *failures) chooseProbes(changes []plan.Change, eligible func(*plan.Chang
 	for i := 0; i < len(changes) && len(f.groups) > 0; i++ {
 		change := &changes[i]
 		g := groupOf(change)
-		if b := f.groups[g]; b.Failing() && eligible(change) && (!chosen[g] || f.own(change).Retry.Before(f.changes[b.probe].Retry)) {
+		if b := f.breakerOf(change); b.Failing() && eligible(change) && (!chosen[g] || f.own(change).Retry.Before(f.changes[b.probe].Retry)) {
 			b.probe = KeyOf(change)
 			f.groups[g], chosen[g] = b, true
 		}

@@ -1,4 +1,4 @@
-package observed
+package loop
 
 import (
 	"net/netip"
@@ -11,8 +11,6 @@ import (
 )
 
 var slot = Slot{Table: "a", Destination: netip.MustParsePrefix("100.96.0.0/24")}
-
-func at(seconds int) time.Time { return time.Date(2026, 1, 1, 0, 0, seconds, 0, time.UTC) }
 
 func route(eni string) *plan.Route {
 	if eni == "" {

@@ -1,14 +1,14 @@
-package gate
+package loop
 
 import (
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/observed"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/plantest"
@@ -27,7 +27,7 @@ func newRig() *rig {
 		r.world.Add(name, "a")
 		r.world.Instances["i-"+name].Interfaces[0].SourceDestCheck = true
 	}
-	r.Gate = New(observed.New())
+	r.Gate = New(Settings{}, logr.Discard()).gate
 	r.seen.Tables.Start(start)
 	r.seen.Tables.Accept(r.world.Tables, start)
 	r.replan()
@@ -112,11 +112,11 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 				r.world.Tables[0].Routes, r.now = nil, at(5)
 				r.replan()
 			},
-			Wait{Reason: NeedsRead, Read: observed.Read{TablesFrom: at(5)}},
+			Wait{Reason: NeedsRead, Read: Read{TablesFrom: at(5)}},
 		},
 		"a delete of its slot may yet land": {
-			func(r *rig) { r.seen.Tables.RemovalFailed(observed.SlotOf(r.change("n", "a")), start) },
-			Wait{Reason: NeedsRead, Read: observed.Read{TablesFrom: at(10)}},
+			func(r *rig) { r.seen.Tables.RemovalFailed(SlotOf(r.change("n", "a")), start) },
+			Wait{Reason: NeedsRead, Read: Read{TablesFrom: at(10)}},
 		},
 	} {
 		r := newRig()
