@@ -209,7 +209,11 @@ func (g *Gate) safeToTakeTraffic(change *plan.Change, now time.Time) (bool, Read
 	}
 	if change.Live {
 		for _, name := range g.plan.NodesAskedAbout(change.From) {
-			need(g.seen.Pods[name].Last, Read{PodsOf: name})
+			last := g.seen.Pods[name].Last
+			if last.Sent.Before(g.dueSince[KeyOf(change)]) {
+				last = Timing{} // A pod that was there before the change became due must never be missed.
+			}
+			need(last, Read{PodsOf: name})
 		}
 	}
 	need(tables.Last, Read{TablesFrom: now})

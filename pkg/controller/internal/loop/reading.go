@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// ShortestPeriod is the least time between two reads of the same thing, whatever the operator chooses.
+	// ShortestPeriod is the least time between two reads of the tables, or lists of the Nodes, whatever the operator chooses.
 	ShortestPeriod = time.Second
 	// All instances are read again every sweepSyncs syncs, or every longestSweep. That
 	// bounds how long a source/destination check that was turned on again stays on.
@@ -53,8 +53,8 @@ func (s *step) startReads() {
 			s.nextLookup = s.now.Add(lookupGap)
 		}
 	}
-	s.out.ListNodes = listNodes && s.start(&seen.Nodes.Tracker, s.now)
-	if s.out.ReadTables = s.start(&seen.Tables.Tracker, tablesFrom.At); s.out.ReadTables {
+	s.out.ListNodes = listNodes && s.start(&seen.Nodes.Tracker, seen.Nodes.Sent.Add(ShortestPeriod))
+	if s.out.ReadTables = s.start(&seen.Tables.Tracker, backoff.Later(tablesFrom.At, seen.Tables.Sent.Add(ShortestPeriod))); s.out.ReadTables {
 		s.out.Subnets = slices.Sorted(maps.Keys(s.subnetSeen))
 	}
 	s.startPodLists(podsOf)
@@ -82,7 +82,6 @@ func (s *step) startPodLists(awaited []string) {
 
 // start reports whether a read that is wanted from a given time is to be sent now, and records it if so.
 func (s *step) start(tracker *Tracker, from time.Time) bool {
-	from = backoff.Later(from, tracker.Sent.Add(ShortestPeriod))
 	if tracker.Failure.Failing() {
 		from = tracker.Failure.Retry
 	}

@@ -34,6 +34,8 @@ type Gate struct {
 	made int
 	// tablesWaiting counts, for each kind of change, the tables that have one.
 	tablesWaiting map[plan.Op]int
+	// dueSince holds, for each change that takes traffic from a working route, since when plans have had it.
+	dueSince map[Key]time.Time
 	// ownRoutes holds, by Node, the changes to the table that the Node itself uses.
 	ownRoutes map[string][]*plan.Change
 }
@@ -64,8 +66,13 @@ func (g *Gate) Review(result *plan.Result, now time.Time) {
 	}
 	counted, wanted := map[kind]bool{}, map[vpc.Action]bool{}
 	g.tablesWaiting, g.ownRoutes = map[plan.Op]int{}, map[string][]*plan.Change{}
+	dueBefore := g.dueSince
+	g.dueSince = map[Key]time.Time{}
 	for i := range result.Changes {
 		change := &result.Changes[i]
+		if change.Live {
+			g.dueSince[KeyOf(change)] = cmp.Or(dueBefore[KeyOf(change)], now)
+		}
 		if k := (kind{change.Op, change.Table}); !counted[k] {
 			counted[k] = true
 			g.tablesWaiting[change.Op]++
