@@ -5,14 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
-
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
-	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -46,7 +40,7 @@ func (c *Controller) startRequests(ctx context.Context, out loop.Output) {
 	}
 	if out.ListNodes {
 		start(func() loop.Input {
-			listed, err := c.listNodes(ctx)
+			listed, err := podcidr.ListNodes(ctx, c.opts.LiveNodes, podcidr.PlanNode)
 			return loop.NodesListed{Nodes: listed, Err: err}
 		})
 	}
@@ -75,20 +69,4 @@ func (c *Controller) patchNode(ctx context.Context, patch nodes.Request) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	return nodes.Writer{Conditions: c.opts.Conditions, Taints: c.opts.Taints, TaintKey: c.opts.StartupTaint}.Write(ctx, node, patch.Patch)
-}
-
-// listNodes reads the Nodes from the API server. It lists them
-// all, since a controller that runs only routes may list Nodes but not get one.
-func (c *Controller) listNodes(ctx context.Context) ([]plan.Node, error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-		defer cancel()
-		return c.opts.LiveNodes.List(ctx, options)
-	})
-	var listed []plan.Node
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		listed = append(listed, podcidr.PlanNode(item.(*v1.Node)))
-		return nil
-	})
-	return listed, err
 }
