@@ -34,11 +34,10 @@ func (r *Result) WorkFor(node Node, cidr netip.Prefix) (changes []Change, obstac
 	isForNode := func(c Change) bool {
 		return c.Instance == node.Instance && (c.Destination == cidr || c.Op == DisableCheck)
 	}
-	changes, deferred := matching(r.Changes, isForNode), matching(r.Deferred, isForNode)
-	obstacles = whyDeferred(deferred)
+	changes, planned, obstacles := r.matching(isForNode)
 	for i, cell := range podCIDR.Cells {
 		table, obstacle := r.Tables[i].ID, cell.Inside
-		if cell.State != Correct && !slices.ContainsFunc(slices.Concat(changes, deferred), func(c Change) bool { return c.Table == table }) {
+		if cell.State != Correct && !planned[table] {
 			obstacle = cell.Route
 		}
 		if obstacle != nil {
@@ -50,30 +49,28 @@ func (r *Result) WorkFor(node Node, cidr netip.Prefix) (changes []Change, obstac
 
 // DeletesOf returns the deletes that are due for a destination, and an error that says why it stays in any other table.
 func (r *Result) DeletesOf(destination netip.Prefix) (deletes []Change, stays error) {
-	isDelete := func(c Change) bool { return c.Op == Delete && c.Destination == destination }
-	deletes, deferred := matching(r.Changes, isDelete), matching(r.Deferred, isDelete)
-	stays = whyDeferred(deferred)
+	deletes, planned, stays := r.matching(func(c Change) bool { return c.Op == Delete && c.Destination == destination })
 	for _, table := range r.Tables {
 		inTable := slices.ContainsFunc(table.Routes, func(route Route) bool { return route.Origin == Static && route.Destination == destination })
-		if inTable && !slices.ContainsFunc(slices.Concat(deletes, deferred), func(c Change) bool { return c.Table == table.ID }) {
+		if inTable && !planned[table.ID] {
 			stays = errors.Join(stays, fmt.Errorf("route table %s: %s is a Node's pod CIDR, or the route is not known to be this cluster's", table.ID, destination))
 		}
 	}
 	return deletes, stays
 }
 
-func matching(changes []Change, match func(Change) bool) (found []Change) {
-	for _, change := range changes {
+// matching returns the matching changes that are due, the tables that have one whether due or not, and why the others are deferred.
+func (r *Result) matching(match func(Change) bool) (due []Change, tables map[string]bool, deferred error) {
+	tables = map[string]bool{}
+	for _, change := range r.Changes {
 		if match(change) {
-			found = append(found, change)
+			due, tables[change.Table] = append(due, change), true
 		}
 	}
-	return found
-}
-
-func whyDeferred(deferred []Change) (err error) {
-	for _, change := range deferred {
-		err = errors.Join(err, fmt.Errorf("route table %s: %s", change.Table, change.Reason))
+	for _, change := range r.Deferred {
+		if match(change) {
+			deferred, tables[change.Table] = errors.Join(deferred, fmt.Errorf("route table %s: %s", change.Table, change.Reason)), true
+		}
 	}
-	return err
+	return due, tables, deferred
 }

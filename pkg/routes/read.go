@@ -13,58 +13,38 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// snapshot is a plan, with the Nodes and instances that it was made from. It is never modified.
+// snapshot is the outcome of one read: a plan and the Nodes and instances that it was made from, or an error.
 type snapshot struct {
 	*plan.Result
-	began     time.Time
-	nodes     []plan.Node
-	instances map[string]plan.Instance
+	input plan.Input
+	began time.Time
+	err   error
 }
 
 // owner returns the named Node if it has the pod CIDR, or else nil.
 func (s *snapshot) owner(name types.NodeName, cidr netip.Prefix) *plan.Node {
-	if i := slices.IndexFunc(s.nodes, func(n plan.Node) bool { return n.Name == string(name) && slices.Contains(n.PodCIDRs, cidr) }); i >= 0 {
-		return &s.nodes[i]
+	if i := slices.IndexFunc(s.input.Nodes, func(n plan.Node) bool { return n.Name == string(name) && slices.Contains(n.PodCIDRs, cidr) }); i >= 0 {
+		return &s.input.Nodes[i]
 	}
 	return nil
 }
 
-// reader reads and plans. Calls that wait at the same time share one read, and its error.
-type reader struct {
-	Options
-	// turn is held while the fields below are in use.
-	turn   chan struct{}
-	tables vpc.TableReader
-	input  plan.Input
-	latest *snapshot
-	err    error
-}
-
-func newReader(o Options) *reader {
-	return &reader{
-		Options: o, turn: make(chan struct{}, 1), latest: &snapshot{},
-		tables: vpc.TableReader{Client: o.EC2, Cluster: o.Cluster, Policy: o.Policy}, input: plan.Input{Cluster: o.Cluster, Policy: o.Policy},
-	}
-}
-
-// since returns the outcome of a read that began after t.
-func (r *reader) since(ctx context.Context, t time.Time) (*snapshot, error) {
-	r.turn <- struct{}{}
-	defer func() { <-r.turn }()
+// readSince returns the outcome of a read that began after t. So the calls that wait at the same time share one read.
+func (r *Routes) readSince(ctx context.Context, t time.Time) (*snapshot, error) {
+	r.reading <- struct{}{}
+	defer func() { <-r.reading }()
 	if !r.latest.began.After(t) {
-		s := &snapshot{began: time.Now()}
-		s.Result, r.err = r.read(ctx, &r.input)
-		s.nodes, s.instances, r.latest = r.input.Nodes, r.input.Instances, s
+		r.latest = &snapshot{input: r.latest.input, began: time.Now()}
+		r.latest.Result, r.latest.err = r.read(ctx, &r.latest.input)
 	}
-	return r.latest, r.err
+	return r.latest, r.latest.err
 }
 
 // replan is a vpc.Replan. The writes of one second share a read.
-func (r *reader) replan(ctx context.Context) ([]plan.Change, error) {
-	s, err := r.since(ctx, time.Now().Add(-time.Second))
+func (r *Routes) replan(ctx context.Context) ([]plan.Change, error) {
+	s, err := r.readSince(ctx, time.Now().Add(-time.Second))
 	if err != nil {
 		return nil, err
 	}
@@ -73,8 +53,8 @@ func (r *reader) replan(ctx context.Context) ([]plan.Change, error) {
 
 // read reads whatever the plan asks for. The tables come last, so that a write follows them closely.
 // Until then, those of the previous read show which instances and pods will be needed.
-func (r *reader) read(ctx context.Context, in *plan.Input) (_ *plan.Result, err error) {
-	if in.Nodes, err = r.Nodes(ctx); err != nil {
+func (r *Routes) read(ctx context.Context, in *plan.Input) (_ *plan.Result, err error) {
+	if in.Nodes, err = r.options.Nodes(ctx); err != nil {
 		return nil, err
 	}
 	in.Instances, in.Pods, in.Memory.Now = map[string]plan.Instance{}, map[string]plan.NodePods{}, time.Now()
@@ -104,7 +84,7 @@ func (r *reader) read(ctx context.Context, in *plan.Input) (_ *plan.Result, err 
 }
 
 // readInto reads some instances, and the pods of some Nodes, as far as it can.
-func (r *reader) readInto(ctx context.Context, in *plan.Input, instances, nodes sets.Set[string]) error {
+func (r *Routes) readInto(ctx context.Context, in *plan.Input, instances, nodes sets.Set[string]) error {
 	zones := map[string]string{} // They keep an impaired zone from failing the read of the others.
 	for id := range instances {
 		zones[id] = ""
@@ -114,10 +94,10 @@ func (r *reader) readInto(ctx context.Context, in *plan.Input, instances, nodes 
 			zones[node.Instance] = node.Zone
 		}
 	}
-	found, failures := r.EC2.AllInstances(ctx, zones)
+	found, failures := r.options.EC2.AllInstances(ctx, zones)
 	maps.Copy(in.Instances, found)
 	for node := range nodes {
-		pods, err := r.ListPods(ctx, node)
+		pods, err := r.options.ListPods(ctx, node)
 		if err == nil {
 			in.Pods[node] = pods
 		}

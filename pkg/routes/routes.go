@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,12 +39,16 @@ type Options struct {
 
 // Routes keeps one cluster's pod routes. It is safe for concurrent use.
 type Routes struct {
-	reader  *reader
+	options Options
 	writer  *vpc.Writer
+	// reading is a lock for tables and latest. listing is the read of the last ListRoutes.
+	reading chan struct{}
+	tables  *vpc.TableReader
+	latest  *snapshot
 	listing atomic.Pointer[snapshot]
-	// destinations maps each CIDR to its *destination.
-	destinations  sync.Map
-	replaceDenied atomic.Bool
+	// destinations maps each CIDR to its *destination, and full has each plan.Quota that EC2 has said is used up.
+	destinations, full sync.Map
+	replaceDenied      atomic.Bool
 }
 
 // destination lets the calls for one CIDR take turns, as the route controller deletes and creates at the same time.
@@ -54,22 +59,26 @@ type destination struct {
 }
 
 // New returns the Routes of a cluster. It makes no request.
-func New(options Options) *Routes {
-	options.Policy.RemovalDelay = math.MaxInt64 // No working route is removed on a timer.
-	return &Routes{reader: newReader(options), writer: vpc.NewWriter(options.EC2)}
+func New(o Options) *Routes {
+	o.Policy.RemovalDelay = math.MaxInt64 // No working route is removed on a timer.
+	return &Routes{
+		options: o, writer: vpc.NewWriter(o.EC2), reading: make(chan struct{}, 1),
+		tables: &vpc.TableReader{Client: o.EC2, Cluster: o.Cluster, Policy: o.Policy},
+		latest: &snapshot{input: plan.Input{Cluster: o.Cluster, Policy: o.Policy}},
+	}
 }
 
 // ListRoutes lists the pod CIDRs that need no more work, since the route controller calls CreateRoute
 // for all others. It also lists, with no Node, the routes that may go, and so has them deleted.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
-	s, err := r.reader.since(ctx, time.Now())
+	s, err := r.readSince(ctx, time.Now())
 	if err != nil {
 		return nil, err
 	}
 	r.listing.Store(s)
 
 	var routes []*cloudprovider.Route
-	for _, node := range s.nodes {
+	for _, node := range s.input.Nodes {
 		for _, cidr := range node.PodCIDRs {
 			if changes, obstacle := s.WorkFor(node, cidr); len(changes) == 0 && obstacle == nil {
 				routes = append(routes, &cloudprovider.Route{Name: node.Name, TargetNode: types.NodeName(node.Name), DestinationCIDR: cidr.String()})
@@ -94,7 +103,7 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 	defer d.unlock()
 	s := r.listing.Load()
 	if s == nil || s.owner(route.TargetNode, cidr) == nil {
-		if s, err = r.reader.since(ctx, time.Now()); err != nil {
+		if s, err = r.readSince(ctx, time.Now()); err != nil {
 			return err
 		}
 	}
@@ -105,7 +114,17 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 
 	changes, err := s.WorkFor(*node, cidr)
 	for _, change := range changes {
-		err = errors.Join(err, r.apply(ctx, s, d, change))
+		// The entries that come free in a full table go to the Nodes that run pods.
+		goesFirst := func(c plan.Change) bool {
+			return c.Op == plan.Create && c.Priority != plan.Joining && c.Quota() == change.Quota()
+		}
+		if _, full := r.full.Load(change.Quota()); full && !node.InService && slices.ContainsFunc(s.Changes, goesFirst) {
+			err = errors.Join(err, fmt.Errorf("route table %s has been full, and Nodes in service lack routes in it", change.Table))
+		} else if failure := r.apply(ctx, s, d, change); failure != nil {
+			if err = errors.Join(err, failure); vpc.Classify(failure) == vpc.TableFull {
+				r.full.Store(change.Quota(), true)
+			}
+		}
 	}
 	if err != nil && node.InService {
 		// The route controller would mark the Node NetworkUnavailable, so one bad table could close every Node to new pods.
@@ -119,33 +138,33 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
 	cidr, _ := kubecidr.Parse(route.DestinationCIDR)
 	defer r.lock(cidr).unlock()
-	s, err := r.reader.since(ctx, time.Now())
+	s, err := r.readSince(ctx, time.Now())
 	if err != nil {
 		return err
 	}
 	deletes, err := s.DeletesOf(cidr)
 	for _, change := range deletes {
-		err = errors.Join(err, r.writer.Write(ctx, vpc.DeleteRoute, change, r.reader.replan))
+		err = errors.Join(err, r.writer.Write(ctx, vpc.DeleteRoute, change, r.replan))
 	}
 	return err
 }
 
 // apply makes one change for a Node. Upstream's IAM policy lacks ReplaceRoute, so a replace may take a delete and a create.
 func (r *Routes) apply(ctx context.Context, s *snapshot, d *destination, change plan.Change) error {
-	action := vpc.ActionFor(change, s.instances[change.Instance])
+	action := vpc.ActionFor(change, s.input.Instances[change.Instance])
 	// A route that reaches the Node must not be deleted even for a moment. It may lead to another
 	// interface of the Node, or EC2 may still be showing the route that ours has just replaced.
 	mayReachNode := change.Live && change.From == change.Instance || s.began.Sub(d.created[change.Table]) < readLag
 	if action != vpc.ReplaceRoute || mayReachNode {
-		return r.writer.Write(ctx, action, change, r.reader.replan)
+		return r.writer.Write(ctx, action, change, r.replan)
 	}
 	if !r.replaceDenied.Load() {
-		if err := r.writer.Write(ctx, action, change, r.reader.replan); err == nil || vpc.Classify(err) != vpc.Denied {
+		if err := r.writer.Write(ctx, action, change, r.replan); err == nil || vpc.Classify(err) != vpc.Denied {
 			return err
 		}
 		r.replaceDenied.Store(true)
 	}
-	if err := r.writer.Write(ctx, vpc.DeleteRoute, change, r.reader.replan); err != nil {
+	if err := r.writer.Write(ctx, vpc.DeleteRoute, change, r.replan); err != nil {
 		return err
 	}
 	defer func() { d.created[change.Table] = time.Now() }()

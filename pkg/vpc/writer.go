@@ -49,44 +49,35 @@ func NewWriter(client *Client) *Writer {
 // EC2 deletes or replaces whatever route has the destination by then. So before each request that
 // takes traffic from a route, Write calls replan, and returns ErrNotDue unless the change is still
 // due. A nil replan skips that.
-func (w *Writer) Write(ctx context.Context, action Action, change plan.Change, replan Replan) error {
-	err := w.retry(ctx, action, change, replan)
+func (w *Writer) Write(ctx context.Context, action Action, change plan.Change, replan Replan) (err error) {
+	retrying, cancel := context.WithTimeout(ctx, retryFor)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		if change.From != "" && replan != nil {
+			if err = confirm(ctx, change, replan); err != nil {
+				break
+			}
+		}
+		err = w.client.Write(ctx, action, change)
+		mayPass := err != nil && (Classify(err) == Throttled || Classify(err) == Uncertain)
+		// Wait fails at once if the retries that are already queued will take until the deadline.
+		if !mayPass || attempt == writeAttempts || w.retries[action].Wait(retrying) != nil {
+			break
+		}
+	}
 	if err != nil && change.Table != "" {
 		return fmt.Errorf("route table %s: %w", change.Table, err)
 	}
 	return err
 }
 
-func (w *Writer) retry(ctx context.Context, action Action, change plan.Change, replan Replan) error {
-	retrying, cancel := context.WithTimeout(ctx, retryFor)
-	defer cancel()
-	for attempt := 1; ; attempt++ {
-		if change.From != "" && replan != nil {
-			if err := confirm(ctx, change, replan); err != nil {
-				return err
-			}
-		}
-		err := w.client.Write(ctx, action, change)
-		if err == nil || Classify(err) != Throttled && Classify(err) != Uncertain {
-			return err
-		}
-		// Wait fails at once if the retries that are already queued will take until the deadline.
-		if attempt == writeAttempts || w.retries[action].Wait(retrying) != nil {
-			return err
-		}
-	}
-}
-
 func confirm(ctx context.Context, change plan.Change, replan Replan) error {
 	due, err := replan(ctx)
-	if err != nil {
-		return err
-	}
 	same := func(c plan.Change) bool {
 		return c.Table == change.Table && c.Destination == change.Destination && c.From == change.From && c.Live == change.Live && c.Interface == change.Interface
 	}
-	if !slices.ContainsFunc(due, same) {
+	if err == nil && !slices.ContainsFunc(due, same) {
 		return ErrNotDue
 	}
-	return nil
+	return err
 }
