@@ -127,9 +127,13 @@ func (c *cleanup) delete(ctx context.Context, approved []plan.Change, list vpc.R
 
 func (c *cleanup) chooseTables(ctx context.Context) error {
 	s := c.session
+	var all []string
+	for _, table := range s.Tables {
+		all = append(all, table.ID)
+	}
 	c.tables = slices.Compact(slices.Sorted(slices.Values(c.discover.Tables)))
 	for _, id := range c.tables {
-		if !slices.ContainsFunc(s.Tables, func(t plan.Table) bool { return t.ID == id }) {
+		if !slices.Contains(all, id) {
 			return fmt.Errorf("there is no route table %s in %s", id, s.Cluster.VPC)
 		}
 	}
@@ -141,13 +145,7 @@ func (c *cleanup) chooseTables(ctx context.Context) error {
 	if s.Policy.FollowNodeSubnets && len(s.Plan.Nodes) == 0 {
 		// With no Nodes to follow, a route to one of the cluster's instances marks a
 		// table as followed. A blackhole does not: it could be a neighbour's.
-		var others []string
-		for _, table := range s.Tables {
-			if !slices.Contains(c.tables, table.ID) && !slices.Contains(s.Policy.ExcludeTableIDs, table.ID) {
-				others = append(others, table.ID)
-			}
-		}
-		changes, err := c.ownRoutes(ctx, others)
+		changes, err := c.ownRoutes(ctx, slices.DeleteFunc(all, func(id string) bool { return slices.Contains(s.Policy.ExcludeTableIDs, id) }))
 		if err != nil {
 			return err
 		}

@@ -138,12 +138,6 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 	// The API server takes a while to create three pods for each of many Nodes.
 	f.Timeout = cmp.Or(f.Timeout, 2*time.Minute+time.Duration(len(f.Nodes))*time.Second/4)
 
-	if f.DNS, err = probe.FindDNS(ctx, s.Kube); err != nil {
-		for _, node := range f.Nodes {
-			chosen.Skipped = append(chosen.Skipped, probe.Omission{Node: node.Name, Why: "DNS is not checked: " + err.Error()})
-		}
-	}
-
 	result, runErr := o.sendPackets(ctx, s, f.Options)
 	if result == nil {
 		return runErr
@@ -173,21 +167,12 @@ func (f *probeFlags) chooseNodes(ctx context.Context, s *discover.Session, names
 	if err != nil {
 		return chosen, err
 	}
+	chosen.Nodes, chosen.Skipped = probe.Describe(objects, s.Plan, func(node *v1.Node) bool {
+		return len(names) == 0 && (nodepatch.Held(node) || nodepatch.Tainted(node, s.Config.StartupTaint))
+	})
 	if len(names) > 0 {
-		chosen.Nodes, chosen.NotProbed = probe.Describe(objects, s.Plan)
-	} else {
-		objects = slices.DeleteFunc(objects, func(node v1.Node) bool {
-			joining := nodepatch.Held(&node) || nodepatch.Tainted(&node, s.Config.StartupTaint)
-			if joining {
-				chosen.Skipped = append(chosen.Skipped, probe.Omission{Node: node.Name, Why: "it still waits for its routes; name it to probe it"})
-			}
-			return joining
-		})
-		var unfit []probe.Omission
-		chosen.Nodes, unfit = probe.Describe(objects, s.Plan)
-		chosen.Skipped = append(chosen.Skipped, unfit...)
-	}
-	if len(names) == 0 && !f.all {
+		chosen.NotProbed, chosen.Skipped = chosen.Skipped, nil
+	} else if !f.all {
 		full := func(node probe.Node) bool {
 			isFull := node.Full(ctx, s.Kube)
 			if isFull {
@@ -240,30 +225,22 @@ func (f *probeFlags) tracer(ctx context.Context, s *discover.Session, vpcErr err
 			return reach.Result{}, err
 		}
 		from := diagnose.Target{Name: check.From, Node: check.From, Addresses: []netip.Addr{check.Source}}
-		node, addresses, protocol, port := check.To, []netip.Addr{check.Destination}, network.TCP, f.Port
+		to := diagnose.Target{Name: check.To, Node: check.To, Addresses: []netip.Addr{check.Destination}}
+		protocol, port := network.TCP, f.Port
 		switch check.Kind {
 		case probe.UDP:
 			protocol = network.UDP
 		case probe.DNS:
-			node, addresses, protocol, port = "", f.DNS.Pods, network.UDP, probe.DNSPort
+			to.Node, protocol, port = "", network.UDP, probe.DNSPort
 		case probe.WayOut:
-			node, port = "", f.toPort
+			to.Node, port = "", f.toPort
 		default:
 		}
-		var all []diagnose.Traced
-		for _, address := range addresses {
-			if address.Is4() == check.Source.Is4() {
-				traced, err := diagnose.Trace(s.Snapshot, from, diagnose.Target{Name: check.To, Node: node, Addresses: []netip.Addr{address}}, protocol, reach.Port(port))
-				if err != nil {
-					return reach.Result{}, err
-				}
-				all = append(all, traced...)
-			}
+		traced, err := diagnose.Trace(s.Snapshot, from, to, protocol, reach.Port(port))
+		if err != nil {
+			return reach.Result{}, err
 		}
-		if worst := slices.IndexFunc(all, func(t diagnose.Traced) bool { return t.Verdict == diagnose.VerdictOf(all) }); worst >= 0 {
-			return all[worst].Result, nil
-		}
-		return reach.Result{}, errors.New("no pod of the Service was found")
+		return traced[0].Result, nil
 	}
 }
 

@@ -282,7 +282,7 @@ func TestProbeOfDNS(t *testing.T) {
 	r.dns = "20 of 20 lookups got no answer"
 	r.probe().expect(1, "NoDNS: Service kube-system/kube-dns does not resolve kubernetes.default", r.dns, "no pod of the Service was found")
 	r.dns = ""
-	r.probe().expect(0, "SKIPPED Nodes node-0, node-1: DNS is not checked, as the image")
+	r.probe().expect(0, "SKIPPED Nodes node-0, node-1: DNS is not checked: the image")
 	require.NoError(t, r.kube.CoreV1().Services("kube-system").Delete(t.Context(), "kube-dns", metav1.DeleteOptions{}))
 	r.probe().expect(0, "SKIPPED Nodes node-0, node-1: DNS is not checked: kube-system has no DNS Service")
 }

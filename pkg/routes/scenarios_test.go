@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 func newRoutes(e *scenario.Env, cloudConfig, clusterCIDR string) *routes.Routes {
 	cfg, err := config.Read(strings.NewReader(cloudConfig))
 	require.NoError(e, err)
-	cidrs, err := config.ParseClusterCIDR(clusterCIDR)
+	cidrs, _, err := config.ParseClusterCIDRs(clusterCIDR)
 	require.NoError(e, err)
 	return routes.New(routes.Options{
 		EC2: &vpc.Client{API: e.Sim.Client(), VPC: ec2sim.VPCID}, Cluster: plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID, CIDRs: cidrs},

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -41,6 +42,8 @@ type Check struct {
 	Cause   int    `json:"cause,omitempty"`
 
 	zone string
+	// behind has the addresses of the pods behind a Service.
+	behind []netip.Addr
 	// The other fields are what is known of a failure's cause. verdict and vpc are what
 	// trace says, and are empty if small packets arrive, which leaves nothing to ask it.
 	reason  Reason
@@ -117,7 +120,7 @@ func (c *Check) classify(trace Tracer) {
 	if c.Kind == SourceAddress || c.Kind == MTU || !c.Source.IsValid() {
 		return
 	}
-	traced, err := trace(*c)
+	traced, err := follow(*c, trace)
 	if err != nil {
 		c.vpc = fmt.Sprintf("The VPC was not examined: %v.", err)
 		return
@@ -142,6 +145,20 @@ func (c *Check) classify(trace Tracer) {
 	if c.verdict == reach.Denied && c.Kind != WayOut {
 		c.reason = DeniedByVPC
 	}
+}
+
+// follow traces a check to its destination, or to each pod behind a Service until the VPC denies one.
+func follow(c Check, trace Tracer) (traced reach.Result, err error) {
+	if c.Kind != DNS {
+		return trace(c)
+	}
+	err = errors.New("no pod of the Service was found")
+	for _, c.Destination = range c.behind {
+		if traced, err = trace(c); err != nil || traced.Verdict == reach.Denied {
+			break
+		}
+	}
+	return traced, err
 }
 
 // locate finds the Nodes to blame for each failed check. A Node is a suspect if all that it sends

@@ -31,34 +31,34 @@ const (
 	dnsOK = "ok"
 )
 
-// DNSService is the cluster's DNS Service.
-type DNSService struct {
-	// Name has the form namespace/name.
-	Name    string
-	Address netip.Addr
-	// Pods has the addresses of its pods, if those may be listed.
-	Pods []netip.Addr
+// dnsService is the cluster's DNS Service, or says why it was not found.
+type dnsService struct {
+	name    string
+	address netip.Addr
+	// pods has its pods' addresses of the same family, if those may be listed.
+	pods []netip.Addr
+	err  error
 }
 
-// FindDNS returns the cluster's DNS Service.
-func FindDNS(ctx context.Context, kube kubernetes.Interface) (DNSService, error) {
+func findDNS(ctx context.Context, kube kubernetes.Interface) dnsService {
 	services, err := kube.CoreV1().Services(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: dnsLabel})
 	if err != nil {
-		return DNSService{}, err
+		return dnsService{err: err}
 	}
 	for _, service := range services.Items {
 		// A chart may put the label on a Service for metrics too.
 		servesDNS := slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool { return port.Port == DNSPort })
 		if address, err := netip.ParseAddr(service.Spec.ClusterIP); err == nil && servesDNS {
-			dns := DNSService{Name: service.Namespace + "/" + service.Name, Address: address}
+			dns := dnsService{name: service.Namespace + "/" + service.Name, address: address}
 			pods, err := kube.CoreV1().Pods(service.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.Set(service.Spec.Selector).String()})
 			for i := 0; err == nil && i < len(pods.Items); i++ {
-				dns.Pods = append(dns.Pods, podcidr.PlanPod(&pods.Items[i]).Addresses...)
+				dns.pods = append(dns.pods, ofFamily(podcidr.PlanPod(&pods.Items[i]).Addresses, address))
 			}
-			return dns, nil
+			dns.pods = slices.DeleteFunc(dns.pods, func(a netip.Addr) bool { return !a.IsValid() })
+			return dns
 		}
 	}
-	return DNSService{}, errors.New("kube-system has no DNS Service with the label " + dnsLabel)
+	return dnsService{err: errors.New("kube-system has no DNS Service with the label " + dnsLabel)}
 }
 
 // checkDNS returns dnsOK once a whole round of lookups is answered. Otherwise it says how the last round failed.

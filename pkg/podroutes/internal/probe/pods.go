@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -83,7 +84,9 @@ func (r *run) manifest(p *pod, resources v1.ResourceRequirements) *v1.Pod {
 	}
 }
 
-// create tries the pod with different resources, in case the namespace's LimitRange refuses some. It reports the first refusal.
+var limitRangeRefusal = regexp.MustCompile(`per (Container|Pod) is`)
+
+// create tries the pod with different resources, in case the namespace's LimitRange refuses some.
 func (r *run) create(ctx context.Context, p *pod) (err error) {
 	amounts := func(cpu, memory string) v1.ResourceList {
 		return v1.ResourceList{v1.ResourceCPU: resource.MustParse(cpu), v1.ResourceMemory: resource.MustParse(memory)}
@@ -93,11 +96,9 @@ func (r *run) create(ctx context.Context, p *pod) (err error) {
 		{Limits: amounts("100m", "128Mi")},                              // The requests then equal the limits, which meets any ratio.
 		{},                                                              // The LimitRange fills in its defaults.
 	} {
-		_, latest := r.client.Create(ctx, r.manifest(p, resources), metav1.CreateOptions{})
-		if !apierrors.IsForbidden(latest) {
-			return latest
+		if _, err = r.client.Create(ctx, r.manifest(p, resources), metav1.CreateOptions{}); err == nil || !limitRangeRefusal.MatchString(err.Error()) {
+			break
 		}
-		err = cmp.Or(err, latest)
 	}
 	return err
 }

@@ -6,6 +6,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,6 @@ type Options struct {
 	// Port is the servers'. To is a host and port outside the cluster, or empty.
 	Port int
 	To   string
-	// DNS is the zero value if DNS is not to be checked.
-	DNS DNSService
 	// Timeout is for both rounds. The first gets half, so that one stuck Node leaves time to probe the others.
 	Timeout  time.Duration
 	Progress func(string)
@@ -67,12 +66,13 @@ type run struct {
 	// id tells this run's pods from those of another.
 	id   string
 	pods []*pod
+	dns  dnsService
 }
 
 // Run sends the packets, and deletes its pods however it ends. The result has no causes
 // yet. It comes with an error only if the pods could not be deleted.
 func Run(ctx context.Context, kube kubernetes.Interface, o Options) (result *Result, err error) {
-	r := &run{Options: o, kube: kube, client: kube.CoreV1().Pods(o.Namespace), id: rand.String(8)}
+	r := &run{Options: o, kube: kube, client: kube.CoreV1().Pods(o.Namespace), id: rand.String(8), dns: findDNS(ctx, kube)}
 	defer func() {
 		if ctx.Err() != nil {
 			result, err = nil, errors.New("the probe was interrupted")
@@ -109,9 +109,10 @@ func Run(ctx context.Context, kube kubernetes.Interface, o Options) (result *Res
 		case p.failure != "":
 			result.Skipped = append(result.Skipped, Omission{p.node.Name, "Node to pod is not checked, as it needs a pod on the host's network, and " + p.failure})
 		default:
-			result.Checks = append(result.Checks, p.checks(servers[p.node.Name].addresses, r.DNS.Name)...)
-			if p.task.DNS.IsValid() && p.results.DNS == "" {
-				result.Skipped = append(result.Skipped, Omission{p.node.Name, "DNS is not checked, as the image " + r.Image + " is too old for that"})
+			result.Checks = append(result.Checks, p.checks(servers[p.node.Name].addresses, r.dns)...)
+			if !p.hostNetwork && p.results.DNS == "" {
+				why := cmp.Or(r.dns.err, errors.New("the image "+r.Image+" is too old for that"))
+				result.Skipped = append(result.Skipped, Omission{p.node.Name, "DNS is not checked: " + why.Error()})
 			}
 		}
 	}
@@ -144,7 +145,7 @@ func (r *run) clients(servers map[string]*pod) (clients []*pod) {
 	running := slices.DeleteFunc(slices.Clone(r.Nodes), func(node Node) bool { return !servers[node.Name].done })
 	peers := peersOf(running)
 	for _, node := range running {
-		onPods := &pod{node: node, task: task{Port: r.Port, To: r.To, DNS: r.DNS.Address}}
+		onPods := &pod{node: node, task: task{Port: r.Port, To: r.To, DNS: r.dns.address}}
 		onHost := &pod{node: node, task: task{Port: r.Port, TCPOnly: true}, hostNetwork: true}
 		for client, own := range map[*pod][]netip.Addr{onPods: servers[node.Name].addresses, onHost: node.addresses} {
 			for _, peer := range peers[node.Name] {
@@ -170,7 +171,7 @@ func ofFamily(addresses []netip.Addr, other netip.Addr) netip.Addr {
 
 // checks turns a client's results into checks. A runtime may take a finished pod's
 // addresses back before the kubelet has seen them, and those of the Node's server then stand in.
-func (p *pod) checks(serverAddresses []netip.Addr, dnsService string) (checks []Check) {
+func (p *pod) checks(serverAddresses []netip.Addr, dns dnsService) (checks []Check) {
 	sources := slices.Concat(p.addresses, serverAddresses)
 	if p.hostNetwork {
 		sources = p.node.addresses
@@ -198,7 +199,7 @@ func (p *pod) checks(serverAddresses []netip.Addr, dnsService string) (checks []
 		}
 	}
 	if p.results.DNS != "" {
-		check := Check{Kind: DNS, From: p.node.Name, To: dnsService, Source: ofFamily(sources, p.task.DNS), Destination: p.task.DNS, zone: p.node.Zone}
+		check := Check{Kind: DNS, From: p.node.Name, To: dns.name, Source: ofFamily(sources, dns.address), Destination: dns.address, zone: p.node.Zone, behind: dns.pods}
 		if p.results.DNS != dnsOK {
 			check.Failure = p.results.DNS
 		}

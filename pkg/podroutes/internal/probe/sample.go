@@ -37,12 +37,12 @@ type Node struct {
 	maxPods int64
 }
 
-// Describe returns those of the Nodes that can run the pods, and why the others cannot.
-// The plan gives their subnets and security groups. If it is nil, zones and roles stand in for those.
-func Describe(objects []v1.Node, p *plan.Result) (nodes []Node, unfit []Omission) {
+// Describe returns those of the Nodes that can run the pods, and why the others cannot. It also leaves out those that waiting
+// is true for. The plan gives their subnets and security groups. If it is nil, zones and roles stand in for those.
+func Describe(objects []v1.Node, p *plan.Result, waiting func(*v1.Node) bool) (nodes []Node, unfit []Omission) {
 	for i := range objects {
 		object := &objects[i]
-		if why := whyUnfit(object); why != "" {
+		if why := whyUnfit(object, waiting(object)); why != "" {
 			unfit = append(unfit, Omission{object.Name, why})
 			continue
 		}
@@ -63,7 +63,7 @@ func Describe(objects []v1.Node, p *plan.Result) (nodes []Node, unfit []Omission
 	return nodes, unfit
 }
 
-func whyUnfit(node *v1.Node) string {
+func whyUnfit(node *v1.Node, waiting bool) string {
 	switch system := cmp.Or(node.Labels[v1.LabelOSStable], "linux"); {
 	case system != "linux":
 		return fmt.Sprintf("it runs %s, and the probe runs only on Linux", system)
@@ -71,6 +71,8 @@ func whyUnfit(node *v1.Node) string {
 		return "it is Fargate's, and runs only the pod that it was made for"
 	case nodepatch.Condition(node, v1.NodeReady).Status != v1.ConditionTrue:
 		return "it is down, or its kubelet is not ready"
+	case waiting:
+		return "it still waits for its routes; name it to probe it"
 	}
 	return ""
 }
@@ -85,26 +87,21 @@ func (n Node) Full(ctx context.Context, kube kubernetes.Interface) bool {
 // Sample returns two Nodes of each class that are not full, and at most limit. If that is too few, every zone
 // gets a Node before any class gets its second. It also counts the classes that the limit leaves out.
 func Sample(nodes []Node, limit int, full func(Node) bool) (sample []Node, missed int) {
-	type rank struct{ inClass, classInZone int }
-	ranks, classesInZone, classes := map[string]rank{}, map[string]int{}, 0
+	// turns holds the first Nodes of each zone's first class, then of each zone's second class, and so on.
+	turns, classesInZone := make([][]Node, len(nodes)), map[string]int{}
+	var seconds []Node
 	for _, class := range byClass(nodes) {
-		chosen := 0
-		for _, node := range class {
-			if chosen < 2 && !full(node) {
-				sample, ranks[node.Name] = append(sample, node), rank{chosen, classesInZone[node.Zone]}
-				chosen++
+		fits := func(node Node) bool { return !full(node) }
+		if first := slices.IndexFunc(class, fits); first >= 0 {
+			turn := classesInZone[class[0].Zone]
+			turns[turn], classesInZone[class[0].Zone] = append(turns[turn], class[first]), turn+1
+			if second := slices.IndexFunc(class[first+1:], fits); second >= 0 {
+				seconds = append(seconds, class[first+1+second])
 			}
 		}
-		if chosen > 0 {
-			classes++
-			classesInZone[class[0].Zone]++
-		}
 	}
-	slices.SortStableFunc(sample, func(a, b Node) int {
-		ra, rb := ranks[a.Name], ranks[b.Name]
-		return cmp.Or(cmp.Compare(ra.inClass, rb.inClass), cmp.Compare(ra.classInZone, rb.classInZone))
-	})
-	return sample[:min(limit, len(sample))], max(0, classes-limit)
+	sample = slices.Concat(turns...)
+	return append(sample, seconds...)[:min(limit, len(sample)+len(seconds))], max(0, len(sample)-limit)
 }
 
 func byClass(nodes []Node) (classes [][]Node) {

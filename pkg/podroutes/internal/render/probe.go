@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,124 +49,102 @@ func (r *probeReport) text(p *page) {
 	}
 }
 
-// causeLabel is a letter, since the matrix numbers its rows and columns.
+// causeLabel is a letter, since the matrix numbers its rows and columns. A check that has passed has the cause 0.
 func causeLabel(id int) string {
-	const letters = 26
-	if id > letters {
-		return causeLabel((id-1)/letters) + causeLabel((id-1)%letters+1)
+	if id == 0 {
+		return "ok"
 	}
-	return string(rune('A' + id - 1))
+	return strings.Repeat(string(rune('A'+(id-1)%26)), 1+(id-1)/26)
 }
 
 // kindsOf lists what some checks ask, and in which families.
 func kindsOf(checks []probe.Check) string {
-	var kinds, families []string
+	var kinds []string
 	for _, kind := range []probe.Kind{probe.TCP, probe.UDP, probe.SourceAddress, probe.MTU, probe.NodeToPod, probe.DNS, probe.WayOut} {
 		if slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Kind == kind }) {
 			kinds = append(kinds, string(kind))
 		}
 	}
-	if slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Destination.Is4() }) {
-		families = append(families, "IPv4")
-	}
-	if slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Destination.Is6() }) {
-		families = append(families, "IPv6")
-	}
-	if len(families) == 0 {
-		return strings.Join(kinds, ", ")
-	}
-	return fmt.Sprintf("%s (%s)", strings.Join(kinds, ", "), strings.Join(families, " and "))
+	v4 := slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Destination.Is4() })
+	v6 := slices.ContainsFunc(checks, func(c probe.Check) bool { return c.Destination.Is6() })
+	families := map[[2]bool]string{{true, false}: " (IPv4)", {false, true}: " (IPv6)", {true, true}: " (IPv4 and IPv6)"}
+	return strings.Join(kinds, ", ") + families[[2]bool{v4, v6}]
 }
 
 // writeOmissions says each reason once.
 func writeOmissions(p *page, c colour, label string, omissions []probe.Omission) {
-	var reasons []string
 	nodes := map[string][]string{}
 	for _, o := range omissions {
-		if nodes[o.Why] == nil {
-			reasons = append(reasons, o.Why)
-		}
 		nodes[o.Why] = append(nodes[o.Why], o.Node)
 	}
 	// A runtime's message may name its container, and so differ for each Node.
-	for _, why := range reasons[:min(len(reasons), foldAbove)] {
+	reasons, folded := fold(slices.Sorted(maps.Keys(nodes)), false)
+	for _, why := range reasons {
 		p.item(c, label, fmt.Sprintf("%s: %s.", phrase.Named("Node", nodes[why]), strings.TrimRight(strings.Join(strings.Fields(why), " "), ".:")))
 		p.end()
 	}
-	if len(reasons) > foldAbove {
-		p.line(c, "%sand %d more, which -o json lists.", label, len(reasons)-foldAbove)
+	if folded > 0 {
+		p.line(c, "%sand %d more, which -o json lists.", label, folded)
 		p.end()
 	}
 }
 
 // writeMatrix has a row and a column for each Node, or for each zone if the Nodes are too many.
 func (r *probeReport) writeMatrix(p *page) {
-	var rows []string
-	rowOf := map[string]int{}
+	var labels, columns []string
+	numberOf := map[string]string{}
 	for _, node := range r.Nodes {
 		label := node.Zone
 		if len(r.Nodes) <= probe.DefaultSample {
 			label += "  " + node.Name
 		}
-		if !slices.Contains(rows, label) {
-			rows = append(rows, label)
+		if !slices.Contains(labels, label) {
+			labels, columns = append(labels, label), append(columns, fmt.Sprint(len(labels)+1))
 		}
-		rowOf[node.Name] = slices.Index(rows, label)
+		numberOf[node.Name] = fmt.Sprint(slices.Index(labels, label) + 1)
 	}
-	var columns []string
-	for i := range rows {
-		columns = append(columns, fmt.Sprint(i+1))
-	}
-	// The checks that lead to no Node have columns of their own.
-	titles := map[probe.Kind]string{probe.DNS: "DNS", probe.WayOut: "out"}
-	// A cell shows the first of its causes.
-	causes := map[[2]int]int{}
+	// A cell shows the first of its causes. The checks that lead to no Node have columns of their own.
+	cells := map[[2]string]string{}
 	for _, check := range r.Checks {
-		cell := [2]int{rowOf[check.From], rowOf[check.To]}
-		if title, own := titles[check.Kind]; own {
-			if !slices.Contains(columns, title) {
-				columns = append(columns, title)
-			}
-			cell[1] = slices.Index(columns, title)
+		column := cmp.Or(map[probe.Kind]string{probe.DNS: "DNS", probe.WayOut: "out"}[check.Kind], numberOf[check.To])
+		if !slices.Contains(columns, column) {
+			columns = append(columns, column)
 		}
-		causes[cell] = cmp.Or(causes[cell], check.Cause)
+		if cell := [2]string{numberOf[check.From], column}; cmp.Or(cells[cell], "ok") == "ok" {
+			cells[cell] = causeLabel(check.Cause)
+		}
 	}
 
-	const corner = "FROM \\ TO"
-	labelWidth, cellWidth := len(corner), 5
-	for i := range rows {
-		rows[i] = fmt.Sprintf("%-2d %s", i+1, rows[i])
-		labelWidth = max(labelWidth, len(rows[i]))
+	const corner, cellWidth = "FROM \\ TO", 3
+	labelWidth := len(corner)
+	for i := range labels {
+		labels[i] = fmt.Sprintf("%-2d %s ", i+1, labels[i])
+		labelWidth = max(labelWidth, len(labels[i]))
 	}
-	if labelWidth+cellWidth*len(columns) > Width {
-		for i := range rows {
-			p.line(plain, "%s", rows[i])
-			rows[i] = columns[i]
+	if labelWidth+cellWidth*(len(columns)+1) > Width {
+		for i := range labels {
+			p.line(plain, "%s", strings.TrimSpace(labels[i]))
 		}
 		p.end()
-		labelWidth, cellWidth = len(corner), 3
+		labels, labelWidth = columns[:len(labels)], len(corner)
 	}
-	pad := func(column int, text string) string {
-		return strings.Repeat(" ", max(cellWidth, len(columns[column])+1)-len(text))
-	}
-	p.write(plain, fmt.Sprintf("%-*s", labelWidth, corner))
-	for column, title := range columns {
-		p.write(plain, pad(column, title)+title)
-	}
-	p.end()
-	for row, label := range rows {
+	writeRow := func(label string, cell func(column string) (colour, string)) {
 		p.write(plain, fmt.Sprintf("%-*s", labelWidth, label))
-		for column := range columns {
-			c, text := plain, "-"
-			if cause, checked := causes[[2]int{row, column}]; cause > 0 {
-				c, text = red, causeLabel(cause)
-			} else if checked {
-				c, text = green, "ok"
-			}
-			p.write(plain, pad(column, text))
-			p.write(c, text)
+		for _, column := range columns {
+			c, text := cell(column)
+			p.write(c, fmt.Sprintf("%*s", max(cellWidth, len(column)+1), text))
 		}
 		p.end()
+	}
+	writeRow(corner, func(column string) (colour, string) { return plain, column })
+	for i, label := range labels {
+		writeRow(label, func(column string) (colour, string) {
+			text := cmp.Or(cells[[2]string{columns[i], column}], "-")
+			if c, passed := map[string]colour{"ok": green, "-": plain}[text]; passed {
+				return c, text
+			}
+			return red, text
+		})
 	}
 	p.end()
 }
