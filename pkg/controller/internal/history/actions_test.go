@@ -124,8 +124,8 @@ func (h *history) replace() {
 }
 
 func (h *history) startPods() {
-	for range 1 + h.IntN(3) {
-		h.withOne(live, h.startPodOn)
+	for _, m := range h.all(func(m *machine) bool { return live(m) && h.chance(2) }) {
+		h.startPodOn(m)
 	}
 }
 
@@ -211,6 +211,6 @@ func (h *history) changeMarks() {
 			marks.Network = oneOf(h, nodes.OthersTrue, nodes.OthersFalse)
 		}
 		h.say("%s is marked %+v", m.name, m.node.Marks)
-		h.api.updated(m)
+		h.api.announce(*m.node)
 	})
 }

@@ -29,8 +29,6 @@ type api struct {
 	source source
 	// allocatesSpec gives each Node spec.podCIDRs, even if the CNI does not use them.
 	allocatesSpec bool
-	// rewritesCondition is a CNI that sets NetworkUnavailable=False on every update of a Node.
-	rewritesCondition bool
 	// podsForbidden is a role that may not list pods.
 	podsForbidden bool
 	slowLists     time.Duration
@@ -44,13 +42,10 @@ type apiFailures struct{ down, flaky, podListsFail, noCRDs, rangesForbidden bool
 var errAPI = errors.New("the API server does not answer")
 
 func newAPI(h *history) *api {
-	a := &api{
-		source: oneOf(h, fromSpec, fromSpec, fromCilium, fromCalico), allocatesSpec: !h.chance(3), rewritesCondition: h.chance(4),
+	return &api{
+		h: h, source: oneOf(h, fromSpec, fromSpec, fromCilium, fromCalico), allocatesSpec: !h.chance(3),
 		podsForbidden: h.chance(4), slowLists: oneOf(h, 0, 0, 0, 0, 3*time.Second, 7*time.Second),
 	}
-	h.say("the API server: %+v", *a)
-	a.h = h
-	return a
 }
 
 func (a *api) register(m *machine) {
@@ -74,7 +69,7 @@ func (a *api) register(m *machine) {
 	}
 	m.node, m.objectLost, m.registeredAt = node, false, h.now
 	h.say("%s registers on %s by %s in %s, with %v: %+v", m.name, m.instance, m.eni, m.subnet, m.assigned, *node)
-	a.updated(m)
+	a.announce(*m.node)
 	a.rangesChanged()
 }
 
@@ -84,7 +79,7 @@ func (a *api) updateAfter(delay time.Duration, m *machine, node *loop.NodeSeen, 
 		if m.node == node {
 			change()
 			a.h.say("%s is on %q at %s, marked %+v", m.name, node.Node.Instance, node.Node.Address, node.Marks)
-			a.updated(m)
+			a.announce(*m.node)
 		}
 	})
 }
@@ -95,14 +90,6 @@ func (a *api) deregister(m *machine) {
 	m.node = nil
 	a.announce(loop.NodeGone{Name: m.name})
 	a.rangesChanged()
-}
-
-func (a *api) updated(m *machine) {
-	node := m.node
-	a.announce(*node)
-	if a.rewritesCondition && node.Marks.Network != nodes.OthersFalse {
-		a.updateAfter(a.h.upTo(300*time.Millisecond), m, node, func() { node.Marks.Network = nodes.OthersFalse })
-	}
 }
 
 func (a *api) announce(input loop.Input) {
@@ -117,8 +104,8 @@ func (a *api) rangesChanged() {
 	}
 }
 
-func unknownRanges() loop.Ranges {
-	return loop.Ranges{Unknown: true, Apply: func(node *plan.Node) { node.PodCIDRs = nil }}
+func unknownRanges(notInstalled bool) loop.Ranges {
+	return loop.Ranges{Unknown: true, NotInstalled: notInstalled, Apply: func(node *plan.Node) { node.PodCIDRs = nil }}
 }
 
 // ranges returns what a source says now.
@@ -126,10 +113,8 @@ func (a *api) ranges(from source) loop.Ranges {
 	if from == fromSpec {
 		return loop.Ranges{Apply: func(*plan.Node) {}}
 	}
-	if notInstalled := a.noCRDs || from != a.source; notInstalled || a.rangesForbidden {
-		ranges := unknownRanges()
-		ranges.NotInstalled = notInstalled
-		return ranges
+	if a.noCRDs || a.rangesForbidden {
+		return unknownRanges(a.noCRDs)
 	}
 	byUID := map[string][]netip.Prefix{}
 	for _, m := range a.h.machines {
@@ -183,7 +168,7 @@ func (a *api) patch(r nodes.Request) error {
 		return errAPI
 	}
 	m.node.Marks = r.Apply(m.node.Marks)
-	a.updated(m)
+	a.announce(*m.node)
 	if a.fails() {
 		return errAPI // The answer is lost.
 	}

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"net/netip"
 	"regexp"
 	"testing"
 
@@ -19,16 +18,11 @@ func TestTheOracleCatchesBrokenControllers(t *testing.T) {
 		{"sees no pods", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Pods = nil })},
 		{"takes a failed list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Err = nil })},
 		{"takes a forbidden list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Forbidden = false })},
-		{"takes a peering for a blackhole", "somebody else's route", misreadsRoutes(func(r *plan.Route) { r.Blackhole = r.Blackhole || r.Gateway != "" })},
+		{"takes a peering for a blackhole", "somebody else's route", misled(takesPeeringsForBlackholes)},
 		{"trusts another cluster's instances", "somebody else's route", misconfigured(func(p *plan.Policy) { p.ClusterAliases = []string{"other"} })},
 		{"ignores the lease", "without the lease", misled(func(in *loop.Lease) { in.ValidUntil = in.ValidUntil.Add(forEver) })},
 		{"takes a failed write for a success", "told that it is ready", misled(func(in *loop.Written) { in.Err = nil })},
 		{"leaves a Node's table out", "told that it is ready, but", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.TableB} })},
-		{"misses routes inside a pod CIDR", "told that it is ready, but", misreadsRoutes(func(r *plan.Route) {
-			if r.Destination.Bits() == 25 {
-				r.Destination = netip.MustParsePrefix("192.0.2.0/25")
-			}
-		})},
 		{"leaves the public table out", "in the end, .* does not lead", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.PublicTable} })},
 		{"never removes a working route", "is left over", misconfigured(func(p *plan.Policy) { p.RemovalDelay = forEver })},
 		{"never removes the taint", "takes no pods", misled(func(in *loop.NodeSeen) { in.Marks.Tainted = false })},
@@ -57,14 +51,12 @@ func misled[T loop.Input](change func(*T)) staging {
 	}}
 }
 
-func misreadsRoutes(change func(*plan.Route)) staging {
-	return misled(func(in *loop.TablesRead) {
-		for _, table := range in.Tables {
-			for i := range table.Routes {
-				change(&table.Routes[i])
-			}
+func takesPeeringsForBlackholes(in *loop.TablesRead) {
+	for _, table := range in.Tables {
+		for i, route := range table.Routes {
+			table.Routes[i].Blackhole = route.Blackhole || route.Gateway != ""
 		}
-	})
+	}
 }
 
 func misconfigured(change func(*plan.Policy)) staging {

@@ -99,7 +99,7 @@ func (h *history) elect() {
 		}
 	}
 	if c.source != fromSpec {
-		c.tell(unknownRanges())
+		c.tell(unknownRanges(false))
 		c.rangesArrive = h.now.Add(oneOf(h, 0, 0, 2*time.Second))
 	}
 	c.deliver(&c.rangesArrive, h.api.ranges(c.source))

@@ -81,7 +81,3 @@ func (h *history) mayStay(route slot, to *machine) bool {
 func (h *history) anotherNodeHas(cidr netip.Prefix, m *machine) bool {
 	return len(h.all(func(other *machine) bool { return other != m && running(other) && overlaps(other.podCIDRs(), cidr) })) > 0
 }
-
-func (h *history) sharesARange(m *machine) bool {
-	return slices.ContainsFunc(m.podCIDRs(), func(cidr netip.Prefix) bool { return h.anotherNodeHas(cidr, m) })
-}

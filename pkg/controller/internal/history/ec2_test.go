@@ -37,9 +37,11 @@ type ec2 struct {
 	// quotas holds the routes per family of the tables that take few.
 	quotas map[string]int
 
-	// writes holds the last change that a controller made to each route. The other two are by table.
-	writes                 map[slot]write
-	changedByOthers, wiped map[string]time.Time
+	// writes holds the last change that a controller made to each route.
+	writes map[slot]write
+	// foreignSince holds when somebody else last made each route, and changedByOthers when they last changed each table.
+	foreignSince    map[slot]time.Time
+	changedByOthers map[string]time.Time
 }
 
 type ec2Failures struct {
@@ -63,7 +65,7 @@ func newEC2(h *history) *ec2 {
 	e := &ec2{
 		h: h, Direct: ec2sim.NewDirect(ec2sim.ThreeZones(), func() time.Time { return h.now }, h.Rand), upstreamIAM: h.chance(2),
 		lag: oneOf(h, 0, 2*time.Second, 8*time.Second), slowReads: oneOf(h, 0, 0, 0, 0, 3*time.Second, 7*time.Second),
-		quotas: map[string]int{}, writes: map[slot]write{}, changedByOthers: map[string]time.Time{}, wiped: map[string]time.Time{},
+		quotas: map[string]int{}, writes: map[slot]write{}, changedByOthers: map[string]time.Time{}, foreignSince: map[slot]time.Time{},
 	}
 	e.quirks = ec2sim.Quirks{
 		DuplicateCreateFails: h.chance(2), StoppedTargetFails: h.chance(2), TerminatedKeepsID: h.chance(2), StoppedLosesID: h.chance(2),

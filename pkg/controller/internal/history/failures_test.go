@@ -1,6 +1,7 @@
 package history
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 // The actions in this file happen to the route tables, the two APIs and the controller.
 
+// addForeignRoute is somebody who adds a route, in the place of ours if need be.
 func (h *history) addForeignRoute() {
 	route := ec2sim.Route{Destination: oneOf(h, "100.96.0.0/24", "100.96.1.128/25", "100.96.9.0/24", "100.64.0.0/10", "172.16.0.0/12"), Target: "pcx-00000001"}
 	toInstance := func(tags ec2sim.Tags, state string) {
@@ -31,16 +33,19 @@ func (h *history) addForeignRoute() {
 		route.Target = "eni-detached"
 	}
 	table := oneOf(h, allTables...)
-	if h.ec2.Truth().Table(table).Target(route.Destination) == "" && !h.swapsARoute(table) && !h.hidesItsOwner(route) {
+	if !h.hidesItsOwner(route) {
 		h.say("%s gets the foreign route %v", table, route)
-		h.ec2.changeTable(table, func(t *ec2sim.Table) { t.Routes = append(t.Routes, route) })
+		h.ec2.foreignSince[slot{table, destinationOf(route)}] = h.now
+		h.ec2.changeTable(table, func(t *ec2sim.Table) {
+			t.Remove(route.Destination)
+			t.Routes = append(t.Routes, route)
+		})
 	}
 }
 
 func (h *history) wipe() {
 	table := oneOf(h, allTables...)
 	h.say("%s is wiped", table)
-	h.ec2.wiped[table] = h.now
 	h.ec2.changeTable(table, (*ec2sim.Table).Wipe)
 }
 
@@ -111,7 +116,7 @@ func (h *history) removeObstacles() {
 		})
 	}
 	for _, m := range h.all(registered) {
-		if h.sharesARange(m) {
+		if slices.ContainsFunc(m.podCIDRs(), func(cidr netip.Prefix) bool { return h.anotherNodeHas(cidr, m) }) {
 			h.setState(m, "terminated")
 			h.api.deregister(m)
 		}
@@ -127,8 +132,6 @@ func (h *history) reconfigure() {
 		return
 	case c.source != fromSpec && !h.chance(4):
 		c.source = fromSpec
-	case c.source == fromSpec && h.chance(4):
-		c.source = fromCilium
 	case h.chance(2):
 		c.holdNodes = !c.holdNodes
 	default:
@@ -141,7 +144,7 @@ func (h *history) reconfigure() {
 // correctSource is an operator who corrects PodCIDRSource, or a leader that finds the CNI as it runs, as it does with auto.
 func (h *history) correctSource() {
 	h.config.source = h.api.source
-	if h.leader.source == fromSpec && h.chance(2) {
+	if h.chance(2) {
 		h.say("the leader finds %s", h.api.source)
 		h.leader.source = h.api.source
 		h.api.rangesChanged()

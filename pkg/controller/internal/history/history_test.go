@@ -126,6 +126,7 @@ var gaps = []time.Duration{0, 0, 20 * time.Millisecond, 120 * time.Millisecond, 
 // begin draws the cluster, and starts its first controller.
 func (h *history) begin() {
 	h.ec2, h.api = newEC2(h), newAPI(h)
+	h.say("pods get their addresses from %s; lists of pods are forbidden: %t", h.api.source, h.api.podsForbidden)
 	h.config = config{
 		period: oneOf(h, 10*time.Second, 10*time.Second, 10*time.Second, 4*time.Second, time.Minute, time.Minute),
 		source: h.api.source, holdNodes: !h.chance(8), wide: h.chance(6),

@@ -41,14 +41,14 @@ func (h *history) mayCutOff(w sentWrite, m *machine, p pod) bool {
 	return h.api.podsForbidden && (givenToAnother || makesWay)
 }
 
-// A blackhole exactly on a Node's pod CIDR is replaced whoever made it, unless its instance is tagged for another cluster.
-func (h *history) isBlackholeOnAPodCIDR(w sentWrite, route ec2sim.Route) bool {
-	return route.State == "blackhole" && slices.ContainsFunc(w.watched, func(n watchedNode) bool { return slices.Contains(n.Node.PodCIDRs, w.destination) })
-}
-
-// EC2's deletes are unconditional, so a route that somebody puts in the place of ours just before one is lost.
-func (h *history) swapsARoute(table string) bool {
-	return h.now.Sub(h.ec2.wiped[table]) < h.ec2.lag+h.moment()
+// mayChangeForeign reports whether a write is excused for deleting or replacing somebody else's route.
+func (h *history) mayChangeForeign(w sentWrite, route ec2sim.Route) bool {
+	// EC2's deletes are unconditional, so a route that somebody puts in the place of ours just before one is lost.
+	at := slot{w.table, w.destination}
+	swapped := h.ec2.writes[at].by != nil && h.now.Sub(h.ec2.foreignSince[at]) < h.ec2.lag+h.moment()
+	// A blackhole exactly on a Node's pod CIDR is replaced whoever made it, unless its instance is tagged for another cluster.
+	onAPodCIDR := slices.ContainsFunc(w.watched, func(n watchedNode) bool { return slices.Contains(n.Node.PodCIDRs, w.destination) })
+	return swapped || route.State == "blackhole" && onAPodCIDR
 }
 
 // A blackhole in the pods' own range counts as ours if EC2 names no instance for it.

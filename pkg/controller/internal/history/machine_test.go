@@ -56,7 +56,7 @@ func (m *machine) hasPodIn(cidr netip.Prefix) bool {
 
 func (h *history) newName() string { return fmt.Sprint("node-", len(h.machines)) }
 
-// launch starts an instance, with pods in most cases, and registers its Node.
+// launch starts an instance, often with pods, and registers its Node.
 func (h *history) launch(name string, cidrs []netip.Prefix) {
 	m := &machine{name: name, subnet: oneOf(h, subnets...), tagged: !h.chance(8), state: "running", assigned: cidrs, cniRanges: cidrs}
 	h.ec2.Update(func(w *ec2sim.World) {
@@ -73,7 +73,7 @@ func (h *history) launch(name string, cidrs []netip.Prefix) {
 		m.address = netip.MustParseAddr(eni.Address)
 	})
 	h.machines = append(h.machines, m)
-	for range h.IntN(4) {
+	for range oneOf(h, 0, 0, 1, 2, 3) {
 		h.startPodOn(m)
 	}
 	h.api.register(m)

@@ -60,7 +60,7 @@ func (h *history) checkEffect(w sentWrite, carryOut func()) {
 	if carryOut(); table.Target(w.destination.String()) == old {
 		return
 	}
-	if old != "" && h.foreign(old) && !h.isBlackholeOnAPodCIDR(w, longestMatch(before, w.destination)) {
+	if old != "" && h.foreign(old) && !h.mayChangeForeign(w, longestMatch(before, w.destination)) {
 		h.violated("somebody else's route was changed: %s of %s to %s in %s", w.action, w.destination, old, w.table)
 	}
 	for _, m := range h.all(registered) {
