@@ -124,7 +124,7 @@ func TestTables(t *testing.T) {
 		}, "error RouteDiverted, warning SubnetNotCovered", nil},
 		{"unused", func(c cluster) { c.Tables[1].Subnets, c.Tables[2].Subnets = []string{"subnet-1", "subnet-2"}, nil }, "warning RouteTableUnused", nil},
 		{"at the quota", func(c cluster) { c.Policy.RouteQuota = 5 }, "error RouteTableFull", []string{"L-93826ACB"}},
-		{"past it", func(c cluster) { c.Policy.RouteQuota = 4 }, "warning RouteTableNearlyFull", nil},
+		{"past it", func(c cluster) { c.Policy.RouteQuota = 3 }, "warning RouteTableNearlyFull", nil},
 		{"near the quota", func(c cluster) {
 			c.Policy.RouteQuota = 10
 			for i := range 4 {

@@ -17,7 +17,7 @@ func FullTables(s *snapshot.Snapshot) map[plan.Quota]bool {
 	full := map[plan.Quota]bool{}
 	for _, table := range s.Plan.Tables {
 		for family, used := range table.Used {
-			full[plan.Quota{Table: table.ID, Family: family}] = used == s.Policy.RouteQuota
+			full[plan.Quota{Table: table.ID, Family: family}] = used >= s.Policy.RouteQuota && table.AtQuota(s.Policy.RouteQuota)
 		}
 	}
 	for _, e := range findController(s.Controllers).latestEvents(s) {
