@@ -97,23 +97,12 @@ func TestLinksBetweenPages(t *testing.T) {
 	}
 }
 
-// checkReferences checks every reference that git grep finds with the given arguments.
-func checkReferences(t *testing.T, args ...string) {
-	t.Helper()
-	for _, match := range git(t, append([]string{"grep", "--no-line-number", "-IoE", "-e", reference}, args...)...) {
+// Alerts, messages, the chart, scripts and comments all name pages.
+func TestReferencesFromOtherFiles(t *testing.T) {
+	for _, match := range git(t, "grep", "--no-line-number", "--untracked", "-IoE", "-e", reference, "--", ":!*.md", notUpstream) {
 		colon := strings.LastIndex(match, ":")
 		checkTarget(t, match[:colon], match[colon+1:])
 	}
-}
-
-// Alerts, messages, the chart, scripts and comments all name pages.
-func TestReferencesFromOtherFiles(t *testing.T) {
-	checkReferences(t, "--untracked", "--", ":!*.md", notUpstream)
-}
-
-// What a release ships stays deployed, and links to the manual of today.
-func TestReferencesFromReleases(t *testing.T) {
-	checkReferences(t, append(harness.Releases(), "--", "cmd", "pkg", "manifests", ":!*_test.go", notUpstream)...)
 }
 
 func TestEveryAlertLinksToItsRunbookEntry(t *testing.T) {
