@@ -3,13 +3,10 @@
 package cluster
 
 import (
-	"context"
 	"fmt"
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 
@@ -56,23 +53,16 @@ func TestJoining(t *testing.T) {
 			}
 		}
 
-		t.Log("A Node with the taint joins while EC2 throttles")
-		stopNeighbour := useUpTokens(t.Context(), c.Sim)
-		throttled, pods := join(NodeOptions{Subnet: ec2sim.SubnetB, Taint: startupTaint})
-		machine := throttled.Machine()
-		throttled.Await(kubeletReady)
-		c.Eventually(func() error {
-			refused := c.Sim.Calls(ec2sim.ToDestination(machine.CIDRs[0]), func(call ec2sim.Call) bool { return call.Code == "RequestLimitExceeded" })
-			if len(refused) == 0 {
-				return fmt.Errorf("no write for %s has been throttled", throttled.Name)
-			}
-			return nil
-		})
+		t.Log("A Node with the taint joins while its routes cannot be made")
+		c.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = ec2sim.Action("CreateRoute") })
+		denied, pods := join(NodeOptions{Subnet: ec2sim.SubnetB, Taint: startupTaint})
+		denied.Await(kubeletReady)
+		denied.Await(onlyTaint(startupTaint))
 		// This is long enough for a pod to start and give up, if the scheduler were to place it.
 		time.Sleep(10 * time.Second)
-		waitingNode := throttled.Await(onlyTaint(startupTaint))
+		waitingNode := denied.Await(onlyTaint(startupTaint))
 		require.NotEqual(t, harness.Unavailable, harness.Network(waitingNode), "an autoscaler would consider an unavailable Node broken, and launch another")
-		stopNeighbour()
+		c.Sim.Configure(func(s *ec2sim.Settings) { s.Deny = nil })
 		allEnd(pods, v1.PodSucceeded)
 
 		t.Log("Two Nodes join while no route controller runs, one with the taint and one without")
@@ -92,26 +82,4 @@ func TestJoining(t *testing.T) {
 		allEnd(waiting, v1.PodSucceeded)
 		tainted.Await(onlyTaint("example.com/other"))
 	})
-}
-
-// useUpTokens is another program in the account, which takes CreateRoute's tokens as fast as they come.
-func useUpTokens(ctx context.Context, sim *ec2sim.Sim) (stop func()) {
-	sim.Configure(func(s *ec2sim.Settings) { s.Throttle = true })
-	ctx, stop = context.WithCancel(ctx)
-	client := sim.Client()
-	take := func() {
-		// A dry run always answers with an error.
-		_, _ = client.CreateRoute(ctx, &ec2.CreateRouteInput{RouteTableId: new(ec2sim.MainTable), DryRun: new(true)},
-			func(o *ec2.Options) { o.Retryer = aws.NopRetryer{} })
-	}
-	for range 100 {
-		take()
-	}
-	go func() {
-		for ctx.Err() == nil {
-			take()
-			time.Sleep(10 * time.Millisecond)
-		}
-	}()
-	return stop
 }

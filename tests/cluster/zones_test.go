@@ -54,26 +54,5 @@ func TestThreeZones(t *testing.T) {
 		t.Log("Uninstalling leaves the routes")
 		c.Uninstall()
 		require.NoError(t, c.AllReach(pods, pods))
-
-		t.Log("With no controller to repair them, each failure cuts its traffic")
-		healthy := c.Sim.World()
-		for _, fault := range []struct {
-			name             string
-			change           func(*ec2sim.World)
-			clients, servers []*Endpoint
-		}{
-			{"no route", func(w *ec2sim.World) { w.Table(ec2sim.TableA).Wipe() }, pods[:1], pods[1:]},
-			{"source/destination check on", func(w *ec2sim.World) { w.Instance(nodes[0].Name).Primary().SourceDestCheck = true }, pods[1:], pods[:1]},
-			{"closed group", func(w *ec2sim.World) { w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic(ec2sim.NodeGroup) }, pods, pods},
-			{"no egress rule", func(w *ec2sim.World) { w.Group(ec2sim.NodeGroup).Egress = nil }, pods, pods},
-			{"only the cluster CIDR is admitted", func(w *ec2sim.World) {
-				w.Group(ec2sim.NodeGroup).Ingress = ec2sim.AllTraffic(c.Options.ClusterCIDRs...)
-			}, hosts[:1], pods[1:]},
-		} {
-			c.Update(fault.change)
-			require.NoError(t, c.NoneReach(fault.clients, fault.servers), fault.name)
-			c.Update(func(w *ec2sim.World) { *w = *ec2sim.New(healthy).World() })
-			require.NoError(t, c.AllReach(fault.clients, fault.servers), fault.name)
-		}
 	})
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +17,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-const startupTaint, otherTaint = "readiness.k8s.io/pod-routes", "example.com/other"
+const otherTaint = "example.com/other"
 
 // allow grants the user "manager" some verbs on a resource, which is written as group/resource.
 func allow(l *scenario.Live, verbs, resource string, names ...string) {
@@ -49,34 +48,19 @@ func spawnRestricted(l *scenario.Live, args ...string) *harness.Process {
 
 func joinTainted(l *scenario.Live, n int) harness.Machine {
 	m := harness.LaunchNth(l.Sim, n)
-	node := m.Node()
-	node.Spec.Taints = []v1.Taint{{Key: startupTaint, Effect: v1.TaintEffectNoSchedule}, {Key: otherTaint, Effect: v1.TaintEffectNoSchedule}}
-	_, err := l.Kube.CoreV1().Nodes().Create(l.Context(), node, metav1.CreateOptions{})
-	require.NoError(l, err)
+	l.RegisterAs(scenario.Tainted(scenario.StartupTaint, otherTaint), m)
 	return m
 }
 
-func nodeOf(l *scenario.Live, m harness.Machine) *v1.Node {
-	node, err := l.Kube.CoreV1().Nodes().Get(l.Context(), m.Name, metav1.GetOptions{})
-	require.NoError(l, err)
-	return node
-}
-
-// awaitTaints waits until a Node has exactly these of the two taints.
-func awaitTaints(l *scenario.Live, m harness.Machine, want ...string) {
+func awaitTaintRemoved(l *scenario.Live, m harness.Machine) {
 	l.Helper()
 	l.Within(time.Minute, func() error {
-		var keys []string
-		for _, taint := range nodeOf(l, m).Spec.Taints {
-			if taint.Key == startupTaint || taint.Key == otherTaint {
-				keys = append(keys, taint.Key)
-			}
-		}
-		if fmt.Sprint(keys) != fmt.Sprint(want) {
-			return fmt.Errorf("%s has the taints %v", m.Name, keys)
+		if l.HasTaint(m, scenario.StartupTaint) {
+			return errors.New(m.Name + " still has the startup taint")
 		}
 		return nil
 	})
+	require.True(l, l.HasTaint(m, otherTaint))
 }
 
 func TestNodeControllerRemovesTheTaintAndListsPods(t *testing.T) {
@@ -87,11 +71,11 @@ func TestNodeControllerRemovesTheTaintAndListsPods(t *testing.T) {
 	spawnRestricted(l)
 	l.Says(time.Minute, m, scenario.Joining, "UnauthorizedOperation")
 	l.Reported("", m) // The taint keeps pods away, so the Node is not marked unavailable as well.
-	awaitTaints(l, m, startupTaint, otherTaint)
+	l.NeverReady(m)
 
 	l.Deny(nil)
 	l.Routed(m)
-	awaitTaints(l, m, otherTaint)
+	awaitTaintRemoved(l, m)
 
 	runPod(l, m)
 	registerAgain(l, m)
@@ -111,8 +95,8 @@ func TestTaintThatMayNotBeRemovedHarmsNothingElse(t *testing.T) {
 
 	// The manager's own account will do too.
 	allow(l, "patch", "/nodes")
-	awaitTaints(l, nodes[0], otherTaint)
-	awaitTaints(l, nodes[1], otherTaint)
+	awaitTaintRemoved(l, nodes[0])
+	awaitTaintRemoved(l, nodes[1])
 }
 
 func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
@@ -140,3 +124,5 @@ func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
 	// Had it inherited the condition it would be in service, and never be marked unavailable.
 	l.Reported(harness.Unavailable, replacement)
 }
+
+func nodeOf(l *scenario.Live, m harness.Machine) *v1.Node { return l.Node(m) }

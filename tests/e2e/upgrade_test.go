@@ -46,13 +46,8 @@ func TestEachFormatIsTakenOverWithNoWrite(t *testing.T) {
 				nodes, before = append(nodes, m), append(before, l.Node(m))
 			}
 
-			l.Spawn(harness.CCM, l.Args("--controllers=route", "--cluster-cidr="+ec2sim.ClusterCIDR+","+ec2sim.ClusterIPv6CIDR, l.CloudConfig(stored.CloudConfig)))
-			l.Within(time.Minute, func() error {
-				if len(l.Sim.Calls(ec2sim.Action("DescribeRouteTables"))) == 0 {
-					return fmt.Errorf("the tables of %s have not been read", ec2sim.VPCID)
-				}
-				return nil
-			})
+			process := l.Spawn(harness.CCM, l.Args("--controllers=route", "--cluster-cidr="+ec2sim.ClusterCIDR+","+ec2sim.ClusterIPv6CIDR, l.CloudConfig(stored.CloudConfig)))
+			l.Logged(process, "Managed route tables changed")
 			l.Quiet()
 			require.Empty(t, l.Writes())
 			l.NeverHeld(nodes...)
