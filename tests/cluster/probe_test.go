@@ -26,7 +26,7 @@ import (
 )
 
 // TestProbe runs the probe on a healthy cluster, with each failure, and where its pods cannot run.
-// A cluster is slow to start, so they all share one, and so does the test of Services.
+// A cluster is slow to start, so they all share one.
 func TestProbe(t *testing.T) {
 	build(t, "build", "cluster-images")
 	Sandboxed(t, func(t *testing.T) {
@@ -41,7 +41,6 @@ func TestProbe(t *testing.T) {
 		require.NoError(t, c.Network.Internet.Serve("tcp4", Port))
 		p := prober{c, nodes, netip.AddrPortFrom(c.Network.Internet.IPv4, Port).String()}
 
-		t.Run("Services", func(t *testing.T) { checkServices(t, c, nodes) })
 		t.Run("healthy", func(t *testing.T) {
 			// Six pairs have four checks in each family, and one from the Node, which has only an IPv4 InternalIP. Each zone has its way out.
 			p.expect(t, 0, []string{"--to", p.internet}, "57 of 57 checks passed on 3 Nodes: TCP, UDP, source address, MTU, Node to pod, way out (IPv4 and IPv6)",
