@@ -56,7 +56,7 @@ func addPermissionsFlag(command *cobra.Command, value *bool) {
 	command.Flags().BoolVar(value, "check-permissions", false, "Try the controller's writes with EC2's DryRun, as your own AWS identity")
 }
 
-// readEverything is inspect with the further reads that doctor needs, and that a dump therefore has.
+// readEverything reads all that doctor needs, which is also what a dump contains.
 func (o *options) readEverything(ctx context.Context, permissions bool) (*discover.Session, error) {
 	s, err := o.inspect(ctx)
 	if err != nil || o.from != "" {

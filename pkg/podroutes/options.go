@@ -50,7 +50,7 @@ func (o *options) read(ctx context.Context) (*discover.Session, error) {
 	return o.load(ctx, discover.Routes)
 }
 
-// inspect is read for a command that judges the whole cluster.
+// inspect also reads the subnets, the firewall rules and the controller's state.
 func (o *options) inspect(ctx context.Context) (*discover.Session, error) {
 	return o.load(ctx, discover.Inspect)
 }

@@ -17,10 +17,13 @@ func versionCommand(o *options) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if client {
-				return o.print(render.Version(nil, false))
+				return o.print(render.Version(nil))
 			}
 			workloads, err := discover.Workloads(cmd.Context(), o.discover)
-			return cmp.Or(o.print(render.Version(workloads, err == nil)), err)
+			if err == nil && len(workloads) == 0 {
+				o.warn("No controller was found in the cluster.")
+			}
+			return cmp.Or(o.print(render.Version(workloads)), err)
 		},
 	}
 	command.Flags().BoolVar(&client, "client", false, "Show only the plugin's version, without contacting the cluster")

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -129,19 +128,18 @@ func TestPluginReadsPodsAndWhatTheControllerReports(t *testing.T) {
 	p.startPod("stray", "node-1", "100.97.56.1", v1.PodRunning)
 	p.expect(p.run("doctor"), 1, "running pod default/stray (100.97.56.1")
 
-	// A real controller is denied, and a tainted Node waits. Then it is gone.
-	p.Deny(ec2sim.Action("CreateRoute"))
-	ccm := p.Spawn(harness.CCM, p.Args("--controllers=route"))
+	// EC2's quota for one table is below RouteQuota, so a tainted Node waits. Then the controller is gone.
+	p.Sim.Configure(func(s *ec2sim.Settings) { s.Quotas = map[string]int{ec2sim.TableB: 3} })
+	ccm := p.Spawn(harness.CCM, p.Args("--controllers=route", "--leader-elect"))
 	p.Reported(harness.Routed, p.nodes...)
 	late := harness.Launch(p.Sim, "late", ec2sim.SubnetC, "100.96.9.0/24")
 	node := late.Node()
 	node.Spec.Taints = []v1.Taint{{Key: "readiness.k8s.io/pod-routes", Effect: v1.TaintEffectNoSchedule}}
 	_, err := p.Kube.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
 	require.NoError(t, err)
-	p.Event(plan.RouteWriteDenied)
-	p.Says(time.Minute, late, scenario.Joining, "UnauthorizedOperation")
+	p.Event(plan.RouteTableFull)
+	p.expect(p.run("status", "--wait", "--timeout=1s"), 1, "full, with", "Timed out after 1s. 2 of 3 Nodes routed. Waiting for the error RouteTableFull")
 	ccm.Kill()
-	p.expect(p.run("doctor"), 1, "the controller reported on", "UnauthorizedOperation", "late (has the startup taint; the controller says")
 
 	p.expect(p.Exec("y\n", nil, harness.Plugin, "release"), 0, "Released 1 of 1")
 	node, err = p.Kube.CoreV1().Nodes().Get(t.Context(), "late", metav1.GetOptions{})

@@ -13,7 +13,7 @@ import (
 
 // installersClusterCIDR looks for the cluster CIDR where an installer has put it
 // for Kubernetes' own components. Any of these places may be missing or forbidden,
-// so errors are passed over.
+// so errors are ignored.
 func (k *Kube) installersClusterCIDR(ctx context.Context) snapshot.Setting {
 	var allocator, proxy snapshot.Setting
 	_ = each(ctx, k.CoreV1().Pods(metav1.NamespaceSystem).List, "", func(pod *v1.Pod) {
@@ -40,7 +40,7 @@ func clusterCIDRFlag(pod *v1.Pod, program string) string {
 	return value
 }
 
-// componentConfig has the pod range's place in kubeadm's configuration, and in kube-proxy's.
+// componentConfig has the fields in which kubeadm's configuration and kube-proxy's keep the cluster CIDR.
 type componentConfig struct {
 	Networking  struct{ PodSubnet string }
 	ClusterCIDR string

@@ -7,7 +7,7 @@ import (
 
 type versionReport struct {
 	Plugin      string              `json:"plugin"`
-	Controllers []controllerVersion `json:"controllers,omitzero"`
+	Controllers []controllerVersion `json:"controllers,omitempty"`
 }
 
 type controllerVersion struct {
@@ -16,14 +16,11 @@ type controllerVersion struct {
 	Routes   bool   `json:"routes"`
 }
 
-// Version shows the plugin's version and, if the cluster has been searched, the image of each controller found.
-func Version(workloads []snapshot.Workload, searched bool) Report {
+// Version shows the plugin's version, and the image of each controller.
+func Version(workloads []snapshot.Workload) Report {
 	r := &versionReport{Plugin: version.Multiroute()}
 	for _, w := range workloads {
 		r.Controllers = append(r.Controllers, controllerVersion{w.Name, w.Image, w.Routes})
-	}
-	if searched {
-		r.Controllers = orEmpty(r.Controllers)
 	}
 	return r
 }
@@ -35,8 +32,5 @@ func (r *versionReport) text(p *page) {
 			c.Workload += ", routes off"
 		}
 		p.item(plain, "Controller: ", c.Image+" ("+c.Workload+")")
-	}
-	if r.Controllers != nil && len(r.Controllers) == 0 {
-		p.line(plain, "Controller: none found")
 	}
 }

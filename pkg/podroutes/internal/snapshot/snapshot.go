@@ -64,14 +64,14 @@ type Setting struct {
 	Guessed bool `json:"guessed,omitempty"`
 }
 
-// Offer takes a value if the setting has none yet.
+// Offer sets the value, unless the setting already has one.
 func (s *Setting) Offer(value, from string) {
 	if s.Value == "" && value != "" {
 		*s = Setting{Value: value, From: from}
 	}
 }
 
-// Guess is Offer for a value that may not be the controller's.
+// Guess is like Offer, for a value that may not be the controller's.
 func (s *Setting) Guess(value, from string) {
 	if s.Value == "" && value != "" {
 		*s = Setting{Value: value, From: from, Guessed: true}
