@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -36,6 +37,9 @@ func TestACNIsRangesAreRoutedWithNoSetting(t *testing.T) {
 			l := scenario.NewLive(t)
 			client := dynamic.NewForConfigOrDie(l.Cluster.REST)
 			require.NoError(t, api.Install(t.Context(), client))
+			for i := 0; api == cni.Cilium && i < 30; i++ { // These fill the first page of a list.
+				require.NoError(t, cni.Put(t.Context(), client, cni.CiliumNode(fmt.Sprint("gone-", i), "")))
+			}
 			nodes := l.Populate(2)
 			a, b := give(l, api, nodes[0], "100.100.0.0/26"), give(l, api, nodes[1], "100.100.1.0/26")
 			pod, err := l.Kube.CoreV1().Pods("default").Create(t.Context(), &v1.Pod{
