@@ -12,7 +12,7 @@ import (
 )
 
 // Terraform does this on every apply, unless the instance sets source_dest_check to false.
-func TestChecksThatAreTurnedOnAgainAreOffWithinAMinute(t *testing.T) {
+func TestSourceDestChecksThatAreTurnedOnAgainAreOffWithinAMinute(t *testing.T) {
 	const counter = "multiroute_check_repairs_total"
 	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
 		e.Start()

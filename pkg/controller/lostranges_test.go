@@ -57,7 +57,7 @@ func TestWhatEndsTheRouteOfANodeWithNoRange(t *testing.T) {
 			e.Routed(give(e, r, "cilium", e.Join("heir", ec2sim.SubnetA), nodes[0].CIDRs...))
 		},
 		"a full table": func(e *scenario.Env, r *rig, nodes []harness.Machine) {
-			setRoom(e, len(nodes))
+			limitRoutes(e, len(nodes))
 			e.Routed(give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(99)))
 		},
 		"the end of its instance": func(e *scenario.Env, _ *rig, nodes []harness.Machine) {
@@ -81,7 +81,7 @@ func TestRunningPodsRouteDoesNotMakeWayInAFullTable(t *testing.T) {
 		for _, m := range nodes[:5] {
 			finish = e.RunPod(m, m.CIDRs[0])
 		}
-		setRoom(e, len(nodes))
+		limitRoutes(e, len(nodes))
 		late := give(e, r, "cilium", e.Join("late", ec2sim.SubnetA), apart(99))
 		time.Sleep(2 * defaultDelay)
 		e.NeverCut(nodes...)

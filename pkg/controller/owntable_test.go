@@ -77,7 +77,7 @@ func TestOwnTableCountsEvenIfItIsNotManaged(t *testing.T) {
 	})
 }
 
-func TestTableThatNodesInServiceUseHoldsNoNewNode(t *testing.T) {
+func TestTableThatNodesInServiceUseStopsNoNewNode(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
 		e.Running()
 		e.Kill()

@@ -45,7 +45,7 @@ func TestBurstKeepsToTheBucketAndFinishesNodes(t *testing.T) {
 	})
 }
 
-func TestBurstIsHeldAtOnceAndReleasedNodeByNode(t *testing.T) {
+func TestBurstIsMarkedAtOnceAndOpenedNodeByNode(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
 		withFourTables(e)
 		e.Sim.Configure(func(s *ec2sim.Settings) { s.Throttle = true })
@@ -140,7 +140,7 @@ func TestJoiningNodeGoesFirst(t *testing.T) {
 	}
 }
 
-func TestRoomIsCountedRightWhenAnswersOvertakeEachOther(t *testing.T) {
+func TestFreeEntriesAreCountedRightWhenAnswersOvertakeEachOther(t *testing.T) {
 	for jitter := range time.Duration(12) {
 		inVirtualTime(t, func(e *scenario.Env, _ *rig) {
 			nodes := e.Running("RemovalDelay = 1h")

@@ -15,8 +15,8 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-// setRoom lets every table take that many routes besides its default route.
-func setRoom(e *scenario.Env, routes int) {
+// limitRoutes lets every table take that many routes besides its default route.
+func limitRoutes(e *scenario.Env, routes int) {
 	quotas := map[string]int{}
 	for _, table := range e.Sim.World().Tables {
 		quotas[table.ID] = 1 + routes
@@ -27,7 +27,7 @@ func setRoom(e *scenario.Env, routes int) {
 // jitters make writes that are sent together take effect in another order in each table.
 var jitters = map[string]time.Duration{"in step": 0, "a little apart": 20 * time.Millisecond, "far apart": 300 * time.Millisecond}
 
-func TestRoomGoesToTheSameNodeInEveryTable(t *testing.T) {
+func TestFreeEntriesGoToTheSameNodeInEveryTable(t *testing.T) {
 	inEach(t, jitters, func(e *scenario.Env, _ *rig, jitter time.Duration) {
 		subnets := []string{ec2sim.SubnetA, ec2sim.SubnetB, ec2sim.SubnetC}
 		e.Sim.Update(func(w *ec2sim.World) {
@@ -35,15 +35,15 @@ func TestRoomGoesToTheSameNodeInEveryTable(t *testing.T) {
 			subnets, e.Tables = append(subnets, subnet), append([]string{table}, scenario.Zones...)
 		})
 		e.Sim.Configure(func(s *ec2sim.Settings) { s.WriteJitter = jitter })
-		setRoom(e, 3)
+		limitRoutes(e, 3)
 		e.Start()
 		var nodes []harness.Machine
 		for n := range 20 {
 			nodes = append(nodes, e.Join(fmt.Sprint("node-", n), subnets[n%4], fmt.Sprintf("100.96.%d.0/24", n)))
 		}
-		for room := 4; room <= 11; room++ {
+		for routes := 4; routes <= 11; routes++ {
 			time.Sleep(time.Minute)
-			setRoom(e, room)
+			limitRoutes(e, routes)
 		}
 		time.Sleep(2 * time.Minute)
 		ready := slices.DeleteFunc(nodes, func(m harness.Machine) bool { return e.Network(m) != harness.Routed })
@@ -52,13 +52,13 @@ func TestRoomGoesToTheSameNodeInEveryTable(t *testing.T) {
 	})
 }
 
-func TestTaintedNodesThatJoinedWithNoControllerTakeWhatRoomThereIs(t *testing.T) {
+func TestTaintedNodesThatJoinedWithNoControllerTakeTheFreeEntries(t *testing.T) {
 	inEach(t, map[string]int{"in a new cluster": 0, "beside Nodes in service": 3}, func(e *scenario.Env, _ *rig, inService int) {
 		if inService > 0 {
 			e.Running()
 			e.Kill()
 		}
-		setRoom(e, inService+10)
+		limitRoutes(e, inService+10)
 		nodes := e.LaunchMany(inService, inService+12)
 		e.RegisterAs(scenario.Tainted(scenario.StartupTaint), nodes...)
 		for _, m := range nodes {
@@ -72,7 +72,7 @@ func TestTaintedNodesThatJoinedWithNoControllerTakeWhatRoomThereIs(t *testing.T)
 	})
 }
 
-func TestRoomPassesOverANodeThatCannotUseIt(t *testing.T) {
+func TestFreeEntrySkipsANodeThatCannotUseIt(t *testing.T) {
 	inEach(t, map[string]func(*scenario.Env, harness.Machine){
 		"EC2 refuses it as a target": func(e *scenario.Env, m harness.Machine) {
 			e.Sim.Configure(func(s *ec2sim.Settings) { s.StoppedTargetFails = true })
@@ -81,13 +81,13 @@ func TestRoomPassesOverANodeThatCannotUseIt(t *testing.T) {
 		"its routes meet server errors": func(e *scenario.Env, m harness.Machine) {
 			e.Sim.Configure(func(s *ec2sim.Settings) { s.Fault = ec2sim.Always(ec2sim.FailBefore, ec2sim.ToDestination(m.CIDRs[0])) })
 		},
-		"another's route is in its place in one table": func(e *scenario.Env, m harness.Machine) {
+		"another's route occupies its range in one table": func(e *scenario.Env, m harness.Machine) {
 			e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("0.0.0.0/0") })
 			e.Put(m.CIDRs[0], "pcx-00000001", ec2sim.TableB)
 		},
 	}, func(e *scenario.Env, _ *rig, block func(*scenario.Env, harness.Machine)) {
 		e.Running()
-		setRoom(e, 3)
+		limitRoutes(e, 3)
 		// The first is ahead by its age, its name and its pod CIDR.
 		first, second := harness.LaunchNth(e.Sim, 3), harness.LaunchNth(e.Sim, 4)
 		block(e, first)
@@ -95,7 +95,7 @@ func TestRoomPassesOverANodeThatCannotUseIt(t *testing.T) {
 			e.Register(m)
 			time.Sleep(time.Minute)
 		}
-		setRoom(e, 4)
+		limitRoutes(e, 4)
 		e.Says(2*time.Minute, second, scenario.Ready)
 		e.NeverReady(first)
 	})
@@ -104,7 +104,7 @@ func TestRoomPassesOverANodeThatCannotUseIt(t *testing.T) {
 func TestWaitingNodesCostNoLogLinesOrEventsAsTimeGoesBy(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		e.Running()
-		setRoom(e, 3)
+		limitRoutes(e, 3)
 		waiting := e.LaunchMany(3, 203)
 		e.Register(waiting...)
 		time.Sleep(time.Minute)

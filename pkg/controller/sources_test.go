@@ -66,7 +66,7 @@ func TestCalicosBlocksAreRouted(t *testing.T) {
 		nodes := e.Populate(2)
 		e.Start("PodCIDRSource = calico")
 		e.Routed(with(nodes[0]), with(nodes[1]))
-		require.Len(e, e.Writes(), 2, "the checks go off before the first block")
+		require.Len(e, e.Writes(), 2, "the source/destination checks go off before the first block")
 		e.Settle()
 
 		require.NoError(e, cni.Put(e.Context(), r.cni, cni.CalicoV1.Claim(nodes[0].Name, block, nodes[0].Name)...))
@@ -79,7 +79,7 @@ func TestCalicosBlocksAreRouted(t *testing.T) {
 	})
 }
 
-func TestNothingIsRemovedOrHeldWhileTheSourceIsMissing(t *testing.T) {
+func TestNothingIsRemovedOrMarkedWhileTheSourceIsMissing(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		r.cni.Fail(cni.Cilium, cni.ErrNotInstalled)
 		nodes := e.Populate(2)

@@ -19,8 +19,8 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
 
-// Karpenter knows that the startup taint will go. For a held Node's pods it would launch another Node, again and again.
-func TestNodeWithTheStartupTaintIsNotHeld(t *testing.T) {
+// Karpenter knows that the startup taint will go. For the pods of a Node that is marked NetworkUnavailable it would launch another Node, again and again.
+func TestNodeWithTheStartupTaintIsNotMarkedUnavailable(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
 		e.Running()
 		e.Deny(ec2sim.Action("CreateRoute"))
@@ -44,10 +44,10 @@ func TestNewLeaderTakesTheStartupTaintToMeanJoining(t *testing.T) {
 		want string
 	}
 	inEach(t, map[string]story{
-		"whatever its age":              {func(*v1.Node) {}, scenario.Joining},
-		"whatever a CNI says":           {scenario.CNIIsUp, scenario.Joining},
-		"and ends an earlier hold":      {scenario.Condition(v1.NodeNetworkUnavailable, v1.ConditionTrue, "NoRouteCreated"), scenario.Joining},
-		"unless PodRoutesReady is True": {scenario.Condition("PodRoutesReady", v1.ConditionTrue, "RouteCreated"), scenario.InService},
+		"whatever its age":                       {func(*v1.Node) {}, scenario.Joining},
+		"whatever a CNI says":                    {scenario.CNIIsUp, scenario.Joining},
+		"and ends an earlier NetworkUnavailable": {scenario.Condition(v1.NodeNetworkUnavailable, v1.ConditionTrue, "NoRouteCreated"), scenario.Joining},
+		"unless PodRoutesReady is True":          {scenario.Condition("PodRoutesReady", v1.ConditionTrue, "RouteCreated"), scenario.InService},
 	}, func(e *scenario.Env, _ *rig, s story) {
 		e.Running()
 		e.Kill()
@@ -78,10 +78,10 @@ func (w webhook) Patch(ctx context.Context, name string, kind types.PatchType, d
 
 func TestTaintPatchesThatHangKeepNoNodeFromItsConditions(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		r.adjust = func(o *controller.Options) {
 			o.Taints = webhook{o.Taints, func(ctx context.Context, _ string, send func() (*v1.Node, error)) (*v1.Node, error) {
-				if mended.Load() {
+				if fixed.Load() {
 					return send()
 				}
 				<-ctx.Done()
@@ -100,7 +100,7 @@ func TestTaintPatchesThatHangKeepNoNodeFromItsConditions(t *testing.T) {
 		e.Says(2*time.Second, e.Join("denied", ec2sim.SubnetA, "100.97.1.0/24"), scenario.Joining)
 		e.Event(plan.NodeUpdateFailed, "startup taint")
 
-		mended.Store(true)
+		fixed.Store(true)
 		time.Sleep(time.Minute + syncPeriod)
 		for _, m := range tainted {
 			require.False(e, e.HasTaint(m, scenario.StartupTaint), m.Name)
@@ -108,22 +108,22 @@ func TestTaintPatchesThatHangKeepNoNodeFromItsConditions(t *testing.T) {
 	})
 }
 
-func TestTaintThatKeepsComingBackIsRemovedOnceAPass(t *testing.T) {
+func TestTaintThatKeepsComingBackIsRemovedOnceASync(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		m := harness.LaunchNth(e.Sim, 3)
 		var removals atomic.Int32
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		r.adjust = func(o *controller.Options) {
 			o.Taints = webhook{o.Taints, func(_ context.Context, name string, send func() (*v1.Node, error)) (*v1.Node, error) {
 				node, err := send()
-				if name == m.Name && err == nil && !mended.Load() {
+				if name == m.Name && err == nil && !fixed.Load() {
 					removals.Add(1)
 					time.AfterFunc(10*time.Millisecond, func() { e.Edit(m, scenario.Tainted(scenario.StartupTaint)) })
 				}
 				return node, err
 			}}
 		}
-		defer mended.Store(true)
+		defer fixed.Store(true)
 		e.Running()
 		e.RegisterAs(scenario.Tainted(scenario.StartupTaint), m)
 		time.Sleep(2 * syncPeriod)
@@ -139,7 +139,7 @@ func TestTaintThatKeepsComingBackIsRemovedOnceAPass(t *testing.T) {
 		time.Sleep(time.Second)
 		require.False(e, e.HasTaint(other, scenario.StartupTaint))
 
-		mended.Store(true)
+		fixed.Store(true)
 		time.Sleep(2 * time.Minute)
 		require.False(e, e.HasTaint(m, scenario.StartupTaint))
 		require.Zero(e, findings(e, plan.NodeUpdateFailed))

@@ -22,14 +22,14 @@ func TestWaitingNodeWhileTheSourceCannotBeRead(t *testing.T) {
 		err error
 		// restart is the config of the next leader, if there is one.
 		restart []string
-		// change is made to the held Node before that leader starts.
-		change    func(*v1.Node)
-		staysHeld bool
+		// change is made to the waiting Node before that leader starts.
+		change      func(*v1.Node)
+		staysMarked bool
 	}
 	inEach(t, map[string]story{
-		"a slow list":                         {restart: []string{cilium}, staysHeld: true},
-		"a refusal":                           {err: cni.ErrForbidden, staysHeld: true},
-		"a refusal under a new leader":        {err: cni.ErrForbidden, restart: []string{cilium}, staysHeld: true},
+		"a slow list":                         {restart: []string{cilium}, staysMarked: true},
+		"a refusal":                           {err: cni.ErrForbidden, staysMarked: true},
+		"a refusal under a new leader":        {err: cni.ErrForbidden, restart: []string{cilium}, staysMarked: true},
 		"no CRDs":                             {err: cni.ErrNotInstalled},
 		"no CRDs under a new leader":          {err: cni.ErrNotInstalled, restart: []string{cilium}},
 		"a refusal, with HoldNodes off":       {err: cni.ErrForbidden, restart: []string{cilium, "HoldNodes = false"}},
@@ -39,25 +39,25 @@ func TestWaitingNodeWhileTheSourceCannotBeRead(t *testing.T) {
 		e.Start(cilium)
 		e.Routed(nodes...)
 		e.Deny(ec2sim.Action("CreateRoute"))
-		held := give(e, r, "cilium", e.Join("held", ec2sim.SubnetA), apart(9))
-		e.Reported(harness.Unavailable, held)
+		waiting := give(e, r, "cilium", e.Join("held", ec2sim.SubnetA), apart(9))
+		e.Reported(harness.Unavailable, waiting)
 
 		r.cni.Fail(cni.Cilium, s.err)
 		if s.restart != nil {
 			e.Kill()
 			if s.change != nil {
-				e.EditStatus(held, s.change)
+				e.EditStatus(waiting, s.change)
 			}
 			r.cni.Delay(cni.Cilium, 2*time.Second)
 			e.Start(s.restart...)
 		}
 		time.Sleep(2 * time.Minute)
-		if s.staysHeld {
-			e.Remained(harness.Unavailable, held)
+		if s.staysMarked {
+			e.Remained(harness.Unavailable, waiting)
 		} else {
-			require.Equal(e, []string{"", harness.Unavailable, ""}, e.Networks(held))
+			require.Equal(e, []string{"", harness.Unavailable, ""}, e.Networks(waiting))
 		}
-		e.NeverReady(held)
+		e.NeverReady(waiting)
 		e.NeverUnavailable(nodes...)
 	})
 }

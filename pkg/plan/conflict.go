@@ -22,10 +22,10 @@ func (p *planner) obstruct(podCIDR *CIDRStatus, table *ManagedTable, route *Rout
 
 func (p *planner) reportConflicts() {
 	for c, obstacles := range p.conflicts {
-		var tables, places []string
+		var tables, targets []string
 		for _, o := range obstacles {
 			tables = append(tables, o.table)
-			places = append(places, fmt.Sprintf("to %s in %s", o.target, o.table))
+			targets = append(targets, fmt.Sprintf("to %s in %s", o.target, o.table))
 		}
 		effect := "takes part of"
 		if c.destination == c.podCIDR.CIDR {
@@ -36,7 +36,7 @@ func (p *planner) reportConflicts() {
 			Reason: RouteConflict, Severity: Error, Subject: node + " " + c.destination.String(),
 			Tables: tables, Nodes: []string{node}, Destination: c.destination,
 			Message: fmt.Sprintf("Route %s (%s) is not this cluster's, and %s pod CIDR %s of Node %s.",
-				c.destination, strings.Join(places, ", "), effect, c.podCIDR.CIDR, node),
+				c.destination, strings.Join(targets, ", "), effect, c.podCIDR.CIDR, node),
 			Fix: fmt.Sprintf("Replace the Node, or have the route's owner remove it from each table: `%s`",
 				Change{Op: Delete, Table: tables[0], Destination: c.destination}.Command()),
 		})

@@ -77,7 +77,7 @@ var notApplicable = map[string][]string{
 		"a route that no pod uses goes after the delay, once its Node has another range",
 		"a route stays for a pod whose Node has registered again, and goes after it",
 		"removals converge however slow the reads are",
-		"stale routes make room, the oldest first and no more than needed",
+		"stale routes free their entries, the oldest first and no more than needed",
 		"the routes of a terminated instance give way in a full table, though its Node lingers",
 	},
 	"Kubernetes' controller sets the condition of every Node that has a pod CIDR": {
@@ -85,21 +85,17 @@ var notApplicable = map[string][]string{
 		"bare-metal and Fargate Nodes are left alone",
 	},
 	"a joining Node waits for its own routes in every managed table, and for nothing else": {
-		"a table that serves no Node and denies writes holds nobody back",
-		"a new zone's table that denies writes holds back only its own Node",
+		"a table that serves no Node and denies writes stops no Node",
+		"a new zone's table that denies writes stops only its own Node",
 		"a table whose writes hang delays no other",
 		"a new zone's Node waits until its own table reaches the others",
 		"a named table that is missing stops no other",
 	},
 	"Kubernetes' controller asks for every missing route at every sync": {
-		"a fault of the whole client is one finding, and excuses no Node",
+		"a failure of the whole client is one finding, and excuses no Node",
 	},
 	"a standard main does not give its lease up, so the next leader starts later than reads can lag": {
 		"a new leader does not act on reads from before the old one's writes",
-	},
-	"they count events that only our controller sends": {
-		"another's route on or inside a pod CIDR is reported, and never overwritten",
-		"a subnet that falls back to the main table is reported, and stays ready",
 	},
 }
 

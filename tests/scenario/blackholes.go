@@ -32,23 +32,25 @@ var blackholes = []Scenario{
 		e.Quiet()
 		kept()
 	}},
-	{"in a catch-all range, a blackhole is ours by a Node's claim or its instance's tag", func(e *Env) {
+	{"in a catch-all range, a blackhole is ours by a Node's pod CIDR or its instance's tag", func(e *Env) {
 		e.ClusterCIDR = catchAll
 		e.Sim.Configure(func(s *ec2sim.Settings) { s.TerminatedKeepsID = true })
 		tagged := harness.Launch(e.Sim, "tagged", ec2sim.SubnetA, "10.100.0.0/24")
 		unknown := harness.Launch(e.Sim, "unknown", ec2sim.SubnetA, "10.100.1.0/24")
-		claimed := harness.Launch(e.Sim, "claimed", ec2sim.SubnetA, "10.100.2.0/24")
-		e.Sim.Update(func(w *ec2sim.World) { w.Instance(unknown.Instance).Tags, w.Instance(claimed.Instance).Tags = nil, nil })
+		registered := harness.Launch(e.Sim, "registered", ec2sim.SubnetA, "10.100.2.0/24")
+		e.Sim.Update(func(w *ec2sim.World) {
+			w.Instance(unknown.Instance).Tags, w.Instance(registered.Instance).Tags = nil, nil
+		})
 		e.PutRoutes(tagged, unknown)
 		e.SetState(tagged, "terminated")
 		e.SetState(unknown, "terminated")
-		e.Register(claimed)
+		e.Register(registered)
 		e.Start()
-		e.Routed(claimed, e.Join("other", ec2sim.SubnetB, "10.100.3.0/24"))
+		e.Routed(registered, e.Join("other", ec2sim.SubnetB, "10.100.3.0/24"))
 
-		e.SetState(claimed, "terminated")
-		e.Delete(claimed)
-		e.Gone(lagBound+e.Pass, tagged, claimed)
+		e.SetState(registered, "terminated")
+		e.Delete(registered)
+		e.Gone(lagBound+e.Pass, tagged, registered)
 		e.Settle()
 		e.NeverCut(unknown)
 		e.Routed(e.Join("heir", ec2sim.SubnetB, unknown.CIDRs...))
@@ -62,7 +64,7 @@ var blackholes = []Scenario{
 		e.Routed(e.Join("replacement", ec2sim.SubnetB, "100.96.8.0/24"))
 		e.Settle()
 		e.Quiet()
-		require.NoError(e, nodes[1].RoutedIn(e.Sim.World(), ec2sim.TableA, ec2sim.TableB), "only the full table needs the room")
+		require.NoError(e, nodes[1].RoutedIn(e.Sim.World(), ec2sim.TableA, ec2sim.TableB), "only the full table needs the entry")
 
 		// A stopped instance may start again.
 		surplus := e.Join("surplus", ec2sim.SubnetB, "100.96.9.0/24")

@@ -32,7 +32,7 @@ func All() []Scenario { return slices.Concat(OfRoutes(), readiness) }
 
 // OfRoutes returns the scenarios that hold whoever sets the Nodes' conditions.
 func OfRoutes() []Scenario {
-	return slices.Concat(lifecycle, ownership, claims, faults, selection, stress, mistakes, shapes, ranges, blackholes, pods)
+	return slices.Concat(lifecycle, ownership, assignments, faults, selection, stress, mistakes, shapes, ranges, blackholes, pods)
 }
 
 const (
@@ -218,6 +218,14 @@ func (e *Env) Writes(conditions ...func(ec2sim.Call) bool) []ec2sim.Call {
 // Events returns the warnings with a reason whose message has all of the words.
 func (e *Env) Events(reason plan.Reason, words ...string) []v1.Event {
 	return e.events(v1.EventTypeWarning, reason, words...)
+}
+
+// EventCount fails the test unless there are so many warnings with a reason, if the controller sends ours.
+func (e *Env) EventCount(reason plan.Reason, want int) {
+	e.Helper()
+	if !e.Foreign {
+		require.Len(e, e.Events(reason), want)
+	}
 }
 
 // Ended returns the events which say that a finding has ended.

@@ -19,7 +19,7 @@ var lifecycle = []Scenario{
 		late := e.Join("late", ec2sim.SubnetB, "100.96.9.0/24")
 		e.InTables(time.Second, late)
 		e.Routed(late)
-		require.Len(e, e.Writes(), 4*(3+1), "a route in each table, and the check")
+		require.Len(e, e.Writes(), 4*(3+1), "a route in each table, and the source/destination check")
 
 		e.SetState(nodes[0], "terminated")
 		e.Delete(nodes[0])
@@ -116,7 +116,7 @@ var lifecycle = []Scenario{
 		require.Empty(e, e.Writes(ec2sim.Since(start)))
 		e.NeverUnavailable(nodes...)
 	}},
-	{"wiped routes and a check turned on are repaired", func(e *Env) {
+	{"wiped routes and a source/destination check turned on are repaired", func(e *Env) {
 		nodes := e.Running()
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
 		e.InTables(2*e.Pass, nodes...)
@@ -166,7 +166,7 @@ var lifecycle = []Scenario{
 		e.Start()
 		e.Reported(harness.Routed, half, delegated)
 		e.NoEvent(plan.NodeNotRoutable)
-		require.Len(e, e.Writes(), 4, "the IPv4 routes and the check of one Node")
+		require.Len(e, e.Writes(), 4, "the IPv4 routes and the source/destination check of one Node")
 	}},
 	{"a Node is routed once it has a providerID, a pod CIDR and a visible instance", func(e *Env) {
 		e.Running()

@@ -13,7 +13,7 @@ import (
 )
 
 // These checks say that something has not happened. The present state cannot show that, because
-// the controller mends much of what it breaks. So they read the logs of the Nodes and of EC2's calls.
+// the controller repairs much of what it breaks. So they read the logs of the Nodes and of EC2's calls.
 
 // each checks every machine, and fails the test if there is none.
 func (e *Env) each(machines []harness.Machine, check func(harness.Machine)) {
@@ -24,17 +24,17 @@ func (e *Env) each(machines []harness.Machine, check func(harness.Machine)) {
 	}
 }
 
-// NeverUnavailable fails the test unless the Nodes are reported as routed, and were never held or blocked.
+// NeverUnavailable fails the test unless the Nodes are reported as routed, and were never marked unavailable or told of a failure.
 func (e *Env) NeverUnavailable(machines ...harness.Machine) {
 	e.Helper()
 	e.NeverBlocked(machines...)
-	// In real time, a busy machine can make a Node wait for long enough to be held.
+	// In real time, a busy machine can make a Node wait for long enough to be marked unavailable.
 	if e.Virtual {
 		e.NeverHeld(machines...)
 	}
 }
 
-// NeverBlocked is NeverUnavailable for Nodes that may have been held while they waited for their turn.
+// NeverBlocked is NeverUnavailable for Nodes that may have been marked unavailable while they waited for their turn.
 func (e *Env) NeverBlocked(machines ...harness.Machine) {
 	e.Helper()
 	e.each(machines, func(m harness.Machine) {
@@ -49,7 +49,7 @@ func (e *Env) NeverHeld(machines ...harness.Machine) {
 	e.Helper()
 	e.each(machines, func(m harness.Machine) {
 		e.Helper()
-		require.NotContains(e, e.Networks(m), harness.Unavailable, "%s has been held", m.Name)
+		require.NotContains(e, e.Networks(m), harness.Unavailable, "%s has been marked unavailable", m.Name)
 	})
 }
 

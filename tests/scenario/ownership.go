@@ -78,7 +78,7 @@ var ownership = []Scenario{
 		kept()
 		e.NeverUnavailable(append(nodes, after)...)
 		e.NeverReady(halved, occupied)
-		require.Len(e, e.Events(plan.RouteConflict), 2)
+		e.EventCount(plan.RouteConflict, 2)
 
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove("100.110.0.0/24") })
 		e.Routed(occupied)

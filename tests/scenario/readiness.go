@@ -85,7 +85,7 @@ var readiness = []Scenario{
 		e.Reported(harness.Routed, nodes[1])
 		e.Remained("False/CiliumIsUp", nodes[0])
 	}},
-	{"a new leader holds no Node in service, though a table is broken", func(e *Env) {
+	{"a new leader marks no Node in service, though a table is broken", func(e *Env) {
 		nodes := e.Running()
 		e.Deny(ec2sim.ToTable(ec2sim.TableB))
 		joining := e.Join("joining", ec2sim.SubnetA, "100.96.9.0/24")
@@ -123,28 +123,28 @@ var readiness = []Scenario{
 		e.Start()
 		e.nobodyIsHeld(nodes, plan.ReadFailed, "UnauthorizedOperation")
 	}},
-	{"HoldNodes = false releases the held Nodes, and holds no other", func(e *Env) {
+	{"HoldNodes = false lets pods onto the waiting Nodes, and marks no other", func(e *Env) {
 		e.Running()
 		e.Deny(ec2sim.Action("CreateRoute"))
-		held := e.Join("held", ec2sim.SubnetA, "100.96.8.0/24")
-		e.Reported(harness.Unavailable, held)
+		waiting := e.Join("held", ec2sim.SubnetA, "100.96.8.0/24")
+		e.Reported(harness.Unavailable, waiting)
 		e.Kill()
 		e.Start("HoldNodes = false")
 		late, tainted := e.Join("late", ec2sim.SubnetA, "100.96.9.0/24"), harness.LaunchNth(e.Sim, 3)
 		e.RegisterAs(Tainted(StartupTaint), tainted)
 		e.Says(2*time.Second, late, Joining)
-		e.Reported("", held)
+		e.Reported("", waiting)
 		e.Settle()
-		e.NeverReady(held, late, tainted)
+		e.NeverReady(waiting, late, tainted)
 
 		e.Deny(nil)
-		e.Says(time.Minute, held, Ready)
+		e.Says(time.Minute, waiting, Ready)
 		e.Settle()
-		require.Equal(e, []string{"", harness.Unavailable, ""}, e.Networks(held))
+		require.Equal(e, []string{"", harness.Unavailable, ""}, e.Networks(waiting))
 		e.Remained("", late, tainted)
 		require.False(e, e.HasTaint(tainted, StartupTaint))
 	}},
-	{"a Node with no pod CIDR is not held, and not ready", func(e *Env) {
+	{"a Node with no pod CIDR is not waiting, and not ready", func(e *Env) {
 		e.Running()
 		m := e.Join("bare", ec2sim.SubnetA)
 		e.Says(2*time.Second, m, Joining, "no pod CIDR")

@@ -49,7 +49,7 @@ var selection = []Scenario{
 		late := e.Join("late", ec2sim.SubnetB, "100.96.9.0/24")
 		e.Routed(late)
 		e.NeverUnavailable(append(nodes, late)...)
-		require.Len(e, e.Events(plan.SubnetNotCovered), 1)
+		e.EventCount(plan.SubnetNotCovered, 1)
 	}},
 	{"followed tables change with the VPC", func(e *Env) {
 		e.untagAll()

@@ -56,7 +56,7 @@ var shapes = []Scenario{
 		require.False(e, e.checkIsOn(second))
 		require.True(e, e.checkIsOn(m.Interface))
 	}},
-	{"a working route moves to another interface only once that one's check is off", func(e *Env) {
+	{"a working route moves to another interface only once that one's source/destination check is off", func(e *Env) {
 		m := harness.LaunchNth(e.Sim, 0)
 		e.PutRoutes(m)
 		second := e.onSecondInterface(m, ec2sim.SubnetA)

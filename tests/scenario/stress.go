@@ -112,7 +112,7 @@ var stress = []Scenario{
 		}
 		e.Event(plan.RouteWriteFailed, "rtb-1000000")
 	}},
-	{"a fault of the whole client is one finding, and excuses no Node", func(e *Env) {
+	{"a failure of the whole client is one finding, and excuses no Node", func(e *Env) {
 		e.Running()
 		for i, fault := range []ec2sim.Fault{ec2sim.RequestExpired, ec2sim.ProxyForbidden, ec2sim.ProxyAuthRequired} {
 			e.Settle()

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestRemedy(t *testing.T) {
+func TestFix(t *testing.T) {
 	const refusal = "ec2:CreateRoute: UnauthorizedOperation: You are not authorized to perform this operation. " +
 		"User: arn:aws:sts::111122223333:assumed-role/ccm/i-1 is not authorized to perform: ec2:CreateRoute " +
 		"on resource: arn:aws:ec2:eu-west-1:111122223333:route-table/rtb-1 "

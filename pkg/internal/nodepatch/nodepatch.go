@@ -20,7 +20,7 @@ const PodRoutesReady v1.NodeConditionType = "PodRoutesReady"
 // The reasons of the conditions.
 const (
 	// RouteCreated marks a ready Node, in both conditions. NoRouteCreated, in
-	// NetworkUnavailable, holds a Node. Kubernetes' route controller uses the same two.
+	// NetworkUnavailable, keeps pods off a Node. Kubernetes' route controller uses the same two.
 	RouteCreated   = "RouteCreated"
 	NoRouteCreated = "NoRouteCreated"
 	// Joining and InService say, in PodRoutesReady=False, whether pods may be running on the Node.
@@ -79,14 +79,8 @@ func MarkedInService(node *v1.Node) bool {
 	return routes.Status == v1.ConditionTrue || routes.Reason == InService || network.Status == v1.ConditionFalse && network.Reason == RouteCreated
 }
 
-// MarkedJoining reports whether a controller has said that no pod runs on the Node yet.
-func MarkedJoining(node *v1.Node) bool {
-	condition := Condition(node, PodRoutesReady)
-	return condition.Status == v1.ConditionFalse && condition.Reason == Joining
-}
-
-// Release puts a Node in service, so that no later controller holds it with its pods. It ends a
-// hold by deleting the condition, as setting it to False would claim that the Node has its routes.
+// Release puts a Node in service, so that no later controller closes it to new pods. It deletes
+// NetworkUnavailable, as setting that to False would say that the Node has its routes.
 func Release(ctx context.Context, nodes corev1.NodeInterface, node *v1.Node) error {
 	var set []v1.NodeCondition
 	if Condition(node, PodRoutesReady).Status != v1.ConditionTrue {

@@ -42,7 +42,7 @@ func TestRemoveTaint(t *testing.T) {
 }
 
 func TestReleasePutsANodeInService(t *testing.T) {
-	hold := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: nodepatch.NoRouteCreated}
+	unavailable := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: nodepatch.NoRouteCreated}
 	ofCNI := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: "CalicoIsDown"}
 	joining := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: nodepatch.Joining}
 	ready := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionTrue, Reason: nodepatch.RouteCreated}
@@ -51,11 +51,11 @@ func TestReleasePutsANodeInService(t *testing.T) {
 		// reasons are those of the conditions that are left.
 		reasons []string
 	}{
-		"held":              {[]v1.NodeCondition{hold, joining}, []string{nodepatch.InService}},
-		"never seen":        {nil, []string{nodepatch.InService}},
-		"a CNI's condition": {[]v1.NodeCondition{ofCNI, joining}, []string{"CalicoIsDown", nodepatch.InService}},
-		"ready":             {[]v1.NodeCondition{ready}, []string{nodepatch.RouteCreated}},
-		"ready, and held":   {[]v1.NodeCondition{hold, ready}, []string{nodepatch.RouteCreated}},
+		"unavailable":            {[]v1.NodeCondition{unavailable, joining}, []string{nodepatch.InService}},
+		"never seen":             {nil, []string{nodepatch.InService}},
+		"a CNI's condition":      {[]v1.NodeCondition{ofCNI, joining}, []string{"CalicoIsDown", nodepatch.InService}},
+		"ready":                  {[]v1.NodeCondition{ready}, []string{nodepatch.RouteCreated}},
+		"ready, and unavailable": {[]v1.NodeCondition{unavailable, ready}, []string{nodepatch.RouteCreated}},
 	} {
 		node := tainted("1")
 		node.Status.Conditions = test.before

@@ -13,7 +13,7 @@ func AsText(text string) string { return strings.ReplaceAll(text, "`", `\x60`) }
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // shellEscapes keeps a quoted value in one piece. A backquote would end the
-// command in a remedy's text, and a line may be broken at a space before two dashes.
+// command in the text of a fix, and a line may be broken at a space before two dashes.
 var shellEscapes = strings.NewReplacer("'", `'\''`, "`", `'$'\x60''`, " --", " ''--")
 
 // ShellWord quotes text for a suggested command, so that a shell reads it as one word.

@@ -67,7 +67,7 @@ func (g *Gate) Check(change *plan.Change, now time.Time) Wait {
 	return wait
 }
 
-// firstObstacle asks the cheap questions first, because in a burst they hold back nearly all
+// firstObstacle asks the cheap questions first, because in a burst they stop nearly all
 // changes. It asks for a read last, so that none is made for a write that could not follow it.
 func (g *Gate) firstObstacle(change *plan.Change, now time.Time) Wait {
 	if g.sent[KeyOf(change)] {

@@ -117,7 +117,7 @@ func describeFailure(f pending, everywhere bool) (message, fix string) {
 			"Grant ec2:CreateRoute, ec2:DeleteRoute and ec2:ModifyInstanceAttribute to the controller's role."
 	case c.Op == plan.DisableCheck:
 		message = fmt.Sprintf("The source/destination check of %s (instance %s, Node %s) cannot be turned off: %v.", c.Interface, c.Instance, c.Node, f.Err)
-		fix = "Grant that action to the controller's role, or turn the check off when the instance is launched. " +
+		fix = "Grant that action to the controller's role, or turn it off when the instance is launched. " +
 			"An instance with several interfaces needs ec2:ModifyNetworkInterfaceAttribute."
 	default:
 		message = fmt.Sprintf("Cannot %s route %s in %s: %v.", c.Op, c.Destination, c.Table, f.Err)

@@ -31,11 +31,11 @@ func TestFailedWritesMakeOneFindingForEachThingToFix(t *testing.T) {
 		failures []pending
 		want     []string
 	}{
-		"one table":    {in(denied, "a"), []string{"RouteWriteDenied a [a] [n1 n2]"}},
-		"the checks":   {in(denied, ""), []string{"RouteWriteDenied source/destination check [] [n1 n2]"}},
-		"the role":     {in(denied, "a", "b", ""), []string{"RouteWriteDenied vpc-1 [a b] [n1 n2]"}},
-		"the client":   {in(expired, "a", "b", ""), []string{"RouteWriteFailed vpc-1 [] []"}},
-		"two troubles": {slices.Concat(in(denied, "a"), in(errors.New("timeout"), "b")), []string{"RouteWriteDenied a [a] [n1 n2]", "RouteWriteFailed b [b] [n1 n2]"}},
+		"one table":                 {in(denied, "a"), []string{"RouteWriteDenied a [a] [n1 n2]"}},
+		"source/destination checks": {in(denied, ""), []string{"RouteWriteDenied source/destination check [] [n1 n2]"}},
+		"the role":                  {in(denied, "a", "b", ""), []string{"RouteWriteDenied vpc-1 [a b] [n1 n2]"}},
+		"the client":                {in(expired, "a", "b", ""), []string{"RouteWriteFailed vpc-1 [] []"}},
+		"two troubles":              {slices.Concat(in(denied, "a"), in(errors.New("timeout"), "b")), []string{"RouteWriteDenied a [a] [n1 n2]", "RouteWriteFailed b [b] [n1 n2]"}},
 	} {
 		var got []string
 		for _, f := range writesFailed("vpc-1", 2, test.failures) {

@@ -47,7 +47,7 @@ var (
 // joining is not waited for, because it itself waits until the two reach each other.
 //
 // The exception is a route of a Node in service that cannot be made at all, because another's
-// is in its place or EC2 refuses its target. Waiting for it would keep pods off a whole zone for the
+// occupies its destination or EC2 refuses its target. Waiting for it would keep pods off a whole zone for the
 // sake of one Node. So a Node with such a route in a joining Node's table is not found ready.
 type Judge struct {
 	*step

@@ -88,21 +88,21 @@ func TestWhomANewLeaderFindsInService(t *testing.T) {
 		age          int
 		want         bool
 	}{
-		"a young Node":                               {Marks{}, working, young, false},
-		"an old one":                                 {Marks{}, working, old, true},
-		"one with a CNI's False":                     {Marks{Network: OthersFalse}, working, young, true},
-		"one that we marked in service":              {Marks{Routes: InService}, working, young, true},
-		"an old one that we hold":                    {keptOff, keptOff, old, false},
-		"an old one that nothing kept empty":         {Marks{Routes: Joining}, working, old, true},
-		"a young one whose hold a CNI cleared":       {Marks{Network: OthersFalse, Routes: Joining}, working, young, false},
-		"an old one with the taint":                  {Marks{Network: OthersFalse, Routes: InService, Tainted: true}, working, old, false},
-		"one with the taint on an overlay":           {Marks{Tainted: true}, Marks{Network: OthersFalse}, young, false},
-		"one with the taint that was ready":          {Marks{Routes: Ready, Tainted: true}, working, young, true},
-		"an old one that another controller holds":   {Marks{Network: NoRouteCreated}, working, old, false},
-		"the same, where it holds the whole cluster": {Marks{Network: NoRouteCreated}, Marks{Network: NoRouteCreated}, old, true},
-		"a young one on an overlay":                  {Marks{}, Marks{Network: OthersFalse}, young, true},
-		"a young one beside a released one":          {Marks{}, Marks{Routes: Released}, young, false},
-		"a young one in a new cluster":               {Marks{}, Marks{}, young, false},
+		"a young Node":                                    {Marks{}, working, young, false},
+		"an old one":                                      {Marks{}, working, old, true},
+		"one with a CNI's False":                          {Marks{Network: OthersFalse}, working, young, true},
+		"one that we marked in service":                   {Marks{Routes: InService}, working, young, true},
+		"an old one that we keep pods off":                {keptOff, keptOff, old, false},
+		"an old one that nothing kept empty":              {Marks{Routes: Joining}, working, old, true},
+		"a young one whose mark a CNI cleared":            {Marks{Network: OthersFalse, Routes: Joining}, working, young, false},
+		"an old one with the taint":                       {Marks{Network: OthersFalse, Routes: InService, Tainted: true}, working, old, false},
+		"one with the taint on an overlay":                {Marks{Tainted: true}, Marks{Network: OthersFalse}, young, false},
+		"one with the taint that was ready":               {Marks{Routes: Ready, Tainted: true}, working, young, true},
+		"an old one that another controller has marked":   {Marks{Network: NoRouteCreated}, working, old, false},
+		"the same, where it has marked the whole cluster": {Marks{Network: NoRouteCreated}, Marks{Network: NoRouteCreated}, old, true},
+		"a young one on an overlay":                       {Marks{}, Marks{Network: OthersFalse}, young, true},
+		"a young one beside a released one":               {Marks{}, Marks{Routes: Released}, young, false},
+		"a young one in a new cluster":                    {Marks{}, Marks{}, young, false},
 	} {
 		tracker := NewTracker(true)
 		observe(tracker, "n", test.marks)

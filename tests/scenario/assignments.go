@@ -23,7 +23,7 @@ func reuse(e *Env, old harness.Machine) harness.Machine {
 	return heir
 }
 
-var claims = []Scenario{
+var assignments = []Scenario{
 	{"a departed Node's CIDR goes to the new Node", func(e *Env) {
 		nodes := e.Running()
 		e.Settle()

@@ -61,7 +61,7 @@ var faults = []Scenario{
 		e.heal()
 		e.Gone(2*e.Pass, nodes[0])
 	}},
-	{"a full table holds back only the new Node, until there is room", func(e *Env) {
+	{"a full table stops only the new Node, until an entry is free", func(e *Env) {
 		nodes := e.Running()
 		e.Settle()
 		e.setQuota(ec2sim.TableB, 4)
@@ -69,7 +69,7 @@ var faults = []Scenario{
 		e.Reported(harness.Unavailable, late)
 		e.Event(plan.RouteTableFull, ec2sim.TableB)
 
-		// The place that a wipe frees belongs to the Nodes that had it.
+		// The entries that a wipe frees belong to the Nodes that had them.
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
 		e.InTables(2*e.Pass, nodes...)
 		e.Settle()
@@ -79,7 +79,7 @@ var faults = []Scenario{
 		e.Routed(late)
 		e.NeverUnavailable(nodes...)
 	}},
-	{"stale routes make room, the oldest first and no more than needed", func(e *Env) {
+	{"stale routes free their entries, the oldest first and no more than needed", func(e *Env) {
 		nodes := e.Running("RemovalDelay = 1h")
 		e.Settle()
 		e.Delete(nodes[2])
@@ -94,7 +94,7 @@ var faults = []Scenario{
 		require.NoError(e, nodes[2].RoutedIn(w, ec2sim.TableA, ec2sim.TableC))
 		e.NeverCut(nodes[0], nodes[1])
 	}},
-	{"a table that serves no Node and denies writes holds nobody back", func(e *Env) {
+	{"a table that serves no Node and denies writes stops no Node", func(e *Env) {
 		e.tag(ec2sim.PublicTable)
 		e.Deny(ec2sim.ToTable(ec2sim.PublicTable))
 		nodes := e.Populate(12)
@@ -110,7 +110,7 @@ var faults = []Scenario{
 		e.Tables = []string{ec2sim.PublicTable}
 		e.InTables(time.Minute, nodes...)
 	}},
-	{"a new zone's table that denies writes holds back only its own Node", func(e *Env) {
+	{"a new zone's table that denies writes stops only its own Node", func(e *Env) {
 		nodes := e.Running()
 		var subnet, table string
 		e.Deny(ec2sim.ToTable("rtb-0000000d"))
@@ -140,7 +140,7 @@ var faults = []Scenario{
 		e.InTables(time.Minute, nodes...)
 		e.Routed(pioneer)
 	}},
-	{"a Node that EC2 refuses as a target holds back no other", func(e *Env) {
+	{"a Node that EC2 refuses as a target stops no other", func(e *Env) {
 		e.Sim.Configure(func(s *ec2sim.Settings) { s.StoppedTargetFails = true })
 		asleep := harness.LaunchNth(e.Sim, 9)
 		e.SetState(asleep, "stopped")
