@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -153,13 +154,18 @@ func (in InstancesRead) apply(s *step) {
 }
 
 func (in PodsListed) apply(s *step) {
-	s.planNow()
-	if list := s.seen.Pods[in.Node]; in.Err != nil {
+	s.planSoon()
+	list := s.seen.Pods[in.Node]
+	if in.Err != nil {
 		list.Fail(in.Err, s.now, backoff.Usual)
-	} else {
-		list.Succeed(s.now)
-		list.Answer = in.Pods
+		return
 	}
+	// Only an answer that differs from an earlier one can take away the reason for a write.
+	if !list.Last.Answered.IsZero() && !reflect.DeepEqual(list.Answer, in.Pods) {
+		s.planNow()
+	}
+	list.Succeed(s.now)
+	list.Answer = in.Pods
 }
 
 var errCacheBehind = errors.New("the API server's Nodes differ from the cached ones, so its watch may be stuck")
