@@ -145,3 +145,12 @@ func TestThrottlingLastsUntilTheWritesHaveCaughtUp(t *testing.T) {
 	r.replan()
 	require.NoError(t, r.Check(r.change("n", "a"), r.now).Err)
 }
+
+func TestARouteThatReachesItsNodeIsNeverDeletedFirst(t *testing.T) {
+	for from, want := range map[string]vpc.Action{"i-n": vpc.ReplaceRoute, "i-other": vpc.DeleteRoute} {
+		r := newRig()
+		change := &plan.Change{Op: plan.Replace, Table: "a", Instance: "i-n", From: from, Live: true, Priority: plan.Joining}
+		r.Answered(r.Send(change, start), errDenied, start)
+		require.Equal(t, want, r.Send(change, start).Action, from)
+	}
+}

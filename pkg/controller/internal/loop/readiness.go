@@ -110,8 +110,8 @@ func (j *Judge) PutInService(node *plan.NodeStatus) {
 	}
 	j.required[node.Table], j.inService = true, append(j.inService, node)
 	for _, change := range j.byInstance[node.Instance] {
-		// That EC2 refuses this Node as a target is no reason for the others to wait.
-		if change.Op == plan.DisableCheck || j.gaps[change.Table].Blocked || change.TargetRejected {
+		// The others wait neither for a route that reaches this Node by another interface, nor for one whose target EC2 refuses.
+		if change.Op == plan.DisableCheck || change.Live && change.From == change.Instance || j.gaps[change.Table].Blocked || change.TargetRejected {
 			continue
 		}
 		j.gaps[change.Table] = waiting(errOwnTable)

@@ -61,9 +61,15 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"its own table lacks a Node in service": {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").InService = true }, cause: "still being filled"},
 		"and cannot be filled":                  {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").InService = true }, facts: facts{failing: "a"}, cause: "incomplete", blocked: true},
 		"because EC2 refuses that Node":         {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("old", "b", "b").InService = true }, facts: facts{rejected: "old"}},
-		"its own table lacks a joining Node":    {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("new", "b") }},
-		"its source/destination check is on":    {arrange: func(w world) { w.Add("n", "a", "a", "b"); checkOn(w) }, cause: "being written"},
-		"its route may be being removed":        {arrange: func(w world) { w.Add("n", "a", "a", "b") }, facts: facts{unsettled: "a"}, cause: "not settled"},
+		"it reaches that Node by another interface": {arrange: func(w world) {
+			w.Add("n", "a", "a", "b")
+			old := w.Add("old", "b", "b")
+			old.InService = true
+			w.Put("a", plan.Route{Destination: old.PodCIDRs[0], Origin: plan.Static, Instance: old.Instance, Interface: "eni-second"})
+		}, facts: facts{failing: "a"}},
+		"its own table lacks a joining Node": {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("new", "b") }},
+		"its source/destination check is on": {arrange: func(w world) { w.Add("n", "a", "a", "b"); checkOn(w) }, cause: "being written"},
+		"its route may be being removed":     {arrange: func(w world) { w.Add("n", "a", "a", "b") }, facts: facts{unsettled: "a"}, cause: "not settled"},
 		"another's route occupies its range": {arrange: func(w world) {
 			w.Put("a", plan.Route{Destination: w.Add("n", "a", "b").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
 		}, cause: "pcx-1", blocked: true},

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
 func timing(sent, answered int) Timing { return Timing{Sent: at(sent), Answered: at(answered)} }
@@ -48,4 +49,12 @@ func TestTrackerKeepsItsLastSuccessThroughFailures(t *testing.T) {
 	tracker.Start(at(12))
 	tracker.Succeed(at(13))
 	require.False(t, tracker.Failure.Failing())
+}
+
+func TestAListConfirmsNothingWhileTheCacheLacksANodeWithNoProviderID(t *testing.T) {
+	change, node := &plan.Change{Op: plan.Delete, From: "i-n"}, plan.Node{Name: "n", UID: "1"}
+	nodes := Nodes{Listed: []plan.Node{node}}
+	require.False(t, nodes.Confirm(change))
+	nodes.Cached = []plan.Node{node}
+	require.True(t, nodes.Confirm(change))
 }

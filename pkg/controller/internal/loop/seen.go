@@ -87,7 +87,11 @@ func (n *Nodes) Confirm(change *plan.Change) bool {
 		}
 		return found
 	}
-	return len(Differences(concerned(n.Cached), concerned(n.Listed))) == 0
+	// A Node that has no providerID yet could be on any instance, so the cache must at least have it.
+	unseen := func(listed plan.Node) bool {
+		return listed.Instance == "" && !slices.ContainsFunc(n.Cached, func(cached plan.Node) bool { return cached.UID == listed.UID })
+	}
+	return !slices.ContainsFunc(n.Listed, unseen) && len(Differences(concerned(n.Cached), concerned(n.Listed))) == 0
 }
 
 // Differences returns, by name, the listed version of each Node that differs from the cached

@@ -103,9 +103,9 @@ func (g *Gate) actionFor(change *plan.Change, now time.Time) vpc.Action {
 }
 
 // mayDeleteFirst reports whether a replace may be made as a delete and a create. A route that
-// reaches its Node by another interface must not be missing even for a moment, once the Node has pods.
+// reaches its Node by another interface must not be missing even for a moment. Even a joining Node may have pods.
 func mayDeleteFirst(change *plan.Change) bool {
-	return change.Op == plan.Replace && (!change.Live || change.From != change.Instance || change.Priority == plan.Joining)
+	return change.Op == plan.Replace && (!change.Live || change.From != change.Instance)
 }
 
 // Send records that a change is being sent, and returns the request to make.
