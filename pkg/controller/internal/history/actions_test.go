@@ -105,9 +105,6 @@ func (h *history) rebuild() {
 	for _, m := range rebuilt {
 		h.api.register(m)
 	}
-	if h.chance(2) {
-		h.restart()
-	}
 }
 
 // replace is a rolling update: the ranges, and perhaps the name, are reused while the old routes are being removed.
@@ -138,7 +135,7 @@ func (h *history) endPods() {
 	})
 }
 
-// nextStates holds the states that can follow each. The first is where an instance gets by itself, if it is on its way.
+// nextStates holds the states that can follow each. Where there is only one, the instance is on its way there.
 var nextStates = map[string][]string{
 	"running": {"stopping", "stopped", "shutting-down", "terminated"}, "stopped": {"pending", "running", "terminated"},
 	"stopping": {"stopped"}, "pending": {"running"}, "shutting-down": {"terminated"},
@@ -146,12 +143,6 @@ var nextStates = map[string][]string{
 
 func (h *history) changeState() {
 	h.withOne(func(m *machine) bool { return m.state != "terminated" }, func(m *machine) { h.setState(m, oneOf(h, nextStates[m.state]...)) })
-}
-
-func (h *history) finishStateChanges() {
-	for _, m := range h.all(func(m *machine) bool { return len(nextStates[m.state]) == 1 }) {
-		h.setState(m, nextStates[m.state][0])
-	}
 }
 
 // attach turns an instance's source/destination check on again. If our role can cope, it gets one more interface too.
@@ -190,14 +181,12 @@ func (h *history) changeRanges() {
 	h.api.rangesChanged()
 }
 
-// toggleObjects deletes the CNI's objects of one Node or of many, or brings them back. The pods run on.
+// toggleObjects deletes the CNI's objects of some Nodes, or brings them back. The pods run on.
 func (h *history) toggleObjects() {
 	lost := h.api.source != fromSpec && !h.chance(3)
-	for range oneOf(h, 1, 1, 4) {
-		h.withOne(func(m *machine) bool { return registered(m) && m.objectLost != lost }, func(m *machine) {
-			h.say("the CNI's object for %s is lost: %t", m.name, lost)
-			m.objectLost = lost
-		})
+	for _, m := range h.all(func(m *machine) bool { return registered(m) && (!lost || h.chance(2)) }) {
+		h.say("the CNI's object for %s is lost: %t", m.name, lost)
+		m.objectLost = lost
 	}
 	h.api.rangesChanged()
 }

@@ -19,12 +19,12 @@ func TestTheOracleCatchesBrokenControllers(t *testing.T) {
 		{"takes a failed list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Err = nil })},
 		{"takes a forbidden list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Forbidden = false })},
 		{"takes a peering for a blackhole", "somebody else's route", misled(takesPeeringsForBlackholes)},
-		{"trusts another cluster's instances", "somebody else's route", misconfigured(func(p *plan.Policy) { p.ClusterAliases = []string{"other"} })},
+		{"trusts another cluster's instances", "somebody else's route", staging{misconfigure: func(p *plan.Policy) { p.ClusterAliases = []string{"other"} }}},
 		{"ignores the lease", "without the lease", misled(func(in *loop.Lease) { in.ValidUntil = in.ValidUntil.Add(forEver) })},
 		{"takes a failed write for a success", "told that it is ready", misled(func(in *loop.Written) { in.Err = nil })},
-		{"leaves a Node's table out", "told that it is ready, but", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.TableB} })},
-		{"leaves the public table out", "in the end, .* does not lead", misconfigured(func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.PublicTable} })},
-		{"never removes a working route", "is left over", misconfigured(func(p *plan.Policy) { p.RemovalDelay = forEver })},
+		{"leaves a Node's table out", "told that it is ready, but", staging{misconfigure: func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.TableB} }}},
+		{"leaves the public table out", "in the end, .* does not lead", staging{misconfigure: func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.PublicTable} }}},
+		{"never removes a working route", "is left over", staging{misconfigure: func(p *plan.Policy) { p.RemovalDelay = forEver }}},
 		{"never removes the taint", "takes no pods", misled(func(in *loop.NodeSeen) { in.Marks.Tainted = false })},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -57,8 +57,4 @@ func takesPeeringsForBlackholes(in *loop.TablesRead) {
 			table.Routes[i].Blackhole = route.Blackhole || route.Gateway != ""
 		}
 	}
-}
-
-func misconfigured(change func(*plan.Policy)) staging {
-	return staging{misconfigure: func(s *loop.Settings) { change(&s.Policy) }}
 }

@@ -83,7 +83,7 @@ func (h *history) elect() {
 	h.say("a leader starts with %+v", h.config)
 	settings, log := h.config.settings(), logr.Discard()
 	if h.misconfigure != nil {
-		h.misconfigure(&settings)
+		h.misconfigure(&settings.Policy)
 	}
 	if h.logging {
 		log = funcr.New(func(_, line string) { h.say("  %s", line) }, funcr.Options{})
@@ -164,7 +164,6 @@ func (c *controller) step() {
 	switch {
 	case out.StepDown != nil:
 		h.say("a leader steps down: %v", out.StepDown)
-		h.checkMayAct(c, "stepped down")
 		if c.dead = true; c == h.leader && c.leaseEnds.IsZero() {
 			h.elect()
 		}
@@ -216,7 +215,7 @@ func (c *controller) startWrites(out loop.Output) {
 	h := c.h
 	for _, write := range out.Writes {
 		h.say("  > %s %s %s %s: %s", write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, write.Change.Reason)
-		sent := sentWrite{write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, c, c.watched(), c.nodesListed, maps.Clone(c.podsListed)}
+		sent := sentWrite{write.Action, write.Change.Table, write.Change.Destination, write.Change.Interface, c, c.watched(), c.tablesRead, c.nodesListed, maps.Clone(c.podsListed)}
 		h.checkWrite(sent)
 		h.ec2.write(write, func(carryOut func()) { h.checkEffect(sent, carryOut) }, func(err error) { c.tell(loop.Written{Write: write, Err: err}) })
 	}

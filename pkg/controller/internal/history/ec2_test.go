@@ -37,11 +37,10 @@ type ec2 struct {
 	// quotas holds the routes per family of the tables that take few.
 	quotas map[string]int
 
-	// writes holds the last change that a controller made to each route.
+	// writes holds a controller's last change to each route and, with no destination, anybody else's to each table.
 	writes map[slot]write
-	// foreignSince holds when somebody else last made each route, and changedByOthers when they last changed each table.
-	foreignSince    map[slot]time.Time
-	changedByOthers map[string]time.Time
+	// foreignSince holds when somebody else last made each route.
+	foreignSince map[slot]time.Time
 }
 
 type ec2Failures struct {
@@ -65,7 +64,7 @@ func newEC2(h *history) *ec2 {
 	e := &ec2{
 		h: h, Direct: ec2sim.NewDirect(ec2sim.ThreeZones(), func() time.Time { return h.now }, h.Rand), upstreamIAM: h.chance(2),
 		lag: oneOf(h, 0, 2*time.Second, 8*time.Second), slowReads: oneOf(h, 0, 0, 0, 0, 3*time.Second, 7*time.Second),
-		quotas: map[string]int{}, writes: map[slot]write{}, changedByOthers: map[string]time.Time{}, foreignSince: map[slot]time.Time{},
+		quotas: map[string]int{}, writes: map[slot]write{}, foreignSince: map[slot]time.Time{},
 	}
 	e.quirks = ec2sim.Quirks{
 		DuplicateCreateFails: h.chance(2), StoppedTargetFails: h.chance(2), TerminatedKeepsID: h.chance(2), StoppedLosesID: h.chance(2),
@@ -84,7 +83,7 @@ func newEC2(h *history) *ec2 {
 
 // changeTable is somebody else's change to a table.
 func (e *ec2) changeTable(id string, change func(*ec2sim.Table)) {
-	e.changedByOthers[id] = e.h.now
+	e.writes[slot{table: id}] = write{at: e.h.now}
 	e.Update(func(w *ec2sim.World) { change(w.Table(id)) })
 }
 
@@ -130,20 +129,17 @@ func (e *ec2) read(action vpc.Action) (time.Duration, error) {
 }
 
 func callFor(w loop.Write) ec2sim.Call {
-	call := ec2sim.Call{Time: w.Sent, Action: string(w.Action), Params: url.Values{}}
-	switch c := w.Change; w.Action {
-	case vpc.ModifyInstanceAttribute:
-		call.Params = url.Values{"InstanceId": {c.Instance}, "SourceDestCheck.Value": {"false"}}
-	case vpc.ModifyNetworkInterfaceAttribute:
-		call.Params = url.Values{"NetworkInterfaceId": {c.Interface}, "SourceDestCheck.Value": {"false"}}
+	c := w.Change
+	params := url.Values{"RouteTableId": {c.Table}, "NetworkInterfaceId": {c.Interface}}
+	switch {
+	case c.Op == plan.DisableCheck:
+		params = url.Values{"InstanceId": {c.Instance}, "NetworkInterfaceId": {c.Interface}, "SourceDestCheck.Value": {"false"}}
+	case c.Destination.Addr().Is6():
+		params.Set("DestinationIpv6CidrBlock", c.Destination.String())
 	default:
-		destination := "DestinationCidrBlock"
-		if c.Destination.Addr().Is6() {
-			destination = "DestinationIpv6CidrBlock"
-		}
-		call.Params = url.Values{"RouteTableId": {c.Table}, destination: {c.Destination.String()}, "NetworkInterfaceId": {c.Interface}}
+		params.Set("DestinationCidrBlock", c.Destination.String())
 	}
-	return call
+	return ec2sim.Call{Time: w.Sent, Action: string(w.Action), Params: params}
 }
 
 // write sends a write. When it arrives, arrive is given the function that carries it out.

@@ -53,11 +53,7 @@ func managed(t *ec2sim.Table) bool { return t.Tags["kubernetes.io/cluster/"+ec2s
 
 func (h *history) retag() {
 	h.ec2.changeTable(ec2sim.PublicTable, func(t *ec2sim.Table) {
-		if managed(t) {
-			t.Tags = nil
-		} else {
-			t.Tags = ec2sim.ClusterTags(ec2sim.ClusterID)
-		}
+		t.Tags = oneOf(h, nil, ec2sim.ClusterTags(ec2sim.ClusterID))
 		h.say("%s has the tags %v", t.ID, t.Tags)
 	})
 }
@@ -132,10 +128,8 @@ func (h *history) reconfigure() {
 		return
 	case c.source != fromSpec && !h.chance(4):
 		c.source = fromSpec
-	case h.chance(2):
-		c.holdNodes = !c.holdNodes
 	default:
-		c.wide = !c.wide
+		c.holdNodes, c.wide = !h.chance(3), h.chance(2)
 	}
 	h.restart()
 	h.wait(oneOf(h, 0, 15*time.Second, removalDelay+15*time.Second))

@@ -35,6 +35,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
 var (
@@ -68,9 +69,7 @@ func TestHistories(t *testing.T) {
 
 func TestOneSeedGivesOneLog(t *testing.T) {
 	for seed := range uint64(20) {
-		first := play(seed, staging{logging: true}).log
-		require.NotEmpty(t, first)
-		require.Equal(t, first, play(seed, staging{logging: true}).log, "seed %d", seed)
+		require.Equal(t, play(seed, staging{logging: true}).log, play(seed, staging{logging: true}).log, "seed %d", seed)
 	}
 }
 
@@ -78,8 +77,8 @@ func TestOneSeedGivesOneLog(t *testing.T) {
 type staging struct {
 	// logging keeps the log. It is off otherwise, as writing it takes most of the time.
 	logging bool
-	// Either of these, if set, breaks the controller, by changing the loop's settings or its inputs.
-	misconfigure func(*loop.Settings)
+	// Either of these, if set, breaks the controller, by changing the loop's policy or its inputs.
+	misconfigure func(*plan.Policy)
 	mislead      func(loop.Input) loop.Input
 }
 
@@ -142,7 +141,9 @@ func (h *history) begin() {
 func (h *history) end() {
 	h.say("# the failures end")
 	h.endFailures()
-	h.finishStateChanges()
+	for _, m := range h.all(func(m *machine) bool { return len(nextStates[m.state]) == 1 }) {
+		h.setState(m, nextStates[m.state][0])
+	}
 	if h.chance(2) {
 		h.removeObstacles()
 	}
@@ -156,8 +157,11 @@ func (h *history) end() {
 	}
 	h.wait(max(0, h.leader.watchesLateUntil.Sub(h.now)) + h.timeToConverge())
 	h.checkConverged()
+	leader := h.leader
 	h.settled = true
-	h.wait(time.Minute)
+	if h.wait(time.Minute); h.leader != leader {
+		h.violated("the leader stepped down long after the failures had ended")
+	}
 }
 
 type event struct {

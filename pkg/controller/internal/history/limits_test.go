@@ -19,12 +19,16 @@ func (h *history) moment() time.Duration { return 10*time.Second + 4*h.slowestRe
 // unknownLag is how long a controller, which cannot tell how far EC2's reads lag, may take a change for lag.
 const unknownLag = 11 * time.Second
 
-// mayCutOff reports whether a write is excused for stopping the packets to a pod.
-func (h *history) mayCutOff(w sentWrite, m *machine, p pod) bool {
+// mayCutOff reports whether a write is excused for stopping the packets that a route took to a pod.
+func (h *history) mayCutOff(w sentWrite, m *machine, p pod, was ec2sim.Route) bool {
 	// A pod that starts, or whose Node registers again, in the moment between our lists and our write is not seen.
 	appeared := backoff.Later(p.started, m.registeredAt)
 	podsListed, listed := w.podsListed[m.name]
 	if h.now.Sub(appeared) < h.moment() && (listed && !appeared.Before(podsListed) || !m.registeredAt.Before(w.nodesListed)) {
+		return true
+	}
+	// A new route may be created inside a wider one that is so new that EC2's reads do not show it yet.
+	if w.action == vpc.CreateRoute && w.tablesRead.Sub(h.ec2.writes[slot{w.table, destinationOf(was)}].at) < unknownLag {
 		return true
 	}
 	// A route may move to another interface of its instance just after somebody has turned that one's source/destination check on.
@@ -32,13 +36,8 @@ func (h *history) mayCutOff(w sentWrite, m *machine, p pod) bool {
 		return true
 	}
 	// If our role may not list pods, a route goes once another Node has its range, or its table is full.
-	givenToAnother := slices.ContainsFunc(w.watched, func(n watchedNode) bool {
-		return n.machine != m && overlaps(n.Node.PodCIDRs, w.destination)
-	})
-	makesWay := w.action == vpc.DeleteRoute && h.now.Sub(w.by.tableFull[w.table]) < 2*time.Minute && !slices.ContainsFunc(w.watched, func(n watchedNode) bool {
-		return n.machine == m && slices.Contains(n.Node.PodCIDRs, w.destination)
-	})
-	return h.api.podsForbidden && (givenToAnother || makesWay)
+	tableIsFull := w.action == vpc.DeleteRoute && h.now.Sub(w.by.tableFull[w.table]) < 2*time.Minute
+	return h.api.podsForbidden && (anotherHas(w.watched, m, w.destination) || tableIsFull && !w.isForAPodCIDR())
 }
 
 // mayChangeForeign reports whether a write is excused for deleting or replacing somebody else's route.
@@ -47,8 +46,7 @@ func (h *history) mayChangeForeign(w sentWrite, route ec2sim.Route) bool {
 	at := slot{w.table, w.destination}
 	swapped := h.ec2.writes[at].by != nil && h.now.Sub(h.ec2.foreignSince[at]) < h.ec2.lag+h.moment()
 	// A blackhole exactly on a Node's pod CIDR is replaced whoever made it, unless its instance is tagged for another cluster.
-	onAPodCIDR := slices.ContainsFunc(w.watched, func(n watchedNode) bool { return slices.Contains(n.Node.PodCIDRs, w.destination) })
-	return swapped || route.State == "blackhole" && onAPodCIDR
+	return swapped || route.State == "blackhole" && w.isForAPodCIDR()
 }
 
 // A blackhole in the pods' own range counts as ours if EC2 names no instance for it.
@@ -62,13 +60,12 @@ const bootTime = 30 * time.Second
 
 // A Node may be told that it is ready by the last read of the tables, which may not show what others have just changed.
 func (h *history) tableJustChanged(c *controller, table string) bool {
-	changed := h.ec2.changedByOthers[table]
 	for at, write := range h.ec2.writes {
-		if at.table == table && write.by != c {
-			changed = backoff.Later(changed, write.at)
+		if at.table == table && write.by != c && c.tablesRead.Sub(write.at) <= unknownLag {
+			return true
 		}
 	}
-	return !c.tablesRead.After(changed.Add(unknownLag))
+	return false
 }
 
 // A Node may be told that it is ready by a reading of its instance that is one sync old.
@@ -83,9 +80,7 @@ func (h *history) interfaceIsUnknown(n watchedNode) bool {
 
 // A new Node does not wait for a ready Node that is not running, that EC2 does not describe, or whose range another Node has too.
 func (h *history) isNotWaitedFor(c *controller, n watchedNode, watched []watchedNode) bool {
-	sharesARange := slices.ContainsFunc(watched, func(other watchedNode) bool {
-		return other.machine != n.machine && slices.ContainsFunc(n.Node.PodCIDRs, func(cidr netip.Prefix) bool { return overlaps(other.Node.PodCIDRs, cidr) })
-	})
+	sharesARange := slices.ContainsFunc(n.Node.PodCIDRs, func(cidr netip.Prefix) bool { return anotherHas(watched, n.machine, cidr) })
 	return !running(n.machine) || h.instanceJustChanged(c, n.machine) || !c.described[n.instance] || h.interfaceIsUnknown(n) || sharesARange
 }
 

@@ -17,17 +17,18 @@ type sentWrite struct {
 	destination netip.Prefix
 	target      string
 
-	by          *controller
-	watched     []watchedNode
-	nodesListed time.Time
-	podsListed  map[string]time.Time
+	by                      *controller
+	watched                 []watchedNode
+	tablesRead, nodesListed time.Time
+	podsListed              map[string]time.Time
 }
 
-// checkMayAct is called whenever a controller writes, or steps down.
-func (h *history) checkMayAct(c *controller, act string) {
-	if h.settled && c == h.leader {
-		h.violated("the leader %s long after the failures had ended", act)
-	}
+func (w sentWrite) isForAPodCIDR() bool {
+	return slices.ContainsFunc(w.watched, func(n watchedNode) bool { return slices.Contains(n.Node.PodCIDRs, w.destination) })
+}
+
+func anotherHas(watched []watchedNode, m *machine, cidr netip.Prefix) bool {
+	return slices.ContainsFunc(watched, func(n watchedNode) bool { return n.machine != m && overlaps(n.Node.PodCIDRs, cidr) })
 }
 
 func (h *history) checkLease(c *controller) {
@@ -40,12 +41,10 @@ func (h *history) checkLease(c *controller) {
 func (h *history) checkWrite(w sentWrite) {
 	h.checkLease(w.by)
 	switch to := h.behind(w.target); {
-	case w.action == vpc.DeleteRoute:
-		h.checkMayAct(w.by, "deleted a route")
-	case to == nil:
+	case to == nil && w.action != vpc.DeleteRoute:
 		h.violated("%s was sent for %s, which is no Node of the cluster", w.action, w.target)
-	case running(to): // EC2 may go on refusing a stopped instance as a target.
-		h.checkMayAct(w.by, "sent "+string(w.action))
+	case h.settled && (to == nil || running(to)): // EC2 may go on refusing a stopped instance as a target.
+		h.violated("%s was sent long after the failures had ended", w.action)
 	}
 }
 
@@ -66,7 +65,7 @@ func (h *history) checkEffect(w sentWrite, carryOut func()) {
 	for _, m := range h.all(registered) {
 		for _, pod := range m.pods {
 			was, is := longestMatch(before, single(pod.address)), longestMatch(table.Routes, single(pod.address))
-			if h.delivers(was, m) && !h.delivers(is, m) && !h.mayCutOff(w, m, pod) {
+			if h.delivers(was, m) && !h.delivers(is, m) && !h.mayCutOff(w, m, pod, was) {
 				h.violated("packets to the pod at %s on %s were stopped by %s of %s in %s", pod.address, m.name, w.action, w.destination, w.table)
 			}
 		}
@@ -86,10 +85,11 @@ func (h *history) delivers(route ec2sim.Route, m *machine) bool {
 // checkPatch is called as a patch is sent, whatever becomes of it.
 func (h *history) checkPatch(c *controller, p nodes.Request) {
 	h.checkLease(c)
-	h.checkMayAct(c, "patched "+p.Name)
 	watched := c.watched()
 	i := slices.IndexFunc(watched, func(n watchedNode) bool { return n.Node.UID == p.UID })
 	switch {
+	case h.settled:
+		h.violated("%s was patched long after the failures had ended", p.Name)
 	case i < 0:
 		h.violated("%s was patched, though it is gone or has no providerID", p.Name)
 	case p.Routes == nodes.Ready, p.RemoveTaint, p.SetNetwork && p.Network == nodes.RouteCreated:
