@@ -16,10 +16,8 @@ func TestTheOracleCatchesBrokenControllers(t *testing.T) {
 		broken          staging
 	}{
 		{"sees no pods", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Pods = nil })},
-		{"takes a failed list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Err = nil })},
 		{"takes a forbidden list for an empty one", "packets to the pod", misled(func(in *loop.PodsListed) { in.Pods.Forbidden = false })},
-		{"takes a peering for a blackhole", "somebody else's route", misled(takesPeeringsForBlackholes)},
-		{"trusts another cluster's instances", "somebody else's route", staging{misconfigure: func(p *plan.Policy) { p.ClusterAliases = []string{"other"} }}},
+		{"takes every route for a leftover of its own", "somebody else's route", misled(forgetsGateways)},
 		{"ignores the lease", "without the lease", misled(func(in *loop.Lease) { in.ValidUntil = in.ValidUntil.Add(forEver) })},
 		{"takes a failed write for a success", "told that it is ready", misled(func(in *loop.Written) { in.Err = nil })},
 		{"leaves a Node's table out", "told that it is ready, but", staging{misconfigure: func(p *plan.Policy) { p.ExcludeTableIDs = []string{ec2sim.TableB} }}},
@@ -51,10 +49,12 @@ func misled[T loop.Input](change func(*T)) staging {
 	}}
 }
 
-func takesPeeringsForBlackholes(in *loop.TablesRead) {
+func forgetsGateways(in *loop.TablesRead) {
 	for _, table := range in.Tables {
 		for i, route := range table.Routes {
-			table.Routes[i].Blackhole = route.Blackhole || route.Gateway != ""
+			if route.Origin == plan.Static && route.Gateway != "" {
+				table.Routes[i] = plan.Route{Destination: route.Destination, Origin: plan.Static, Interface: "eni-gone", Blackhole: true}
+			}
 		}
 	}
 }

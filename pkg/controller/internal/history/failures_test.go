@@ -13,7 +13,7 @@ import (
 
 // addForeignRoute is somebody who adds a route, in the place of ours if need be.
 func (h *history) addForeignRoute() {
-	route := ec2sim.Route{Destination: oneOf(h, "100.96.0.0/24", "100.96.1.128/25", "100.96.9.0/24", "100.64.0.0/10", "172.16.0.0/12"), Target: "pcx-00000001"}
+	route := ec2sim.Route{Destination: oneOf(h, "100.96.0.0/24", "100.96.1.0/24", "100.96.1.128/25", "100.96.9.0/24", "100.64.0.0/10", "172.16.0.0/12"), Target: "pcx-00000001"}
 	toInstance := func(tags ec2sim.Tags, state string) {
 		h.ec2.Update(func(w *ec2sim.World) {
 			instance := w.Launch(ec2sim.PublicSubnet, tags)
