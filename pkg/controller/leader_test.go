@@ -10,6 +10,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
@@ -67,5 +68,22 @@ func TestCreatesAndDeadRoutesGoOnWhileNodesCannotBeListed(t *testing.T) {
 		e.NeverCut(nodes[0])
 		allow()
 		e.InTables(2*syncPeriod, heir)
+	})
+}
+
+// The complete manager deletes such a Node as soon as it leads, before the first plan is made.
+func TestBlackholesOfTheLastLeadersOwnNodeGo(t *testing.T) {
+	inEach(t, map[string]bool{"terminated": false, "and left out of EC2's answers": true}, func(e *scenario.Env, r *rig, omitted bool) {
+		e.ClusterCIDR = "10.0.0.0/8"
+		e.Sim.Configure(func(s *ec2sim.Settings) { s.TerminatedKeepsID = omitted })
+		old := harness.Launch(e.Sim, "old", ec2sim.SubnetA, "10.100.0.0/24")
+		e.PutRoutes(old)
+		e.Register(old)
+		e.SetState(old, "terminated")
+		e.Sim.Update(func(w *ec2sim.World) { w.Instance(old.Instance).Tags, w.Instance(old.Instance).Omitted = nil, omitted })
+		r.cni.Delay(cni.Cilium, time.Second)
+		e.Start()
+		e.Delete(old)
+		e.Gone(time.Minute, old)
 	})
 }

@@ -106,6 +106,22 @@ func TestLeaderThatEC2HasNeverAnsweredStepsDownToo(t *testing.T) {
 	})
 }
 
+func TestConnectionsThatAreResetDoNotKeepWaitingNodesBeingPatched(t *testing.T) {
+	inVirtualTime(t, func(e *scenario.Env, r *rig) {
+		var port atomic.Int32
+		begin, _ := outage{answer: func() (*http.Response, error) {
+			return nil, &net.OpError{Op: "read", Net: "tcp", Source: &net.TCPAddr{Port: int(port.Add(1))}, Err: syscall.ECONNRESET}
+		}}.prepare(r)
+		e.Running()
+		begin()
+		e.Register(e.LaunchMany(3, 103)...)
+		time.Sleep(3 * syncPeriod)
+		before := r.patches()
+		time.Sleep(8 * syncPeriod)
+		require.Equal(e, before, r.patches())
+	})
+}
+
 func TestLeaderStaysWhenAnotherWouldFareNoBetterWithEC2(t *testing.T) {
 	throttle := func() (*http.Response, error) {
 		const body = "<Response><Errors><Error><Code>RequestLimitExceeded</Code><Message>Request limit exceeded.</Message></Error></Errors></Response>"

@@ -57,18 +57,27 @@ type notes struct {
 
 func newNotes() notes { return notes{routes: map[Assignment]bool{}, timers: map[timer]bool{}} }
 
-// Learn takes in the plan that was made at m.Now. It returns when a timer next runs
-// out, so that a new plan would differ, or the zero time.
-func (m *Memory) Learn(result *Result, removalDelay time.Duration) (next time.Time) {
+func (m *Memory) init() {
 	if m.ours == nil {
 		m.ours, m.podCIDRs, m.timers = map[Assignment]time.Time{}, map[netip.Prefix]sighting{}, map[timer]time.Time{}
 	}
+}
+
+// Saw records a Node's pod CIDRs, even if its instance is gone. The last leader may have died with that instance.
+func (m *Memory) Saw(node Node) {
+	m.init()
+	for _, cidr := range node.PodCIDRs {
+		m.podCIDRs[cidr] = sighting{node.Name, m.Now}
+	}
+}
+
+// Learn takes in the plan that was made at m.Now. It returns when a timer next runs
+// out, so that a new plan would differ, or the zero time.
+func (m *Memory) Learn(result *Result, removalDelay time.Duration) (next time.Time) {
+	m.init()
 	for _, node := range result.Nodes {
+		m.Saw(node.Node)
 		for _, podCIDR := range node.CIDRs {
-			// A Node whose instance is gone counts too: the last leader may have died with that instance.
-			if podCIDR.refusal != otherVPC && podCIDR.refusal != otherCluster {
-				m.podCIDRs[podCIDR.CIDR] = sighting{node.Name, m.Now}
-			}
 			if podCIDR.Verdict == Granted {
 				m.ours[Assignment{podCIDR.CIDR, node.Instance}] = m.Now
 			}

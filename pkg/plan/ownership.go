@@ -47,7 +47,7 @@ func (p *planner) ownerOf(r *Route) owner {
 		return unread
 	}
 	wasOurs := p.Memory.wasOurs(Assignment{r.Destination, id})
-	gone := instance.State == Terminated || instance.State == NotFound && !instance.Omitted && !r.OtherAccount
+	gone := instance.State == Terminated || instance.State == NotFound && !r.OtherAccount && (!instance.Omitted || p.Memory.wasPodCIDR(r.Destination))
 	switch {
 	case r.Blackhole && gone:
 		return oursIf(p.isForPods(r.Destination) || p.taggedAsOurs(instance))

@@ -41,7 +41,9 @@ type Loop struct {
 	ranges *Ranges
 	seen   *Seen
 	memory plan.Memory
-	health health
+	// departed are the deleted Nodes that the memory has yet to be told of. A new leader may see a Node for only a moment.
+	departed []plan.Node
+	health   health
 	// subnetSeen is when a Node was first found in each subnet that has one. A read of
 	// the tables from before then may lack the subnet's table.
 	subnetSeen map[string]time.Time

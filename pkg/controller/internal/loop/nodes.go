@@ -11,9 +11,13 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-// oldestReading is the most that the reading of an instance may age before its Node is told
-// that it is ready, unless syncs are more frequent. Its source/destination check may be on again.
-const oldestReading = 10 * time.Second
+const (
+	// oldestReading is the most that the reading of an instance may age before its Node is told
+	// that it is ready, unless syncs are more frequent. Its source/destination check may be on again.
+	oldestReading = 10 * time.Second
+	// mostNearlyReady is about how many Nodes EC2's default rate lets become ready in that time.
+	mostNearlyReady = 50
+)
 
 func (in NodeSeen) apply(s *step) {
 	old := s.nodes.Node(in.Node.Name)
@@ -32,6 +36,7 @@ func (in NodeGone) apply(s *step) {
 	if old := s.nodes.Node(in.Name); old != nil {
 		s.nodeChanged(old.Node)
 		s.nodes.Forget(in.Name)
+		s.departed = append(s.departed, old.Node)
 	}
 }
 
@@ -95,7 +100,7 @@ func (s *step) judgeNodes(obstacle error) {
 			judge = newJudge(s)
 		}
 		verdict := s.verdict(judge, node)
-		if verdict.Ready() || !verdict.Blocked && len(node.PodCIDRs) > 0 {
+		if verdict.Ready() || !verdict.Blocked && len(node.PodCIDRs) > 0 && len(nearlyReady) < mostNearlyReady {
 			nearlyReady = append(nearlyReady, node.Instance)
 		}
 		if verdict.Ready() && !s.settings.DryRun {

@@ -33,6 +33,10 @@ func (s *step) replan() {
 	}
 	tables := s.seen.Tables.View()
 	s.memory.Now, s.memory.Full = s.now, s.gate.Full(tables)
+	for ; len(s.departed) > 0 && !s.ranges.Unknown; s.departed = s.departed[1:] {
+		s.ranges.Apply(&s.departed[0])
+		s.memory.Saw(s.departed[0])
+	}
 	s.input = plan.Input{
 		Cluster: s.settings.Cluster, Policy: s.settings.Policy, Tables: tables, Instances: s.seen.Instances.Known(),
 		Nodes: planned, RangesUnknown: s.ranges.Unknown, Pods: s.seen.Pods.Known(), Memory: s.memory,
