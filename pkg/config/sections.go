@@ -40,7 +40,8 @@ func (c *Config) readRoutes() error {
 		known := index >= 0
 		switch {
 		case strings.EqualFold(section, "routes") && !known:
-			return fmt.Errorf("line %d: unknown key %q in [Routes]; did you mean %s?", number, typed, nearestKey(typed).name)
+			nearest := slices.MinFunc(keys, func(a, b key) int { return distance(typed, a.name) - distance(typed, b.name) })
+			return fmt.Errorf("line %d: unknown key %q in [Routes]; did you mean %s?", number, typed, nearest.name)
 		case strings.EqualFold(section, "routes"):
 			if err := c.set(keys[index], rest); err != nil {
 				return fmt.Errorf("line %d: [Routes] %s: %w", number, typed, err)
@@ -75,11 +76,6 @@ func statements(text string) iter.Seq2[int, string] {
 			}
 		}
 	}
-}
-
-// nearestKey returns the key of [Routes] that was most probably meant.
-func nearestKey(typed string) key {
-	return slices.MinFunc(keys, func(a, b key) int { return distance(typed, a.name) - distance(typed, b.name) })
 }
 
 // distance counts the letters to add, drop, change or swap to turn one word into

@@ -20,6 +20,7 @@ import (
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
 	generic "k8s.io/controller-manager/app"
+	managerconfig "k8s.io/controller-manager/config"
 	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
@@ -94,14 +95,17 @@ func (m *manager) configure(cmd *cobra.Command, opts *options.CloudControllerMan
 	m.cloud = provider.(*cloud)
 	m.rateFlagSet = cmd.Flags().Changed("kube-api-qps") || cmd.Flags().Changed("kube-api-burst")
 
-	enabled := resolveAliases(opts.Generic.Controllers)
-	m.cloud.ownController, m.cloud.routesOnly = true, slices.Equal(enabled, []string{names.NodeRouteController})
+	var resolved managerconfig.GenericControllerManagerConfiguration // It has the controllers' full names.
+	if err := opts.Generic.ApplyTo(&resolved, nil, nil, names.CCMControllerAliases()); err != nil {
+		return err
+	}
+	m.cloud.ownController, m.cloud.routesOnly = true, slices.Equal(resolved.Controllers, []string{names.NodeRouteController})
 	if m.cloud.routesOnly && opts.Generic.LeaderElection.LeaderElect && !cmd.Flags().Changed("leader-elect-resource-name") {
 		klog.InfoS("Only routes are on, but the lease is the usual one. Beside another cloud-controller-manager, set --leader-elect-resource-name")
 	}
 
 	cfg := m.cloud.config
-	if !shared.ConfigureCloudRoutes || !generic.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, enabled) {
+	if !shared.ConfigureCloudRoutes || !generic.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, resolved.Controllers) {
 		cfg.ClusterCIDRs = nil
 		return nil
 	}
@@ -115,15 +119,6 @@ func (m *manager) configure(cmd *cobra.Command, opts *options.CloudControllerMan
 		return fmt.Errorf("%w. Routes need the cluster's pod range; to turn them off, set --configure-cloud-routes=false", err)
 	}
 	return nil
-}
-
-// resolveAliases returns the entries of --controllers with the controllers' full names.
-func resolveAliases(controllers []string) (resolved []string) {
-	for _, entry := range controllers {
-		name := strings.TrimPrefix(entry, "-")
-		resolved = append(resolved, strings.TrimSuffix(entry, name)+cmp.Or(names.CCMControllerAliases()[name], name))
-	}
-	return resolved
 }
 
 // initCloud returns once EC2 has answered. The library then serves its port, and builds its elector from cfg.

@@ -14,7 +14,7 @@ import (
 )
 
 // nodesPerPage bounds how many whole Nodes are in memory at once.
-const nodesPerPage = 200
+const nodesPerPage = 100
 
 // trimmedNodes lists Nodes without the fields that no running controller reads, which are most of a Node.
 type trimmedNodes struct {
@@ -36,6 +36,8 @@ func (n trimmedNodes) trim(node *v1.Node) {
 		NodeInfo: v1.NodeSystemInfo{OperatingSystem: node.Status.NodeInfo.OperatingSystem},
 	}
 }
+
+func (n trimmedNodes) Nodes() typedv1.NodeInterface { return n }
 
 // List returns one page, for a caller that pages through the Nodes.
 func (n trimmedNodes) List(ctx context.Context, options metav1.ListOptions) (*v1.NodeList, error) {

@@ -110,7 +110,7 @@ func (c *cloud) newRoutes() *routes.Routes {
 	}
 	return routes.New(routes.Options{
 		EC2: &vpc.Client{API: c.ec2, VPC: c.cluster.VPC}, Cluster: c.cluster, Policy: c.config.Policy,
-		Nodes:    podcidr.NewNodeLister(c.clients.ClientOrDie(routeController).CoreV1()),
+		Nodes:    podcidr.NewNodeLister(trimmedNodes{c.clients.ClientOrDie(routeController).CoreV1().Nodes(), true}),
 		ListPods: podcidr.NewPodLister(c.clients.ClientOrDie(nodeController).CoreV1()),
 	})
 }

@@ -75,7 +75,7 @@ func TestUpstreamsControllersRun(t *testing.T) {
 	// No --cloud-provider, no config, and no cluster CIDR.
 	process := l.Spawn(harness.CCM, l.Args("--controllers=*,tagging", "--tags=team=net", "--resources=instance", "--configure-cloud-routes=false", "--cluster-cidr=")[1:])
 	l.Logged(process, "Routes are off")
-	l.Event("EnsuringLoadBalancer")
+	l.Event("SyncLoadBalancerFailed") // The simulator has no load balancers.
 	l.Within(time.Minute, func() error {
 		nodes, err := l.Kube.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{})
 		switch {

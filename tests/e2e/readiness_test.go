@@ -77,9 +77,9 @@ func TestNodeControllerRemovesTheTaintAndListsPods(t *testing.T) {
 	l.Routed(m)
 	awaitTaintRemoved(l, m)
 
-	runPod(l, m)
-	registerAgain(l, m)
-	l.Event(plan.RemovalPaused, m.Name, "default/web")
+	l.RunPod(m, m.CIDRs[0])
+	l.Routed(l.RegisterAgain(m, "100.96.9.0/24"))
+	l.Event(plan.RemovalPaused, "default/on-"+m.Name)
 	l.NeverCut(m)
 }
 

@@ -2,13 +2,11 @@ package e2e
 
 import (
 	"errors"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 
@@ -36,27 +34,6 @@ func kopsRole(l *scenario.Live) []string {
 	return append(upstreamsRole(l), "--use-service-account-credentials")
 }
 
-// runPod creates the pod default/web, with an address in the machine's first pod CIDR.
-func runPod(l *scenario.Live, m harness.Machine) {
-	pods := l.Kube.CoreV1().Pods("default")
-	pod, err := pods.Create(l.Context(), &v1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: "web"},
-		Spec:       v1.PodSpec{NodeName: m.Name, Containers: []v1.Container{{Name: "web", Image: "web"}}},
-	}, metav1.CreateOptions{})
-	require.NoError(l, err)
-	pod.Status = v1.PodStatus{Phase: v1.PodRunning, PodIPs: []v1.PodIP{{IP: netip.MustParsePrefix(m.CIDRs[0]).Addr().Next().String()}}}
-	_, err = pods.UpdateStatus(l.Context(), pod, metav1.UpdateOptions{})
-	require.NoError(l, err)
-}
-
-// registerAgain deletes a Node, and waits until it is back and routed with another pod CIDR.
-func registerAgain(l *scenario.Live, m harness.Machine) {
-	l.Delete(m)
-	m.CIDRs = []string{"100.96.200.0/24"}
-	l.Register(m)
-	l.Routed(m)
-}
-
 func TestUpstreamsRoleIsEnoughAndQuiet(t *testing.T) {
 	l := scenario.NewLive(t)
 	require.NoError(t, cni.Cilium.Install(t.Context(), dynamic.NewForConfigOrDie(l.Cluster.REST)))
@@ -65,7 +42,7 @@ func TestUpstreamsRoleIsEnoughAndQuiet(t *testing.T) {
 		"--v=2", "--leader-elect", "--cluster-cidr=100.96.0.1/11", l.CloudConfig("[Routes]\nRemovalDelay = 0s"))...))
 	l.Logged(process, "100.96.0.1/11 has host bits set")
 	l.Routed(nodes...)
-	registerAgain(l, nodes[0])
+	l.Routed(l.RegisterAgain(nodes[0], "100.96.9.0/24"))
 
 	// The start has been logged once two syncs add nothing.
 	log := ""

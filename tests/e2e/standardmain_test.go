@@ -61,10 +61,10 @@ func TestStandardMainWithUpstreamsRole(t *testing.T) {
 func TestStandardMainWithKopsRoleKeepsAPodsRoute(t *testing.T) {
 	l := scenario.NewLive(t)
 	old := runStandardMain(l, kopsRole(l))[0]
-	runPod(l, old)
-	registerAgain(l, old)
+	l.RunPod(old, old.CIDRs[0])
+	l.Routed(l.RegisterAgain(old, "100.96.9.0/24"))
 	l.Reported(harness.Unavailable, l.Join("heir", ec2sim.SubnetB, old.CIDRs[0]))
-	l.Event("FailedToCreateRoute", "default/web")
+	l.Event("FailedToCreateRoute", "default/on-"+old.Name)
 	l.NeverCut(old)
 }
 
