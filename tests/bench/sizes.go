@@ -20,7 +20,10 @@ import (
 )
 
 // pluginCommands are run in this order, in a healthy cluster. probe is missing, as it needs kubelets.
-var pluginCommands = []string{"status", "plan", "doctor", "trace node-0 node-1", "graph", "cleanup --stale --yes", "release node-0", "dump", "doctor --from dump.out"}
+var pluginCommands = []string{
+	"status", "plan", "plan --cloud-config wrong-source.conf", "doctor", "trace node-0 node-1", "graph",
+	"cleanup --stale --yes", "release node-0", "dump", "doctor --from dump.out",
+}
 
 func ciliumRows() []string {
 	rows := []string{
@@ -51,14 +54,17 @@ func withCilium(ctx context.Context, t *trial) (cells []string, err error) {
 	machines := t.launch(t.contender.nodes)
 	machines[0].CIDRs = append(machines[0].CIDRs, movingRange)
 	t.putRoutes(machines)
-	for _, m := range machines {
-		withoutCIDRs := m
+	for i, m := range machines {
+		withoutCIDRs, pods := m, 2
+		if i == 0 {
+			pods = 110
+		}
 		withoutCIDRs.CIDRs = nil
-		if err := errors.Join(t.createNode(ctx, withoutCIDRs), assign(m)); err != nil {
+		if err := errors.Join(t.createNode(ctx, withoutCIDRs), assign(m), t.runPods(ctx, m, pods)); err != nil {
 			return nil, err
 		}
 	}
-	if err := t.runPods(ctx, machines[0], 110); err != nil {
+	if err := os.WriteFile(filepath.Join(t.Dir, "wrong-source.conf"), []byte("[Routes]\nPodCIDRSource = node\n"), 0o600); err != nil {
 		return nil, err
 	}
 	timeRoute := func(m harness.Machine, cause func() error) error {
@@ -114,7 +120,7 @@ func (t *trial) runPods(ctx context.Context, m harness.Machine, count int) error
 	pods := t.Kube.CoreV1().Pods(metav1.NamespaceDefault)
 	for n := range count {
 		pod, err := pods.Create(ctx, &v1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", n)},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(m.Name, "-pod-", n)},
 			Spec:       v1.PodSpec{NodeName: m.Name, Containers: []v1.Container{{Name: "app", Image: "example.com/app"}}},
 		}, metav1.CreateOptions{})
 		if err != nil {
