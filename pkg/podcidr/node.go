@@ -2,12 +2,18 @@ package podcidr
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
@@ -15,6 +21,22 @@ import (
 )
 
 var instanceID = regexp.MustCompile(`^i-[0-9A-Za-z-]{1,64}$`)
+
+// ListNodes asks the API server for all Nodes. It converts them a page at a time, because a whole Node is large.
+func ListNodes(ctx context.Context, client corev1.NodeInterface, convert func(*v1.Node) plan.Node) (nodes []plan.Node, err error) {
+	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, coreTimeout)
+		defer cancel()
+		return client.List(ctx, options)
+	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		nodes = append(nodes, convert(item.(*v1.Node)))
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing the Nodes: %w", err)
+	}
+	return nodes, nil
+}
 
 // PlanNode returns what planning needs to know of a Node, with the pod CIDRs of its spec.
 func PlanNode(node *v1.Node) plan.Node {

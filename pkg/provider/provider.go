@@ -55,10 +55,11 @@ type cloud struct {
 	// upstream and routes build their results on first use.
 	upstream func() *upstream.Cloud
 	routes   func() *routes.Routes
-	// ec2 and cluster are set by start, if routes are on. clients is set by Initialize.
-	ec2     vpc.API
-	cluster plan.Cluster
-	clients cloudprovider.ControllerClientBuilder
+	// ec2 and cluster are set by start, if routes are on. Initialize and SetInformers set the rest.
+	ec2       vpc.API
+	cluster   plan.Cluster
+	clients   cloudprovider.ControllerClientBuilder
+	informers informers.SharedInformerFactory
 }
 
 func (c *cloud) ProviderName() string                             { return upstream.ProviderName }
@@ -68,8 +69,12 @@ func (c *cloud) Instances() (cloudprovider.Instances, bool)       { return c.ups
 func (c *cloud) InstancesV2() (cloudprovider.InstancesV2, bool)   { return c.upstream().InstancesV2() }
 func (c *cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return c.upstream().LoadBalancer() }
 func (c *cloud) Zones() (cloudprovider.Zones, bool)               { return c.upstream().Zones() }
-func (c *cloud) SetInformers(f informers.SharedInformerFactory)   { c.upstream().SetInformers(f) }
 func (c *cloud) Routes() (cloudprovider.Routes, bool)             { return c.routes(), true }
+
+func (c *cloud) SetInformers(factory informers.SharedInformerFactory) {
+	c.informers = factory
+	c.upstream().SetInformers(factory)
+}
 
 // Initialize gives upstream's provider its Kubernetes client, unless none of its
 // controllers runs. A manager that runs only routes may not be allowed that client's
@@ -110,8 +115,9 @@ func (c *cloud) newRoutes() *routes.Routes {
 	}
 	return routes.New(routes.Options{
 		EC2: &vpc.Client{API: c.ec2, VPC: c.cluster.VPC}, Cluster: c.cluster, Policy: c.config.Policy,
-		Nodes:    podcidr.NewNodeLister(trimmedNodes{c.clients.ClientOrDie(routeController).CoreV1().Nodes(), true}),
-		ListPods: podcidr.NewPodLister(c.clients.ClientOrDie(nodeController).CoreV1()),
+		CachedNodes: c.informers.Core().V1().Nodes().Lister(),
+		LiveNodes:   trimmedNodes{c.clients.ClientOrDie(routeController).CoreV1().Nodes(), true},
+		ListPods:    podcidr.NewPodLister(c.clients.ClientOrDie(nodeController).CoreV1()),
 	})
 }
 

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
@@ -30,11 +32,13 @@ const readLag = 10 * time.Second
 
 // Options are all required.
 type Options struct {
-	EC2      *vpc.Client
-	Cluster  plan.Cluster
-	Policy   plan.Policy
-	Nodes    podcidr.NodeLister
-	ListPods podcidr.PodLister
+	EC2     *vpc.Client
+	Cluster plan.Cluster
+	Policy  plan.Policy
+	// CachedNodes serves each listing. LiveNodes is asked before a route is deleted or replaced.
+	CachedNodes corelisters.NodeLister
+	LiveNodes   corev1.NodeInterface
+	ListPods    podcidr.PodLister
 }
 
 // Routes keeps one cluster's pod routes. It is safe for concurrent use.
@@ -71,7 +75,7 @@ func New(o Options) *Routes {
 // ListRoutes lists the pod CIDRs that need no more work, since the route controller calls CreateRoute
 // for all others. It also lists, with no Node, the routes that may go, and so has them deleted.
 func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Route, error) {
-	s, err := r.readSince(ctx, time.Now())
+	s, err := r.readSince(ctx, time.Now(), fromCache)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +107,7 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 	defer d.unlock()
 	s := r.listing.Load()
 	if s == nil || s.owner(route.TargetNode, cidr) == nil {
-		if s, err = r.readSince(ctx, time.Now()); err != nil {
+		if s, err = r.readSince(ctx, time.Now(), live); err != nil {
 			return err
 		}
 	}
@@ -138,7 +142,7 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
 	cidr, _ := kubecidr.Parse(route.DestinationCIDR)
 	defer r.lock(cidr).unlock()
-	s, err := r.readSince(ctx, time.Now())
+	s, err := r.readSince(ctx, time.Now(), live)
 	if err != nil {
 		return err
 	}

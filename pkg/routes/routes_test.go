@@ -10,7 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
 	cloudprovider "k8s.io/cloud-provider"
 	cloudapi "k8s.io/cloud-provider/api"
 
@@ -19,6 +22,20 @@ import (
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
 )
+
+// instantCache is a cache of the Nodes that is never behind.
+type instantCache struct {
+	corelisters.NodeLister
+	e *scenario.Env
+}
+
+func (c instantCache) List(labels.Selector) (nodes []*v1.Node, err error) {
+	list, err := c.e.Kube.CoreV1().Nodes().List(c.e.Context(), metav1.ListOptions{})
+	for i := range list.Items {
+		nodes = append(nodes, &list.Items[i])
+	}
+	return nodes, err
+}
 
 // caller calls the three methods as the route controller does.
 type caller struct {
@@ -30,7 +47,7 @@ type caller struct {
 func directly(t *testing.T, test func(caller)) {
 	inVirtualTime(t, func(e *scenario.Env) {
 		e.Deny(ec2sim.UpstreamPolicy)
-		test(caller{e, newRoutes(e, "", ec2sim.ClusterCIDR)})
+		test(caller{e, newRoutes(e, instantCache{e: e}, "", ec2sim.ClusterCIDR)})
 	})
 }
 
@@ -77,6 +94,21 @@ func TestListRoutesAndDeleteRoute(t *testing.T) {
 		c.Sim.Configure(func(s *ec2sim.Settings) { s.ReadLatency = 12 * time.Second })
 		require.NoError(t, c.delete(terminated), "however slow the reads are")
 		c.Gone(0, terminated)
+	})
+}
+
+func TestACacheThatIsBehindCostsNoRoute(t *testing.T) {
+	directly(t, func(c caller) {
+		c.routes = newRoutes(c.Env, corelisters.NewNodeLister(cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)), "", ec2sim.ClusterCIDR)
+		m := c.LaunchMany(0, 2)
+		terminated, successor := m[0], m[1]
+		successor.CIDRs = terminated.CIDRs
+		c.PutRoutes(terminated)
+		c.SetState(terminated, "terminated")
+		c.Register(successor)
+		require.Equal(t, map[string]types.NodeName{terminated.CIDRs[0]: ""}, c.list())
+		require.ErrorContains(t, c.delete(terminated), "is a Node's pod CIDR")
+		require.Empty(t, c.Writes())
 	})
 }
 

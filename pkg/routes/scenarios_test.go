@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/cloud-provider/controllers/route"
 	"k8s.io/component-base/metrics/prometheus/controllers"
 	_ "k8s.io/controller-manager/pkg/features/register" // The route controller reads a feature gate.
@@ -37,14 +38,14 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func newRoutes(e *scenario.Env, cloudConfig, clusterCIDR string) *routes.Routes {
+func newRoutes(e *scenario.Env, cached corelisters.NodeLister, cloudConfig, clusterCIDR string) *routes.Routes {
 	cfg, err := config.Read(strings.NewReader(cloudConfig))
 	require.NoError(e, err)
 	cidrs, _, err := config.ParseClusterCIDRs(clusterCIDR)
 	require.NoError(e, err)
 	return routes.New(routes.Options{
 		EC2: &vpc.Client{API: e.Sim.Client(), VPC: ec2sim.VPCID}, Cluster: plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID, CIDRs: cidrs},
-		Policy: cfg.Policy, Nodes: podcidr.NewNodeLister(e.Kube.CoreV1()), ListPods: podcidr.NewPodLister(e.Kube.CoreV1()),
+		Policy: cfg.Policy, CachedNodes: cached, LiveNodes: e.Kube.CoreV1().Nodes(), ListPods: podcidr.NewPodLister(e.Kube.CoreV1()),
 	})
 }
 
@@ -60,7 +61,8 @@ func inVirtualTime(t *testing.T, test func(*scenario.Env)) {
 			cidrs, err := netutils.ParseCIDRs(strings.Split(clusterCIDR, ","))
 			require.NoError(t, err)
 			factory := informers.NewSharedInformerFactory(e.Kube, 0)
-			controller, err := route.New(newRoutes(e, cloudConfig, clusterCIDR), e.Kube, factory.Core().V1().Nodes(), "kubernetes", cidrs)
+			nodes := factory.Core().V1().Nodes()
+			controller, err := route.New(newRoutes(e, nodes.Lister(), cloudConfig, clusterCIDR), e.Kube, nodes, "kubernetes", cidrs)
 			require.NoError(t, err)
 			go controller.Run(ctx, e.Pass, controllers.NewControllerManagerMetrics("test"))
 			factory.Start(ctx.Done())
