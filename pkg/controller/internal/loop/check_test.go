@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -153,4 +154,18 @@ func TestARouteThatReachesItsNodeIsNeverDeletedFirst(t *testing.T) {
 		r.Answered(r.Send(change, start), errDenied, start)
 		require.Equal(t, want, r.Send(change, start).Action, from)
 	}
+}
+
+func TestARouteIsUnsettledWhileANarrowerOneMayAppear(t *testing.T) {
+	r := newRig()
+	route := SlotOf(r.change("n", "a"))
+	narrower := &plan.Change{Op: plan.Create, Table: "a", Destination: netip.PrefixFrom(route.Destination.Addr(), 26)}
+	r.send("a", "n", "second")
+	require.False(t, r.Unsettled(route))
+
+	write := r.Send(narrower, start)
+	require.True(t, r.Unsettled(route), "in flight")
+	r.Answered(write, errTimeout, start)
+	require.True(t, r.Unsettled(route), "with an unknown outcome")
+	require.False(t, r.Unsettled(Slot{Table: "b", Destination: route.Destination}))
 }

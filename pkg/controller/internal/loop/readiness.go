@@ -36,7 +36,7 @@ var (
 	errOwnTable  = errors.New("the Node's own route table is still being filled")
 	errNoRange   = errors.New("the Node has no pod CIDR yet")
 	errUnderWay  = errors.New("the Node's routes are being written")
-	errUnsettled = errors.New("a removal of one of the Node's routes is not settled yet")
+	errUnsettled = errors.New("an earlier write to the Node's pod CIDR is not settled yet")
 )
 
 // Judge says which Nodes are ready, for one plan.
@@ -51,7 +51,6 @@ var (
 // sake of one Node. So a Node with such a route in a joining Node's table is not found ready.
 type Judge struct {
 	*step
-	unsettled map[Slot]bool
 	// byInstance holds the changes that lead traffic to each instance, or clear its way.
 	byInstance map[string][]pending
 	// used holds the tables that any Node uses, and required those that Nodes in service use.
@@ -71,7 +70,7 @@ type Judge struct {
 func newJudge(s *step) *Judge {
 	result := s.plan
 	j := &Judge{
-		step: s, unsettled: s.gate.Unsettled(), byInstance: map[string][]pending{},
+		step: s, byInstance: map[string][]pending{},
 		used: map[string]bool{}, required: map[string]bool{}, gaps: map[string]nodes.Verdict{},
 		refusals: map[string]error{}, checks: map[string]pending{}, bySlot: make(map[Slot]pending, len(result.Changes)),
 	}
@@ -222,7 +221,7 @@ func (j *Judge) ofCell(slot Slot, cell plan.Cell) nodes.Verdict {
 		return ofChange(j.bySlot[slot])
 	case cell.State != plan.Correct:
 		inTheWay = cell.Route
-	case inTheWay == nil && j.unsettled[slot]:
+	case inTheWay == nil && j.gate.Unsettled(slot):
 		return waiting(errUnsettled)
 	case inTheWay == nil:
 		return nodes.Verdict{}

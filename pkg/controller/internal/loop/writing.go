@@ -170,18 +170,21 @@ func (g *Gate) succeeded(write Write, now time.Time) (routine bool) {
 	return routine
 }
 
-// Unsettled returns the slots that a delete or replace may be about to empty, or may have emptied.
-func (g *Gate) Unsettled() map[Slot]bool {
-	slots := map[Slot]bool{}
-	for slot := range g.seen.Tables.failedRemovals {
-		slots[slot] = true
+// Unsettled reports whether a write that is in flight, or whose outcome is unknown, may
+// take traffic from the route in a slot: by removing it, or by adding a narrower one.
+func (g *Gate) Unsettled(slot Slot) bool {
+	inside := func(other Slot) bool {
+		return other.Table == slot.Table && other.Destination.Bits() > slot.Destination.Bits() && other.Destination.Overlaps(slot.Destination)
 	}
-	for write := range g.inFlight.all {
-		if removes(&write.Change) {
-			slots[SlotOf(&write.Change)] = true
+	for other := range g.seen.Tables.failedCreates {
+		if inside(other) {
+			return true
 		}
 	}
-	return slots
+	takesTraffic := func(w Write) bool {
+		return inside(SlotOf(&w.Change)) || removes(&w.Change) && SlotOf(&w.Change) == slot
+	}
+	return !g.seen.Tables.failedRemovals[slot].IsZero() || slices.ContainsFunc(g.inFlight[slot.Table], takesTraffic)
 }
 
 func removes(change *plan.Change) bool { return change.Op == plan.Delete || change.Op == plan.Replace }
