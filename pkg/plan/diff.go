@@ -190,9 +190,8 @@ func (p *planner) add(change Change) {
 	p.out.Changes = append(p.out.Changes, change)
 }
 
-// moveMustWait reports whether a route reaches the Node by another of its interfaces,
-// while the right one still has its
-// source/destination check on. Moving it now would cut the pods off.
+// moveMustWait reports whether a route reaches the Node by another of its interfaces, while
+// the right one still has its source/destination check on. Moving it now would cut the pods off.
 func (p *planner) moveMustWait(route *Route, node *NodeStatus) bool {
 	return node.Interface.SourceDestCheck && !route.Blackhole && p.instanceBehind(route) == node.Instance
 }

@@ -79,8 +79,9 @@ func (w *world) compute() *plan.Result {
 // learn has the memory take in a plan.
 func (w *world) learn() { w.Memory.Learn(w.compute(), w.Policy.RemovalDelay) }
 
-func (w *world) pod(node, address string) {
-	w.Pods[node] = plan.NodePods{Pods: []plan.Pod{{Name: "default/web", Addresses: []netip.Addr{netip.MustParseAddr(address)}}}}
+// podOnX gives Node x one pod.
+func (w *world) podOnX(address string) {
+	w.Pods["x"] = plan.NodePods{Pods: []plan.Pod{{Name: "default/web", Addresses: []netip.Addr{netip.MustParseAddr(address)}}}}
 }
 
 func state(s plan.State) func(*plan.Instance) { return func(i *plan.Instance) { i.State = s } }

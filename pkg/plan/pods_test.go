@@ -43,11 +43,11 @@ func TestWhatBecomesOfAWorkingRouteThatIsNoLongerAssigned(t *testing.T) {
 		arrange func(*world)
 		loses   string
 	}{
-		"a pod uses it":                     {func(w *world) { w.pod("x", "100.96.0.7") }, "nnnnnn"},
-		"a pod uses its other half":         {func(w *world) { w.pod("x", "100.96.0.200") }, "nnnynn"},
-		"a pod of a Node with no pod CIDR":  {func(w *world) { w.pod("x", "100.96.0.7"); w.Nodes[0].PodCIDRs = nil }, "nnnnnn"},
-		"a pod of a Node with no instance":  {func(w *world) { w.pod("x", "100.96.0.7"); w.Nodes[0].Instance = "" }, "nnnnnn"},
-		"no pod uses it":                    {func(w *world) { w.pod("x", "100.97.0.7") }, "nyyyyy"},
+		"a pod uses it":                     {func(w *world) { w.podOnX("100.96.0.7") }, "nnnnnn"},
+		"a pod uses its other half":         {func(w *world) { w.podOnX("100.96.0.200") }, "nnnynn"},
+		"a pod of a Node with no pod CIDR":  {func(w *world) { w.podOnX("100.96.0.7"); w.Nodes[0].PodCIDRs = nil }, "nnnnnn"},
+		"a pod of a Node with no instance":  {func(w *world) { w.podOnX("100.96.0.7"); w.Nodes[0].Instance = "" }, "nnnnnn"},
+		"no pod uses it":                    {func(w *world) { w.podOnX("100.97.0.7") }, "nyyyyy"},
 		"the instance has no Node":          {func(w *world) { w.Nodes = nil }, "nnyyyy"},
 		"the Node has no pod CIDR":          {func(w *world) { w.Nodes[0].PodCIDRs = nil }, "nnyyyy"},
 		"pods may not be listed":            {func(w *world) { w.Pods["x"] = plan.NodePods{Forbidden: true} }, "nnyyyy"},

@@ -112,5 +112,5 @@ type objectList struct {
 }
 
 func (l *objectList) DeepCopyObject() runtime.Object {
-	return &objectList{ListMeta: *l.ListMeta.DeepCopy(), Items: slices.Clone(l.Items)}
+	return &objectList{ListMeta: *l.DeepCopy(), Items: slices.Clone(l.Items)}
 }

@@ -37,8 +37,6 @@ func (n trimmedNodes) trim(node *v1.Node) {
 	}
 }
 
-func (n trimmedNodes) Nodes() typedv1.NodeInterface { return n }
-
 // List returns one page, for a caller that pages through the Nodes.
 func (n trimmedNodes) List(ctx context.Context, options metav1.ListOptions) (*v1.NodeList, error) {
 	if options.Limit > 0 {

@@ -95,8 +95,8 @@ func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (table
 		table := plan.TableOf(tables, subnet)
 		return table == nil || !slices.Contains(table.Subnets, subnet) && !slices.Contains(r.onMain, subnet)
 	}
-	if slices.ContainsFunc(append(idsOf(r.managed), r.managedIDs(tables, subnets)...), missed) ||
-		slices.ContainsFunc(subnets, unexplained) || checkAllTables(tables) != nil {
+	showsVPC := checkAllTables(tables) == nil
+	if slices.ContainsFunc(append(idsOf(r.managed), r.managedIDs(tables, subnets)...), missed) || slices.ContainsFunc(subnets, unexplained) || !showsVPC {
 		return nil, false, nil
 	}
 	if len(extra) > 0 {

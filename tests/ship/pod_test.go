@@ -53,10 +53,10 @@ func kubectl(l *scenario.Live, args ...string) string {
 	return l.Must(l.Tool("kubectl"), append([]string{"--cache-dir=" + l.Cluster.Dir, "--namespace=" + namespace}, args...)...)
 }
 
-// install installs or upgrades one of the two forms, and returns what Helm prints.
-func install(l *scenario.Live, release string, values ...string) string {
+// install installs or upgrades one of the two forms.
+func install(l *scenario.Live, release string, values ...string) {
 	form := fmt.Sprint("--set=routesOnly=", release == routesOnly)
-	return helm(l, slices.Concat([]string{"upgrade", "--install", release, chart, form}, required, values)...)
+	helm(l, slices.Concat([]string{"upgrade", "--install", release, chart, form}, required, values)...)
 }
 
 // field returns a part of a release's workload.

@@ -55,8 +55,8 @@ func throttled(vpcID string, err error) plan.Finding {
 func writesFailed(vpcID string, managedTables int, failures []pending) []plan.Finding {
 	deniedTables := map[string]bool{}
 	for _, f := range failures {
-		if f.Change.Table != "" && f.Class == vpc.Denied {
-			deniedTables[f.Change.Table] = true
+		if f.Table != "" && f.Class == vpc.Denied {
+			deniedTables[f.Table] = true
 		}
 	}
 	deniedEverywhere := managedTables > 1 && len(deniedTables) == managedTables
@@ -69,7 +69,7 @@ func writesFailed(vpcID string, managedTables int, failures []pending) []plan.Fi
 	index := map[key]int{}
 	for _, f := range failures {
 		class := f.Class
-		k := key{plan.RouteWriteFailed, cmp.Or(f.Change.Table, checksSubject)}
+		k := key{plan.RouteWriteFailed, cmp.Or(f.Table, checksSubject)}
 		if class == vpc.Denied {
 			k.reason = plan.RouteWriteDenied
 		}
@@ -88,8 +88,8 @@ func writesFailed(vpcID string, managedTables int, failures []pending) []plan.Fi
 		}
 		// A failure of the client is nothing that a Node or a table should be blamed for.
 		if class != vpc.ClientFailure {
-			findings[i].Nodes = appendNew(findings[i].Nodes, f.Change.Node)
-			findings[i].Tables = appendNew(findings[i].Tables, f.Change.Table)
+			findings[i].Nodes = appendNew(findings[i].Nodes, f.Node)
+			findings[i].Tables = appendNew(findings[i].Tables, f.Table)
 		}
 	}
 	for i := range findings {
