@@ -18,7 +18,7 @@ import (
 
 // give writes a CNI's objects for a machine's Node, and returns the machine with those ranges.
 func give(l *scenario.Live, api cni.API, m harness.Machine, cidrs ...string) harness.Machine {
-	objects := []cni.Object{cni.CiliumNode(m.Name, nodeOf(l, m).UID, cidrs...)}
+	objects := []cni.Object{cni.CiliumNode(m.Name, l.Node(m).UID, cidrs...)}
 	if api != cni.Cilium {
 		objects = nil
 		for _, cidr := range cidrs {

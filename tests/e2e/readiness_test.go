@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -124,5 +123,3 @@ func TestReplacedNodeDoesNotInheritItsCondition(t *testing.T) {
 	// Had it inherited the condition it would be in service, and never be marked unavailable.
 	l.Reported(harness.Unavailable, replacement)
 }
-
-func nodeOf(l *scenario.Live, m harness.Machine) *v1.Node { return l.Node(m) }
