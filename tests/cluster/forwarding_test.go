@@ -76,7 +76,7 @@ func TestForwarding(t *testing.T) {
 				work: list{inSubnet}, blocked: list{aToB, bToA, hostToHost}},
 			{name: "a deleted NAT gateway", change: func(w *ec2sim.World) { w.NATGateway(ec2sim.NATA).State = "deleted" },
 				work: list{aToB}, blocked: list{toInternet}},
-			{name: "the check", change: func(w *ec2sim.World) { w.Instance(a.Instance).Primary().SourceDestCheck = true },
+			{name: "the source and destination check", change: func(w *ec2sim.World) { w.Instance(a.Instance).Primary().SourceDestCheck = true },
 				work: list{hostToPod, toInternet}, blocked: list{aToB, bToA, ipv6, inSubnet}},
 			{name: "a group that admits one port", change: func(w *ec2sim.World) {
 				group(w).Ingress = []ec2sim.Rule{{Protocol: ec2sim.TCP, From: 80, To: 80, Peer: ec2sim.ClusterCIDR}}
