@@ -33,6 +33,12 @@ var calico = cni{
 	allocations: calicoAllocations,
 }
 
+// CalicoGroup returns the API group that Calico keeps its objects in.
+func CalicoGroup(ctx context.Context, client Client) (schema.GroupVersion, error) {
+	group, err := findCalicoGroup(ctx, client)
+	return group.GroupVersion, err
+}
+
 // findCalicoGroup chooses the newer API group once it has IPAMBlocks, or if the older one is not served.
 // Calico's migration leaves the old objects behind, frozen, so no error may lead back to them.
 func findCalicoGroup(ctx context.Context, client Client) (apiGroup, error) {

@@ -52,10 +52,16 @@ func PlanPod(pod *v1.Pod) plan.Pod {
 	if pod.Spec.HostNetwork || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
 		return out
 	}
+	out.Addresses = PodAddresses(pod)
+	return out
+}
+
+// PodAddresses returns a pod's addresses, whatever its phase or network.
+func PodAddresses(pod *v1.Pod) (addresses []netip.Addr) {
 	for _, ip := range pod.Status.PodIPs {
 		if address, err := netip.ParseAddr(ip.IP); err == nil {
-			out.Addresses = append(out.Addresses, address)
+			addresses = append(addresses, address)
 		}
 	}
-	return out
+	return addresses
 }

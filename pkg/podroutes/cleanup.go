@@ -59,7 +59,7 @@ still depend on the routes lose their connections.`,
 
 func (c *cleanup) run(ctx context.Context) (err error) {
 	c.discover.RoutesOnly = !c.stale
-	c.session, err = c.read(ctx)
+	c.session, err = c.load(ctx, discover.Routes)
 	if err != nil {
 		return err
 	}

@@ -91,6 +91,7 @@ func TestDoctorFindsTheCNIsSettings(t *testing.T) {
 		phrase string
 	}{
 		"every field of a pool, in the newer group alone": {func(r *rig) {
+			r.cni = cni.NewFake(cni.CalicoV3)
 			r.putCalico(cni.CalicoV3, "ippools", "ipip", "{cidr: 100.96.0.0/12, ipipMode: Always}")
 			r.putCalico(cni.CalicoV3, "ippools", "vxlan", "{cidr: 192.168.0.0/16, vxlanMode: CrossSubnet, natOutgoing: true}")
 			r.putCalico(cni.CalicoV3, "ippools", "old", "{cidr: 172.16.0.0/16, disabled: true}")

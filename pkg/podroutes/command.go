@@ -110,6 +110,9 @@ is or will be broken, and 2 if the command could not run.`,
 		if slices.Contains([]string{"status", "doctor", "plan", "trace", "graph"}, command.Name()) {
 			command.Flags().StringVar(&o.from, "from", "", "Read the output of dump from this file (- for standard input), and contact nothing")
 		}
+		if slices.Contains([]string{"doctor", "dump"}, command.Name()) {
+			command.Flags().BoolVar(&o.discover.TryPermissions, "check-permissions", false, "Try the controller's writes with EC2's DryRun, as your own AWS identity")
+		}
 		if !slices.Contains([]string{"graph", "dump"}, command.Name()) {
 			command.Flags().StringVarP(&o.output, "output", "o", "", "Output format: json or yaml")
 			completeWith(command, "output", "json", "yaml")

@@ -2,7 +2,6 @@ package podroutes
 
 import (
 	"cmp"
-	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,7 @@ import (
 )
 
 func doctorCommand(o *options) *cobra.Command {
-	var permissions, strict, all bool
+	var strict, all bool
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "List everything that is wrong, causes first, with a fix for each",
@@ -33,11 +32,11 @@ still joining do not make it fail, so you can run it on a schedule.`,
   AWS_PROFILE=ccm kubectl podroutes doctor --check-permissions`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := o.readEverything(cmd.Context(), permissions)
+			s, err := o.load(cmd.Context(), discover.Everything)
 			if err != nil {
 				return err
 			}
-			if permissions && s.Permissions == nil {
+			if o.discover.TryPermissions && s.Permissions == nil {
 				return errors.New("the dump was made without --check-permissions")
 			}
 			d := diagnose.Doctor(s.Snapshot)
@@ -46,29 +45,7 @@ still joining do not make it fail, so you can run it on a schedule.`,
 			return cmp.Or(o.print(render.Doctor(s.Snapshot, d, o.suggested(s), all)), brokenIf(broken))
 		},
 	}
-	addPermissionsFlag(command, &permissions)
 	command.Flags().BoolVar(&strict, "strict", false, "Exit with 1 on warnings and skipped checks too")
 	command.Flags().BoolVar(&all, "all", false, "Show every finding, even where many are alike")
 	return command
-}
-
-func addPermissionsFlag(command *cobra.Command, value *bool) {
-	command.Flags().BoolVar(value, "check-permissions", false, "Try the controller's writes with EC2's DryRun, as your own AWS identity")
-}
-
-// readEverything reads all that doctor needs, which is also what a dump contains.
-func (o *options) readEverything(ctx context.Context, permissions bool) (*discover.Session, error) {
-	s, err := o.inspect(ctx)
-	if err != nil || o.from != "" {
-		return s, err
-	}
-	s.ReadPods(ctx)
-	s.ReadOtherSources(ctx)
-	s.ReadCNI(ctx)
-	s.ReadServiceCIDRs(ctx)
-	s.ReadHeartbeats(ctx)
-	if permissions {
-		s.TryPermissions(ctx)
-	}
-	return s, nil
 }

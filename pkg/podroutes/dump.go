@@ -14,8 +14,7 @@ import (
 )
 
 func dumpCommand(o *options) *cobra.Command {
-	var permissions bool
-	command := &cobra.Command{
+	return &cobra.Command{
 		Use:   "dump",
 		Short: "Write all that doctor reads as JSON, for a bug report",
 		Long: `Write all that doctor reads to standard output, as one JSON document. The
@@ -28,15 +27,13 @@ you publish it.`,
   kubectl podroutes doctor --from cluster.json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := o.readEverything(cmd.Context(), permissions)
+			s, err := o.load(cmd.Context(), discover.Everything)
 			if err != nil {
 				return err
 			}
 			return s.WriteDump(o.Out)
 		},
 	}
-	addPermissionsFlag(command, &permissions)
-	return command
 }
 
 // readDump returns the snapshot of --from, in a session that is connected to nothing.

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
 
@@ -17,7 +18,7 @@ func graphCommand(o *options) *cobra.Command {
 		Example: `  kubectl podroutes graph | dot -Tsvg > routes.svg`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := o.inspect(cmd.Context())
+			s, err := o.load(cmd.Context(), discover.Inspect)
 			if err != nil {
 				return err
 			}

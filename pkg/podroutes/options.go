@@ -16,6 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
@@ -45,17 +46,7 @@ func newOptions(streams genericiooptions.IOStreams, connect connector) *options 
 	return o
 }
 
-// read reads the cluster and its routes, and says on standard error what settings it used.
-func (o *options) read(ctx context.Context) (*discover.Session, error) {
-	return o.load(ctx, discover.Routes)
-}
-
-// inspect also reads the subnets, the firewall rules and the controller's state.
-func (o *options) inspect(ctx context.Context) (*discover.Session, error) {
-	return o.load(ctx, discover.Inspect)
-}
-
-// load returns the dump if --from names one, and otherwise reads the live cluster.
+// load returns the dump if --from names one, and otherwise reads the live cluster. It says on standard error what settings it used.
 func (o *options) load(ctx context.Context, live func(context.Context, *discover.Options) (*discover.Session, error)) (s *discover.Session, err error) {
 	if o.from != "" {
 		s, err = o.readDump()
@@ -163,7 +154,7 @@ func (o *options) nodeNames(cmd *cobra.Command, _ []string, typed string) ([]str
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	nodes, _ := kube.Nodes(cmd.Context()) // Shell completion cannot show an error.
+	nodes, _ := podcidr.ListNodes(cmd.Context(), kube.CoreV1().Nodes(), podcidr.PlanNode) // Shell completion cannot show an error.
 	var names []string
 	for _, node := range nodes {
 		if strings.HasPrefix(node.Name, typed) {

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
 
@@ -20,7 +21,7 @@ func planCommand(o *options) *cobra.Command {
   kubectl podroutes plan --cloud-config new.conf`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := o.inspect(cmd.Context())
+			s, err := o.load(cmd.Context(), discover.Inspect)
 			if err != nil {
 				return err
 			}

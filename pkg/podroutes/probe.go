@@ -22,7 +22,6 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
-	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
@@ -111,10 +110,10 @@ func (f *probeFlags) validate(names []string, maxGiven bool) error {
 }
 
 func (o *options) probe(ctx context.Context, names []string, f probeFlags) error {
-	s, vpcErr := o.read(ctx)
+	s, vpcErr := o.load(ctx, discover.Routes)
 	if vpcErr != nil {
 		var err error
-		if s, err = discover.Cluster(ctx, o.discover); err != nil {
+		if s, err = discover.Cluster(ctx, &o.discover); err != nil {
 			return err
 		}
 		o.warn("The VPC cannot be read, so Nodes are chosen by zone, and no failure is traced: %v.", vpcErr)
@@ -144,10 +143,18 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 	}
 	result.NotProbed, result.Skipped = append(chosen.NotProbed, result.NotProbed...), append(chosen.Skipped, result.Skipped...)
 	result.Notes = append(result.Notes, chosen.Notes...)
-	result.Explain(f.tracer(ctx, s, vpcErr))
-	if vpcErr == nil && slices.ContainsFunc(result.Causes, func(c probe.Cause) bool { return c.Reason == probe.NoWayOut }) {
-		s.ReadNetwork(ctx)
-		result.Notes = append(result.Notes, publicAccessBlocks(s)...)
+	// The VPC is read again at the first failure, since a Node may have got a range and its routes for the probe's own pod.
+	readVPC := sync.OnceValues(func() (*discover.Session, error) {
+		if vpcErr != nil {
+			return nil, errors.New("it cannot be read")
+		}
+		return discover.Inspect(ctx, &o.discover)
+	})
+	result.Explain(f.tracer(readVPC))
+	if slices.ContainsFunc(result.Causes, func(c probe.Cause) bool { return c.Reason == probe.NoWayOut }) {
+		if latest, err := readVPC(); err == nil {
+			result.Notes = append(result.Notes, publicAccessBlocks(latest)...)
+		}
 	}
 	if err := cmp.Or(o.print(render.Probe(*result, o.suggested(s))), runErr, brokenIf(len(result.Causes) > 0)); err != nil {
 		return err
@@ -163,13 +170,11 @@ func (o *options) probe(ctx context.Context, names []string, f probeFlags) error
 
 // chooseNodes returns a result that has the Nodes to probe, and says what is left out.
 func (f *probeFlags) chooseNodes(ctx context.Context, s *discover.Session, names []string) (chosen probe.Result, err error) {
-	objects, err := namedNodes(s.NodeObjects, names)
+	candidates, err := namedNodes(s.Nodes, names)
 	if err != nil {
 		return chosen, err
 	}
-	chosen.Nodes, chosen.Skipped = probe.Describe(objects, s.Plan, func(node *v1.Node) bool {
-		return len(names) == 0 && (nodepatch.Held(node) || nodepatch.Tainted(node, s.Config.StartupTaint))
-	})
+	chosen.Nodes, chosen.Skipped = probe.Describe(s.Snapshot, candidates, len(names) > 0)
 	if len(names) > 0 {
 		chosen.NotProbed, chosen.Skipped = chosen.Skipped, nil
 	} else if !f.all {
@@ -211,17 +216,10 @@ func (o *options) sendPackets(ctx context.Context, s *discover.Session, probeOpt
 	return probe.Run(ctx, s.Kube, probeOptions)
 }
 
-// tracer reads the VPC again at the first failure, since a Node may have got a range and its routes for the probe's own pod.
-func (f *probeFlags) tracer(ctx context.Context, s *discover.Session, vpcErr error) probe.Tracer {
-	read := sync.OnceValue(func() error {
-		if vpcErr != nil {
-			return errors.New("it cannot be read")
-		}
-		defer s.ReadNetwork(ctx)
-		return s.Refresh(ctx)
-	})
+func (f *probeFlags) tracer(readVPC func() (*discover.Session, error)) probe.Tracer {
 	return func(check probe.Check) (reach.Result, error) {
-		if err := read(); err != nil {
+		s, err := readVPC()
+		if err != nil {
 			return reach.Result{}, err
 		}
 		from := diagnose.Target{Name: check.From, Node: check.From, Addresses: []netip.Addr{check.Source}}

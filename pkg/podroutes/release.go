@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
@@ -41,42 +41,41 @@ Nodes and asks first. It creates no route, and does not contact AWS.`,
 }
 
 func (o *options) release(ctx context.Context, names []string, c consent) error {
-	s, err := discover.Cluster(ctx, o.discover)
+	s, err := discover.Cluster(ctx, &o.discover)
 	if err != nil {
 		return err
 	}
 	o.warnOfSettings(s)
-	nodes, err := namedNodes(s.NodeObjects, names)
+	nodes, err := namedNodes(s.Nodes, names)
 	if err != nil {
 		return err
 	}
-	taint := s.Config.StartupTaint
-	nodes = slices.DeleteFunc(nodes, func(node v1.Node) bool {
-		return !nodepatch.Held(&node) && !nodepatch.Tainted(&node, taint)
-	})
 	var list render.WaitingNodes
 	for _, node := range nodes {
-		row := render.WaitingNode{Name: node.Name, Held: nodepatch.Held(&node), Joining: nodepatch.Condition(&node, nodepatch.PodRoutesReady).Reason == nodepatch.Joining}
-		if nodepatch.Tainted(&node, taint) {
-			row.Taint = taint
+		details := s.Details[node.Name]
+		row := render.WaitingNode{Name: node.Name, UID: node.UID, Held: details.Held, Joining: details.Joining}
+		if details.Tainted {
+			row.Taint = s.Config.StartupTaint
 		}
-		list = append(list, row)
+		if details.Held || details.Tainted {
+			list = append(list, row)
+		}
 	}
 	if err := render.Print(o.listOutput(), "", list); err != nil {
 		return err
 	}
 
 	released, approved := 0, false
-	if len(nodes) > 0 {
+	if len(list) > 0 {
 		s.ReadLeases(ctx)
 		if writers, _, _ := diagnose.Writers(s.Controllers); len(writers) > 0 {
 			o.warn("A controller is running (%s). It lets pods onto each Node by itself once that has its routes.", writers[0])
 		}
-		approved, err = c.given(o, fmt.Sprintf("Release %s, with or without routes?", phrase.Count(len(nodes), "Node")))
+		approved, err = c.given(o, fmt.Sprintf("Release %s, with or without routes?", phrase.Count(len(list), "Node")))
 	}
-	for i := 0; approved && i < len(nodes); i++ {
-		if failure := releaseNode(ctx, s.Kube, &nodes[i], taint); failure != nil {
-			err = cmp.Or(err, fmt.Errorf("cannot release Node %s: %w", nodes[i].Name, failure))
+	for i := 0; approved && i < len(list); i++ {
+		if failure := releaseNode(ctx, s.Kube, list[i], s.Config.StartupTaint); failure != nil {
+			err = cmp.Or(err, fmt.Errorf("cannot release Node %s: %w", list[i].Name, failure))
 		} else {
 			released++
 		}
@@ -85,26 +84,26 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 }
 
 // namedNodes returns the Nodes with the names, or all if there is no name.
-func namedNodes(all []v1.Node, names []string) ([]v1.Node, error) {
+func namedNodes(all []plan.Node, names []string) ([]plan.Node, error) {
 	wanted := map[string]bool{}
 	for _, name := range names {
 		name = strings.TrimPrefix(name, "node/")
-		if !slices.ContainsFunc(all, func(node v1.Node) bool { return node.Name == name }) {
+		if !slices.ContainsFunc(all, func(node plan.Node) bool { return node.Name == name }) {
 			return nil, fmt.Errorf("there is no Node %q", name)
 		}
 		wanted[name] = true
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(node v1.Node) bool { return len(names) > 0 && !wanted[node.Name] }), nil
+	return slices.DeleteFunc(slices.Clone(all), func(node plan.Node) bool { return len(names) > 0 && !wanted[node.Name] }), nil
 }
 
-func releaseNode(ctx context.Context, kube *discover.Kube, listed *v1.Node, taint string) error {
+func releaseNode(ctx context.Context, kube *discover.Kube, listed render.WaitingNode, taint string) error {
 	// The user may have taken a while to answer, and the condition may be somebody else's by now.
 	nodes := kube.CoreV1().Nodes()
 	node, err := nodes.Get(ctx, listed.Name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	if node.UID != listed.UID {
+	if string(node.UID) != listed.UID {
 		return errors.New("another Node has taken its name")
 	}
 	// The taint goes first: once the condition is gone, Kubernetes removes a taint of its own, which would move ours in the list.

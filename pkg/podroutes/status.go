@@ -63,7 +63,7 @@ func statusCommand(o *options) *cobra.Command {
 			case wait:
 				return c.wait(cmd.Context(), timeout)
 			}
-			r, err := c.assess(o.inspect(cmd.Context()))
+			r, err := c.assess(o.load(cmd.Context(), discover.Inspect))
 			if err != nil {
 				return err
 			}

@@ -16,7 +16,6 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
 func traceCommand(o *options) *cobra.Command {
@@ -72,7 +71,7 @@ func parseTraffic(name string, port int, portGiven bool) (network.Protocol, reac
 }
 
 func (o *options) trace(ctx context.Context, fromName, toName string, protocol network.Protocol, ports reach.Ports) error {
-	s, err := o.read(ctx)
+	s, err := o.load(ctx, discover.Routes)
 	if err != nil {
 		return err
 	}
@@ -127,22 +126,10 @@ func (o *options) findTarget(ctx context.Context, s *discover.Session, name stri
 	case "pod":
 		namespace = cmp.Or(o.discover.Namespace, s.Namespace)
 	}
-	pod, err := o.findPod(ctx, s, namespace, rest)
+	pod, err := s.Pod(ctx, namespace, rest)
 	if err == nil && len(pod.Addresses) == 0 {
 		err = fmt.Errorf("pod %s has no IP address yet", pod.Name)
 	}
 	target.Node, target.Addresses = pod.Node, pod.Addresses
 	return target, err
-}
-
-func (o *options) findPod(ctx context.Context, s *discover.Session, namespace, name string) (snapshot.Pod, error) {
-	if o.from == "" {
-		return s.Pod(ctx, namespace, name)
-	}
-	for _, pod := range s.Pods {
-		if pod.Name == namespace+"/"+name {
-			return pod, nil
-		}
-	}
-	return snapshot.Pod{}, fmt.Errorf("the dump has no pod %s/%s; it has only running pods that are not on the host's network", namespace, name)
 }

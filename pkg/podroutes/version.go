@@ -19,7 +19,7 @@ func versionCommand(o *options) *cobra.Command {
 			if client {
 				return o.print(render.Version(nil))
 			}
-			workloads, err := discover.Workloads(cmd.Context(), o.discover)
+			workloads, err := discover.Workloads(cmd.Context(), &o.discover)
 			if err == nil && len(workloads) == 0 {
 				o.warn("No controller was found in the cluster.")
 			}

@@ -129,6 +129,11 @@ func ciliumOperatorMayBePending(s *snapshot.Snapshot) bool {
 		!slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return !s.Details[node.Name].Tainted })
 }
 
+// hasNoAgent reports whether a Node gets no routes on purpose, because Cilium has no agent for Windows.
+func hasNoAgent(s *snapshot.Snapshot, node plan.Node) bool {
+	return node.Windows && s.Ranges.Source == podcidr.Cilium
+}
+
 func restartCiliumAgent(s *snapshot.Snapshot, node string) string {
 	namespace := "kube-system"
 	if s.Cilium != nil {

@@ -35,7 +35,7 @@ func (r *report) checkProviderIDs(s *snapshot.Snapshot) {
 		// An uninitialized Node may have no address either, since the cloud-controller-manager sets both.
 		inVPC := slices.ContainsFunc(details.InternalIPs, func(address netip.Addr) bool { return inAny(vpcCIDRs, address) })
 		switch {
-		case node.Instance != "" || details.Ignored:
+		case node.Instance != "" || hasNoAgent(s, node):
 		case strings.HasPrefix(details.ProviderID, "aws://") && strings.Contains(details.ProviderID, "/fargate-"):
 			// A Fargate Node's one pod has an address of the VPC, and needs no route.
 		case details.ProviderID != "" && inVPC:

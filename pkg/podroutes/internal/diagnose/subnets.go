@@ -48,7 +48,7 @@ func (r *report) checkFargateSubnets(s *snapshot.Snapshot, vpc *reach.Network) {
 	bySubnet := map[string][]string{}
 	for _, node := range s.Nodes {
 		details := s.Details[node.Name]
-		if node.Instance == "" && details.ProviderID != "" && !details.Ignored && len(details.InternalIPs) > 0 {
+		if node.Instance == "" && details.ProviderID != "" && !hasNoAgent(s, node) && len(details.InternalIPs) > 0 {
 			subnet := subnetWith(s, details.InternalIPs[0])
 			bySubnet[subnet] = append(bySubnet[subnet], node.Name)
 		}

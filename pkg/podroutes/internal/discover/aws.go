@@ -20,7 +20,12 @@ import (
 // credentialsTimeout does not count the time that the user takes to type an MFA code.
 const credentialsTimeout = 15 * time.Second
 
+// connectAWS leaves the choice of region to the SDK if nothing else shows it.
 func (s *Session) connectAWS(ctx context.Context) (err error) {
+	s.Settings.Region.Offer(s.options.Region, "--region")
+	s.Settings.Region.Offer(s.Config.Region(), "the cloud config")
+	s.Settings.Region.Offer(commonest(s.nodeRegions()), "the Nodes")
+
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	deadline := time.AfterFunc(credentialsTimeout, func() { cancel(fmt.Errorf("there was no answer within %s", credentialsTimeout)) })
@@ -39,9 +44,8 @@ func (s *Session) connectAWS(ctx context.Context) (err error) {
 		return fmt.Errorf("%w the region in the cloud config, the Nodes or the AWS configuration%s; set --region", ErrNotFound, s.whyNoInstance())
 	}
 	s.Settings.Region.Guess(s.sdk.Region, "the AWS configuration")
-	if s.options.credentials != nil {
-		s.sdk.Credentials = s.options.credentials
-	}
+	s.options.credentials = cmp.Or(s.options.credentials, s.sdk.Credentials)
+	s.sdk.Credentials = s.options.credentials
 	if _, err := s.sdk.Credentials.Retrieve(ctx); err != nil {
 		return fmt.Errorf("found no usable AWS credentials; set AWS_PROFILE or log in (%w)", cmp.Or(context.Cause(ctx), err))
 	}

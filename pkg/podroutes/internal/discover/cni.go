@@ -8,7 +8,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -18,19 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-var (
-	calicoV1    = schema.GroupVersion{Group: "crd.projectcalico.org", Version: "v1"}
-	calicoV3    = schema.GroupVersion{Group: "projectcalico.org", Version: "v3"}
-	ciliumNodes = schema.GroupVersionResource{Group: "cilium.io", Version: "v2", Resource: "ciliumnodes"}
-)
+const ciliumConfig = "cilium-config"
 
-const (
-	ciliumConfig      = "cilium-config"
-	aggregatedTimeout = 3 * time.Second
-)
+var ciliumNodes = schema.GroupVersionResource{Group: "cilium.io", Version: "v2", Resource: "ciliumnodes"}
 
 // ciliumKeys are the keys of cilium-config that package diagnose checks.
 var ciliumKeys = []string{
@@ -40,14 +33,8 @@ var ciliumKeys = []string{
 	"enable-bpf-masquerade", "enable-ip-masq-agent", "egress-masquerade-interfaces",
 }
 
-// ReadCNI reads the settings of Calico and of Cilium, whatever PodCIDRSource is.
-func (s *Session) ReadCNI(ctx context.Context) {
-	s.Calico, s.CalicoErr = s.Kube.readCalico(ctx)
-	s.Cilium, s.CiliumErr = s.Kube.readCilium(ctx)
-}
-
-// ReadServiceCIDRs reads the ranges that Services get their addresses from.
-func (s *Session) ReadServiceCIDRs(ctx context.Context) {
+// readServiceCIDRs reads the ranges that Services get their addresses from.
+func (s *Session) readServiceCIDRs(ctx context.Context) {
 	s.ServiceCIDRs = map[netip.Prefix]string{}
 	err := each(ctx, s.Kube.NetworkingV1().ServiceCIDRs().List, "", func(object *networkingv1.ServiceCIDR) {
 		for _, text := range object.Spec.CIDRs {
@@ -93,22 +80,13 @@ func (k *Kube) readCilium(ctx context.Context) (*snapshot.Cilium, error) {
 	return nil, err
 }
 
-// readCalico returns nil if Calico is not installed. A migration to the newer API group leaves
-// the older one's objects behind, frozen. So the newer one is read once it has blocks, or is alone.
+// readCalico returns nil if Calico is not installed. It reads the API group that the controller reads.
 func (k *Kube) readCalico(ctx context.Context) (*snapshot.Calico, error) {
-	// Before a migration, Calico's own pods may serve the newer group, and cannot be reached without routes.
-	brief, cancel := context.WithTimeout(ctx, aggregatedTimeout)
-	defer cancel()
-	if page, err := k.Dynamic.Resource(calicoV3.WithResource("ipamblocks")).List(brief, metav1.ListOptions{Limit: 1}); err != nil || len(page.Items) == 0 {
-		if calico, err := k.readCalicoGroup(ctx, calicoV1, "ipamconfigs"); calico != nil || err != nil {
-			return calico, err
-		}
+	group, err := podcidr.CalicoGroup(ctx, k.CNI)
+	if err != nil {
+		return nil, err
 	}
-	return k.readCalicoGroup(ctx, calicoV3, "ipamconfigurations")
-}
-
-// readCalicoGroup returns nil if the API group has none of Calico's settings.
-func (k *Kube) readCalicoGroup(ctx context.Context, group schema.GroupVersion, ipamResource string) (*snapshot.Calico, error) {
+	ipamResource := map[string]string{"crd.projectcalico.org": "ipamconfigs", "projectcalico.org": "ipamconfigurations"}[group.Group]
 	pools, poolsErr := readSpecs[snapshot.IPPool](ctx, k, group.WithResource("ippools"))
 	felix, felixErr := readSpecs[struct{ ProgramClusterRoutes string }](ctx, k, group.WithResource("felixconfigurations"))
 	ipam, ipamErr := readSpecs[struct{ StrictAffinity bool }](ctx, k, group.WithResource(ipamResource))

@@ -38,7 +38,7 @@ func (s *Session) listControllers(ctx context.Context) (found []*workload, failu
 }
 
 // Workloads reads only the cloud-controller-managers that may serve the cluster.
-func Workloads(ctx context.Context, o Options) ([]snapshot.Workload, error) {
+func Workloads(ctx context.Context, o *Options) ([]snapshot.Workload, error) {
 	kube, err := o.Connect(ctx)
 	if err != nil {
 		return nil, err

@@ -48,6 +48,8 @@ type Options struct {
 	// RoutesOnly is for a command that needs only to know which routes are the
 	// cluster's. It goes on without the Nodes' ranges, and even without the cluster.
 	RoutesOnly bool
+	// TryPermissions has Everything try the controller's writes.
+	TryPermissions bool
 
 	// credentials are kept from one read to the next, so that the user is asked for an MFA code only once.
 	credentials aws.CredentialsProvider
@@ -57,12 +59,13 @@ type Options struct {
 type Session struct {
 	*snapshot.Snapshot
 	Config *config.Config
-	// Kube is nil if the cluster is gone. NodeObjects parallels Input.Nodes.
-	Kube        *Kube
-	NodeObjects []v1.Node
-	EC2         *vpc.Client
+	// Kube is nil if the cluster is gone, or if the snapshot is from a dump.
+	Kube *Kube
+	EC2  *vpc.Client
 
-	options Options
+	options *Options
+	// nodesBySpec are the Nodes before a source has given them their ranges.
+	nodesBySpec []plan.Node
 	// controller is the workload that the settings are taken from, or nil.
 	controller *workload
 	// tenants are the workloads that run in the cluster, and serve another one.
@@ -72,61 +75,32 @@ type Session struct {
 }
 
 // Cluster reads the Nodes, the controller's workload and its cloud config. It does not speak to AWS.
-func Cluster(ctx context.Context, o Options) (*Session, error) {
+func Cluster(ctx context.Context, o *Options) (*Session, error) {
 	s := &Session{Snapshot: &snapshot.Snapshot{Now: time.Now()}, options: o}
-	s.Instances = map[string]plan.Instance{}
 	kube, gone := o.Connect(ctx)
 	switch {
 	case gone == nil:
 		s.Kube, s.Namespace = kube, kube.Namespace
-		nodes, err := kube.Nodes(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s.NodeObjects = nodes
 		s.findController(ctx)
+		return s, inTurn(ctx, s.findConfig, s.readNodes)
 	case !o.RoutesOnly:
 		return nil, gone
 	case o.CloudConfig == "" && (o.ClusterCIDR == "" || o.ClusterID == ""):
 		return nil, fmt.Errorf("%w; to go on without it, set --cloud-config and --cluster-cidr", gone)
 	}
-	return s, s.findConfig()
+	return s, s.findConfig(ctx)
 }
 
 // Routes reads what Cluster does, and the instances and route tables, and makes a plan.
 func Routes(ctx context.Context, o *Options) (*Session, error) {
-	s, err := Cluster(ctx, *o)
+	s, err := Cluster(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.findClusterCIDR(ctx); err != nil {
-		return nil, err
-	}
-	if err := s.convertNodes(ctx); err != nil {
-		return nil, err
-	}
-	s.findRegion()
-	if err := s.connectAWS(ctx); err != nil {
-		return nil, err
-	}
-	o.credentials = s.sdk.Credentials
-
-	var ids []string
-	for _, node := range s.Nodes {
-		if node.Instance != "" {
-			ids = append(ids, node.Instance)
-		}
-	}
-	if err := s.ReadInstances(ctx, ids); err != nil && len(s.Instances) == 0 {
-		return nil, fmt.Errorf("cannot read the Nodes' instances: %w", err)
-	}
-	if err := s.findCluster(ctx); err != nil {
+	if err := inTurn(ctx, s.findClusterCIDR, s.readRanges, s.connectAWS, s.findCluster, s.ReadTables); err != nil {
 		return nil, err
 	}
 	s.compareWithNodes()
-	if err := s.ReadTables(ctx); err != nil {
-		return nil, err
-	}
 	s.MakePlan(ctx)
 	return s, nil
 }
@@ -137,29 +111,42 @@ func Inspect(ctx context.Context, o *Options) (*Session, error) {
 	if err == nil {
 		s.ReadNetwork(ctx)
 		s.ReadLeases(ctx)
-		s.ReadEvents(ctx)
+		s.readEvents(ctx)
 	}
 	return s, err
 }
 
-// Refresh reads the Nodes, their ranges and the tables again, and makes a new plan.
-func (s *Session) Refresh(ctx context.Context) error {
-	if err := s.RefreshNodes(ctx); err != nil {
-		return err
+// Everything reads what Inspect does, and the rest of what diagnose.Doctor needs. That is also what a dump contains.
+func Everything(ctx context.Context, o *Options) (*Session, error) {
+	s, err := Inspect(ctx, o)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.ReadTables(ctx); err != nil {
-		return err
+	s.Calico, s.CalicoErr = s.Kube.readCalico(ctx)
+	s.Cilium, s.CiliumErr = s.Kube.readCilium(ctx)
+	s.readPods(ctx)
+	s.readOtherSources(ctx)
+	s.readServiceCIDRs(ctx)
+	s.readHeartbeats(ctx)
+	if o.TryPermissions {
+		s.tryPermissions(ctx)
 	}
-	s.MakePlan(ctx)
+	return s, nil
+}
+
+// inTurn stops at the first step that fails.
+func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 // RefreshNodes reads the Nodes and their ranges again. It makes no new plan.
-func (s *Session) RefreshNodes(ctx context.Context) (err error) {
-	if s.NodeObjects, err = s.Kube.Nodes(ctx); err != nil {
-		return err
-	}
-	return s.convertNodes(ctx)
+func (s *Session) RefreshNodes(ctx context.Context) error {
+	return inTurn(ctx, s.readNodes, s.readRanges)
 }
 
 // MakePlan makes the plan that the controller would. It first reads what the plan depends on: the

@@ -4,25 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
 // eventSource is the component that the controller's events come from.
 const eventSource = "multiroute"
 
-// ReadPods reads the addresses of the running pods.
-func (s *Session) ReadPods(ctx context.Context) {
-	s.Pods = nil
+// readPods reads the addresses of the running pods.
+func (s *Session) readPods(ctx context.Context) {
 	s.PodsErr = each(ctx, s.Kube.CoreV1().Pods(metav1.NamespaceAll).List, "status.phase=Running", func(pod *v1.Pod) {
 		if !pod.Spec.HostNetwork {
 			s.Pods = append(s.Pods, convertPod(pod))
@@ -30,8 +31,14 @@ func (s *Session) ReadPods(ctx context.Context) {
 	})
 }
 
-// Pod reads one pod, whatever its phase or network.
+// Pod reads one pod, whatever its phase or network, or else finds it in a dump.
 func (s *Session) Pod(ctx context.Context, namespace, name string) (snapshot.Pod, error) {
+	if s.Kube == nil {
+		if i := slices.IndexFunc(s.Pods, func(pod snapshot.Pod) bool { return pod.Name == namespace+"/"+name }); i >= 0 {
+			return s.Pods[i], nil
+		}
+		return snapshot.Pod{}, fmt.Errorf("the dump has no pod %s/%s; it has only running pods that are not on the host's network", namespace, name)
+	}
 	pod, err := s.Kube.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return snapshot.Pod{}, fmt.Errorf("cannot read pod %s/%s: %w", namespace, name, err)
@@ -39,19 +46,12 @@ func (s *Session) Pod(ctx context.Context, namespace, name string) (snapshot.Pod
 	return convertPod(pod), nil
 }
 
-func convertPod(in *v1.Pod) snapshot.Pod {
-	pod := snapshot.Pod{Name: in.Namespace + "/" + in.Name, Node: in.Spec.NodeName}
-	for _, ip := range in.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil {
-			pod.Addresses = append(pod.Addresses, address)
-		}
-	}
-	return pod
+func convertPod(pod *v1.Pod) snapshot.Pod {
+	return snapshot.Pod{Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Addresses: podcidr.PodAddresses(pod)}
 }
 
-// ReadEvents reads the events in which the controller reports its findings.
-func (s *Session) ReadEvents(ctx context.Context) {
-	s.Events = nil
+// readEvents reads the events in which the controller reports its findings.
+func (s *Session) readEvents(ctx context.Context) {
 	s.EventsErr = each(ctx, s.Kube.CoreV1().Events(metav1.NamespaceAll).List, "source="+eventSource, func(event *v1.Event) {
 		if subject, isFinding := event.Annotations[plan.SubjectAnnotation]; isFinding {
 			s.Events = append(s.Events, snapshot.Event{
@@ -69,14 +69,14 @@ func (s *Session) ReadLeases(ctx context.Context) {
 		c.LeasesErr = errors.New("the cluster cannot be reached")
 		return
 	}
-	namespaces := []string{metav1.NamespaceSystem}
+	namespaces := sets.New(metav1.NamespaceSystem)
 	for _, w := range c.Workloads {
-		if namespace := namespaceOf(w.Lease); namespace != "" && !slices.Contains(namespaces, namespace) {
-			namespaces = append(namespaces, namespace)
+		if namespace, _, elects := strings.Cut(w.Lease, "/"); elects {
+			namespaces.Insert(namespace)
 		}
 	}
 	c.Leases, c.LeasesErr = map[string]snapshot.Lease{}, nil
-	for _, namespace := range namespaces {
+	for _, namespace := range sets.List(namespaces) {
 		c.LeasesErr = errors.Join(c.LeasesErr, each(ctx, s.Kube.CoordinationV1().Leases(namespace).List, "", func(lease *coordinationv1.Lease) {
 			c.Leases[namespace+"/"+lease.Name] = convertLease(lease.Spec)
 		}))
@@ -92,9 +92,9 @@ func convertLease(spec coordinationv1.LeaseSpec) snapshot.Lease {
 	return lease
 }
 
-// ReadHeartbeats reads when the kubelets last renewed their leases. That matters only
+// readHeartbeats reads when the kubelets last renewed their leases. That matters only
 // for a Node whose instance is terminated, so without one it reads nothing.
-func (s *Session) ReadHeartbeats(ctx context.Context) {
+func (s *Session) readHeartbeats(ctx context.Context) {
 	if !slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return s.Instances[node.Instance].State == plan.Terminated }) {
 		return
 	}

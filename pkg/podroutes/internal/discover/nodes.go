@@ -17,23 +17,20 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// Nodes returns the cluster's Nodes, sorted by name.
-func (k *Kube) Nodes(ctx context.Context) ([]v1.Node, error) {
-	var nodes []v1.Node
-	err := each(ctx, k.CoreV1().Nodes().List, "", func(node *v1.Node) {
-		// These make up most of a real Node, and no command uses them.
-		node.ManagedFields, node.Annotations, node.Status.Images = nil, nil, nil
-		nodes = append(nodes, *node)
+// readNodes puts the Nodes into the snapshot, sorted by name, with the pod CIDRs of their specs.
+func (s *Session) readNodes(ctx context.Context) (err error) {
+	s.Details = map[string]snapshot.NodeDetails{}
+	s.Nodes, err = podcidr.ListNodes(ctx, s.Kube.CoreV1().Nodes(), func(node *v1.Node) plan.Node {
+		s.Details[node.Name] = s.detailsOf(node)
+		return podcidr.PlanNode(node)
 	})
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the Nodes: %w", err)
-	}
-	slices.SortFunc(nodes, func(a, b v1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	return nodes, nil
+	slices.SortFunc(s.Nodes, func(a, b plan.Node) int { return cmp.Compare(a.Name, b.Name) })
+	s.nodesBySpec = s.Nodes
+	return err
 }
 
-// convertNodes puts the Nodes into the snapshot, with the pod CIDRs that PodCIDRSource gives them.
-func (s *Session) convertNodes(ctx context.Context) error {
+// readRanges gives the Nodes the pod CIDRs that PodCIDRSource has for them.
+func (s *Session) readRanges(ctx context.Context) error {
 	key := s.Config.PodCIDRSource
 	s.Ranges = snapshot.Ranges{Source: key, Auto: key == podcidr.Auto}
 	s.Settings.PodCIDRSource = snapshot.Setting{Value: string(key), From: "the cloud config"}
@@ -50,22 +47,12 @@ func (s *Session) convertNodes(ctx context.Context) error {
 	if s.Ranges.Auto {
 		s.Settings.PodCIDRSource = snapshot.Setting{Value: string(s.Ranges.Source), From: "auto: " + cmp.Or(ranges.Evidence, "not decided")}
 	}
-
-	s.Details = make(map[string]snapshot.NodeDetails, len(nodes))
-	for i, node := range nodes {
-		details := s.detailsOf(&s.NodeObjects[i])
-		details.Ignored = node.Ignored && !podcidr.PlanNode(&s.NodeObjects[i]).Ignored
-		s.Details[node.Name] = details
-	}
 	return nil
 }
 
 // nodesBy returns the Nodes with the pod CIDRs that a source gives them, even if it fails to read the source.
 func (s *Session) nodesBy(ctx context.Context, source podcidr.Source) ([]plan.Node, podcidr.Snapshot, error) {
-	nodes := make([]plan.Node, len(s.NodeObjects))
-	for i := range nodes {
-		nodes[i] = podcidr.PlanNode(&s.NodeObjects[i])
-	}
+	nodes := slices.Clone(s.nodesBySpec)
 	reader := podcidr.Reader{Source: source, Cluster: s.Cluster, Client: s.Kube.CNI, ListPods: podcidr.NewPodLister(s.Kube.CoreV1())}
 	ranges, err := reader.Read(ctx, nodes)
 	for i := range nodes {
@@ -79,6 +66,8 @@ func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 		ProviderID: node.Spec.ProviderID, Labels: node.Labels,
 		Held: nodepatch.Held(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
 		Uninitialized: nodepatch.Tainted(node, cloudproviderapi.TaintExternalCloudProvider),
+		Joining:       nodepatch.Condition(node, nodepatch.PodRoutesReady).Reason == nodepatch.Joining, MaxPods: node.Status.Allocatable.Pods().Value(),
+		KubeletReady: nodepatch.Condition(node, v1.NodeReady).Status == v1.ConditionTrue,
 	}
 	for _, role := range []string{"control-plane", "master", "etcd"} {
 		_, has := node.Labels["node-role.kubernetes.io/"+role]
@@ -95,9 +84,9 @@ func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 	return details
 }
 
-// ReadOtherSources reads the ranges that the other values of PodCIDRSource would give.
+// readOtherSources reads the ranges that the other values of PodCIDRSource would give.
 // They only make a suggested fix more exact, so a source that cannot be read is left out.
-func (s *Session) ReadOtherSources(ctx context.Context) {
+func (s *Session) readOtherSources(ctx context.Context) {
 	s.Ranges.Elsewhere = map[podcidr.Source]map[string][]netip.Prefix{}
 	for _, source := range podcidr.Sources() {
 		if source == s.Ranges.Source {

@@ -13,9 +13,9 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// TryPermissions tries, with EC2's DryRun, each write on each managed table, and
+// tryPermissions tries, with EC2's DryRun, each write on each managed table, and
 // the source/destination check's on one instance of each kind.
-func (s *Session) TryPermissions(ctx context.Context) {
+func (s *Session) tryPermissions(ctx context.Context) {
 	s.Permissions = &snapshot.Permissions{Identity: "an unknown identity"}
 	stsCtx, cancel := context.WithTimeout(ctx, credentialsTimeout)
 	defer cancel()

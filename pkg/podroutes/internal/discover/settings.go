@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -17,7 +15,7 @@ import (
 )
 
 // findConfig chooses and reads the cloud config.
-func (s *Session) findConfig() (err error) {
+func (s *Session) findConfig(context.Context) (err error) {
 	s.Config, err = config.Load(s.options.CloudConfig)
 	if err != nil {
 		return err
@@ -78,20 +76,13 @@ func (s *Session) findClusterCIDR(ctx context.Context) error {
 // nodeRegions returns the region of each Node on EC2 that tells it.
 func (s *Session) nodeRegions() []string {
 	var regions []string
-	for i, node := range s.Nodes {
-		region := cmp.Or(s.NodeObjects[i].Labels[v1.LabelTopologyRegion], config.RegionOf(node.Zone))
+	for _, node := range s.Nodes {
+		region := cmp.Or(s.Details[node.Name].Labels[v1.LabelTopologyRegion], config.RegionOf(node.Zone))
 		if node.Instance != "" && region != "" {
 			regions = append(regions, region)
 		}
 	}
 	return regions
-}
-
-// findRegion may leave the region to the SDK.
-func (s *Session) findRegion() {
-	s.Settings.Region.Offer(s.options.Region, "--region")
-	s.Settings.Region.Offer(s.Config.Region(), "the cloud config")
-	s.Settings.Region.Offer(commonest(s.nodeRegions()), "the Nodes")
 }
 
 // instanceFacts returns the VPCs and the cluster IDs of the Nodes' instances.
@@ -106,9 +97,13 @@ func (s *Session) instanceFacts() (vpcs, clusters []string) {
 	return vpcs, clusters
 }
 
-// findCluster chooses the VPC and cluster ID, once the Nodes' instances are read.
+// findCluster reads the Nodes' instances, and chooses the VPC and cluster ID.
 // With no Nodes to go by, it looks for the VPC of the cluster's tables.
 func (s *Session) findCluster(ctx context.Context) error {
+	s.Instances = map[string]plan.Instance{}
+	if err := s.ReadInstances(ctx, plan.Compute(s.Input).Instances); err != nil && len(s.Instances) == 0 {
+		return fmt.Errorf("cannot read the Nodes' instances: %w", err)
+	}
 	vpcs, clusters := s.instanceFacts()
 	id, vpc := &s.Settings.ClusterID, &s.Settings.VPC
 	id.Offer(s.options.ClusterID, "--cluster-id")
@@ -161,10 +156,8 @@ func (s *Session) compareWithNodes() {
 	vpcs, clusters := s.instanceFacts()
 	regions := s.nodeRegions()
 	confirmed := s.NamesThisCluster(clusters)
-	var ranges []netip.Prefix
-	for _, node := range s.Nodes {
-		ranges = append(ranges, node.PodCIDRs...)
-	}
+	hasRange := func(node plan.Node) bool { return len(node.PodCIDRs) > 0 }
+	inClusterCIDR := func(node plan.Node) bool { return slices.ContainsFunc(node.PodCIDRs, s.Cluster.Contains) }
 	switch {
 	case s.whyNoInstance() != "":
 		s.addSettingsProblem("the Nodes do not seem to be those of cluster %s%s; %s", s.Cluster.ID, s.whyNoInstance(), advice)
@@ -177,20 +170,16 @@ func (s *Session) compareWithNodes() {
 	case !confirmed && s.controller != nil && s.controller.unexpected && s.options.CloudConfig == "":
 		s.addSettingsProblem("no Node's instance is tagged for cluster %s, so %s may serve another cluster; %s", s.Cluster.ID, s.controller.Name, advice)
 	// A range that the user gives may be one that the cluster has left on purpose.
-	case s.options.ClusterCIDR == "" && len(ranges) > 0 && !slices.ContainsFunc(ranges, s.Cluster.Contains):
+	case s.options.ClusterCIDR == "" && slices.ContainsFunc(s.Nodes, hasRange) && !slices.ContainsFunc(s.Nodes, inClusterCIDR):
 		s.addSettingsProblem("the cluster CIDR is %s (from %s), but no Node has a pod CIDR in it; set --cluster-cidr", s.Settings.ClusterCIDR.Value, s.Settings.ClusterCIDR.From)
 	}
 }
 
 // commonest returns the value that occurs most, so that one stray Node decides nothing.
-func commonest(values []string) string {
+func commonest(values []string) (best string) {
 	counts := map[string]int{}
 	for _, value := range values {
-		counts[value]++
-	}
-	best := ""
-	for _, value := range slices.Sorted(maps.Keys(counts)) {
-		if counts[value] > counts[best] {
+		if counts[value]++; counts[value] > counts[best] {
 			best = value
 		}
 	}

@@ -37,11 +37,6 @@ type workload struct {
 	configErr                error
 }
 
-func namespaceOf(qualified string) string {
-	namespace, _, _ := strings.Cut(qualified, "/")
-	return namespace
-}
-
 // listWorkloads returns the cloud-controller-managers that Deployments and DaemonSets run.
 func (k *Kube) listWorkloads(ctx context.Context, namespace string) ([]*workload, error) {
 	var found []*workload

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 const (
@@ -158,12 +160,7 @@ func (p *pod) read(object *v1.Pod, image string) (done bool, failure string) {
 	if object == nil || object.DeletionTimestamp != nil {
 		return false, "something deleted the pod"
 	}
-	p.addresses = nil
-	for _, address := range object.Status.PodIPs {
-		if ip, err := netip.ParseAddr(address.IP); err == nil {
-			p.addresses = append(p.addresses, ip)
-		}
-	}
+	p.addresses = podcidr.PodAddresses(object)
 	var state v1.ContainerState
 	if i := slices.IndexFunc(object.Status.ContainerStatuses, func(s v1.ContainerStatus) bool { return s.Name == name }); i >= 0 {
 		state = object.Status.ContainerStatuses[i].State

@@ -11,9 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
 const (
@@ -37,41 +36,35 @@ type Node struct {
 	maxPods int64
 }
 
-// Describe returns those of the Nodes that can run the pods, and why the others cannot. It also leaves out those that waiting
-// is true for. The plan gives their subnets and security groups. If it is nil, zones and roles stand in for those.
-func Describe(objects []v1.Node, p *plan.Result, waiting func(*v1.Node) bool) (nodes []Node, unfit []Omission) {
-	for i := range objects {
-		object := &objects[i]
-		if why := whyUnfit(object, waiting(object)); why != "" {
-			unfit = append(unfit, Omission{object.Name, why})
+// Describe returns those of some Nodes that can run the pods, and why the others cannot. A Node that waits for its routes is
+// probed only if the user has named it. If the snapshot has no plan, zones and roles stand in for subnets and security groups.
+func Describe(s *snapshot.Snapshot, candidates []plan.Node, named bool) (nodes []Node, unfit []Omission) {
+	for _, candidate := range candidates {
+		details := s.Details[candidate.Name]
+		if why := whyUnfit(details, named); why != "" {
+			unfit = append(unfit, Omission{candidate.Name, why})
 			continue
 		}
-		node := Node{Name: object.Name, Zone: cmp.Or(podcidr.PlanNode(object).Zone, "unknown"), maxPods: object.Status.Allocatable.Pods().Value()}
-		_, controlPlane := object.Labels["node-role.kubernetes.io/control-plane"]
-		node.class = fmt.Sprint(node.Zone, controlPlane)
-		if p != nil && p.Node(node.Name) != nil && p.Node(node.Name).Interface.Subnet != "" {
-			eni := p.Node(node.Name).Interface
+		node := Node{Name: candidate.Name, Zone: cmp.Or(candidate.Zone, "unknown"), addresses: details.InternalIPs, maxPods: details.MaxPods}
+		node.class = fmt.Sprint(node.Zone, details.ControlPlane)
+		if s.Plan != nil && s.Plan.Node(node.Name) != nil && s.Plan.Node(node.Name).Interface.Subnet != "" {
+			eni := s.Plan.Node(node.Name).Interface
 			node.class = fmt.Sprint(eni.Subnet, slices.Sorted(slices.Values(eni.SecurityGroups)))
-		}
-		for _, address := range object.Status.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == v1.NodeInternalIP {
-				node.addresses = append(node.addresses, ip)
-			}
 		}
 		nodes = append(nodes, node)
 	}
 	return nodes, unfit
 }
 
-func whyUnfit(node *v1.Node, waiting bool) string {
+func whyUnfit(node snapshot.NodeDetails, named bool) string {
 	switch system := cmp.Or(node.Labels[v1.LabelOSStable], "linux"); {
 	case system != "linux":
 		return fmt.Sprintf("it runs %s, and the probe runs only on Linux", system)
 	case node.Labels["eks.amazonaws.com/compute-type"] == "fargate":
 		return "it is Fargate's, and runs only the pod that it was made for"
-	case nodepatch.Condition(node, v1.NodeReady).Status != v1.ConditionTrue:
+	case !node.KubeletReady:
 		return "it is down, or its kubelet is not ready"
-	case waiting:
+	case !named && (node.Held || node.Tainted):
 		return "it still waits for its routes; name it to probe it"
 	}
 	return ""

@@ -5,6 +5,7 @@ import "github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 // WaitingNode is a Node that pods are kept off.
 type WaitingNode struct {
 	Name string `json:"name"`
+	UID  string `json:"-"`
 	// Held is set if the controller has marked the Node NetworkUnavailable.
 	Held bool `json:"held"`
 	// Taint is the key of the startup taint, if the Node has it.

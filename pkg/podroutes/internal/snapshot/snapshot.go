@@ -97,12 +97,15 @@ type NodeDetails struct {
 	ControlPlane bool
 	// Uninitialized is set while the Node has the taint that a cloud-controller-manager removes once it has found the instance.
 	Uninitialized bool
-	// Ignored is set for an instance that the CNI has no agent for. The planner treats it as a Node outside EC2.
-	Ignored bool
+	// KubeletReady is the condition Ready. MaxPods is the most pods that the kubelet admits, or 0 if it has not said.
+	KubeletReady bool
+	MaxPods      int64
 	// Held is set while the controller marks the Node NetworkUnavailable.
 	Held bool
 	// Tainted is set while the Node has the startup taint.
 	Tainted bool
+	// Joining is set while the condition PodRoutesReady says that no pod runs on the Node yet.
+	Joining bool
 	// NotReady is the controller's message while the condition PodRoutesReady is false.
 	NotReady string
 }
