@@ -1,6 +1,10 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 MODULE := github.com/multiroute-ccm/multiroute
-LDFLAGS := -s -w -X $(MODULE)/pkg/internal/version.release=$(VERSION)
+# The labels of kubernetes_build_info. Upstream's version comes first, because common alerts compare the minor versions of a cluster's components.
+UPSTREAM := $(shell awk '$$1 == "k8s.io/cloud-provider-aws" { print $$2 }' go.mod)
+BUILD_INFO := gitVersion=$(UPSTREAM)+multiroute.$(subst +,.,$(VERSION)) gitMajor=1 gitMinor=$(word 2,$(subst ., ,$(UPSTREAM))) \
+	$(shell git log -1 --format='gitCommit=%H buildDate=%cI' 2>/dev/null)
+LDFLAGS := -s -w -X $(MODULE)/pkg/internal/version.release=$(VERSION) $(addprefix -X k8s.io/component-base/version.,$(BUILD_INFO))
 
 # One set of build flags for everything, so that the build cache is shared.
 export CGO_ENABLED := 0

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/component-base/logs"
 	_ "k8s.io/component-base/metrics/prometheus/clientgo" // Registers the Kubernetes client's metrics.
+	_ "k8s.io/component-base/metrics/prometheus/version"  // Registers kubernetes_build_info, whose labels the Makefile sets.
 
 	"github.com/multiroute-ccm/multiroute/pkg/provider"
 )

@@ -115,7 +115,7 @@ func (p *planner) route() {
 	for _, node := range p.out.Nodes {
 		base := Change{Node: node.Name, Instance: node.Instance, Interface: node.Interface.ID, Priority: Joining}
 		if node.InService {
-			base.Priority, base.Repair = InUse, true
+			base.Priority = Repair
 		}
 		for _, podCIDR := range node.CIDRs {
 			if p.isFirstGranted(podCIDR) {
@@ -143,9 +143,10 @@ func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
 		change := base
 		table.Missing++
 		change.Table, change.Destination = table.ID, podCIDR.CIDR
-		change.Repair = base.Repair && table.servesNodeInService
 		if podCIDR.node.InService && !table.servesNode {
 			change.Priority = Backfill
+		} else if podCIDR.node.InService && !table.servesNodeInService {
+			change.Priority = InUse
 		}
 		displaced := cell.Route
 		switch {

@@ -92,29 +92,35 @@ func (p *planner) singleRefusal(c *CIDRStatus) Finding {
 		// Every scale-down passes through this state.
 		finding.Severity = Warning
 	}
-
-	deleteNode := "`kubectl delete node " + name + "`"
-	switch c.refusal {
-	case outsideCluster, overlapsVPC:
-		finding.Fix = "Pod CIDRs must lie inside --cluster-cidr and outside the VPC. Correct that flag, or correct the allocator and have the Node register again: " + deleteNode
-	case overlapsNode:
-		finding.Fix = "Check that only one allocator hands out pod CIDRs, and have the Node register again: " + deleteNode
-	case tooWide:
-		finding.Fix = "Have the allocator hand out narrower pod CIDRs, and have the Node register again: " + deleteNode
-	case tooMany:
-		finding.Fix = "If the Node really needs that many addresses, give the pool larger ranges. If not, find out what wrote them: any Node's agent can."
-	case otherVPC:
-		finding.Fix = "Correct the Node's providerID."
-	case otherCluster:
-		finding.Fix = "Correct the Node's providerID or the instance's cluster tag." + offerAlias(p.causeOf(c).detail)
-	default:
-		finding.Fix = "If the instance is gone for good: " + deleteNode
-	}
+	finding.Fix = p.causeOf(c).fix("have the Node register again: `kubectl delete node " + name + "`")
 	return finding
 }
 
+// fix says what to do. renumber ends a sentence, and says how the Nodes get other pod CIDRs.
+func (c cause) fix(renumber string) string {
+	switch c.refusal {
+	case outsideCluster:
+		return "Set --cluster-cidr to the range that pod CIDRs are allocated from; it takes several, separated by commas. Or correct the allocator, and " + renumber
+	case overlapsVPC:
+		return "Allocate pod CIDRs from a range outside the VPC, and " + renumber
+	case overlapsNode:
+		return "Check that only one allocator hands out pod CIDRs, and " + renumber
+	case tooWide:
+		return "Have the allocator hand out narrower pod CIDRs, and " + renumber
+	case tooMany:
+		return "If the Node really needs that many addresses, give the pool larger ranges. If not, find out what wrote them: any Node's agent can."
+	case otherVPC:
+		return "Check the providerID, and that the controller has the right VPC and the right API server."
+	case otherCluster:
+		return "Correct the providerID, the instance's cluster tag, or the controller's cluster ID. " +
+			fmt.Sprintf("If that ID is another name of this cluster, add ClusterAlias = %s under [Routes].", phrase.AsText(strconv.Quote(c.detail)))
+	default:
+		return "If the instance is gone for good: `kubectl delete node " + c.detail + "`"
+	}
+}
+
 func (p *planner) sharedRefusal(shared cause, podCIDRs []*CIDRStatus) Finding {
-	finding := Finding{Reason: NodeNotRoutable, Severity: Error}
+	finding := Finding{Reason: NodeNotRoutable, Severity: Error, Fix: shared.fix("replace those Nodes.")}
 	for _, podCIDR := range podCIDRs {
 		finding.Nodes = append(finding.Nodes, podCIDR.node.Name)
 	}
@@ -125,30 +131,21 @@ func (p *planner) sharedRefusal(shared cause, podCIDRs []*CIDRStatus) Finding {
 	case outsideCluster:
 		finding.Subject, finding.Destination = shared.detail+" outside the cluster CIDR", enclosing(podCIDRs)
 		why = fmt.Sprintf("their pod CIDRs lie in %s, outside the cluster CIDR %v", finding.Destination, p.Cluster.CIDRs)
-		finding.Fix = "Set --cluster-cidr to the range that pod CIDRs are allocated from. It takes several ranges, separated by commas."
 	case overlapsVPC:
 		finding.Subject, finding.Destination = shared.detail+" inside the VPC", enclosing(podCIDRs)
 		why = fmt.Sprintf("their pod CIDRs, in %s, overlap the VPC's own range", finding.Destination)
-		finding.Fix = "Allocate pod CIDRs from a range outside the VPC, and replace those Nodes."
 	case tooWide:
 		finding.Subject = shared.detail + " too wide"
 		why = fmt.Sprintf("their pod CIDRs are wider than /%d", widest[Family(shared.detail)])
-		finding.Fix = "Have the allocator hand out narrower pod CIDRs, and replace those Nodes."
 	case otherVPC:
 		finding.Subject = shared.detail
 		why = fmt.Sprintf("their instances are in %s, not %s", shared.detail, p.Cluster.VPC)
-		finding.Fix = "Check that the controller has the right VPC and the right API server."
 	default:
 		finding.Subject = "cluster " + shared.detail
 		why = fmt.Sprintf("their instances are tagged for cluster %s, not %s", phrase.AsText(shared.detail), phrase.AsText(p.Cluster.ID))
-		finding.Fix = "Correct the instances' cluster tag, or the controller's cluster ID." + offerAlias(shared.detail)
 	}
 	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: %s.", len(finding.Nodes), phrase.Some(finding.Nodes), why)
 	return finding
-}
-
-func offerAlias(id string) string {
-	return fmt.Sprintf(" If that ID is another name of this cluster, add ClusterAlias = %s under [Routes].", phrase.AsText(strconv.Quote(id)))
 }
 
 // enclosing returns the narrowest range that holds the pod CIDRs, which are of one family.

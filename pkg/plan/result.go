@@ -154,16 +154,18 @@ const (
 	DisableCheck Op = "disable-source-dest-check"
 )
 
-// Priority orders changes; lower goes first. A Change that is a Repair goes before Joining.
+// Priority orders changes; lower goes first.
 type Priority uint8
 
 // The priorities.
 const (
 	// FreeEntry is a delete that frees an entry of a full table.
 	FreeEntry Priority = iota
+	// Repair is a write that the traffic between Nodes in service depends on.
+	Repair
 	// Joining is a write for a Node that is not in service yet.
 	Joining
-	// InUse is a write for a Node in service that some Node's traffic depends on.
+	// InUse is a write for a Node in service to a table that only joining Nodes use.
 	InUse
 	// Backfill is a write to a table that no Node's subnet uses.
 	Backfill
@@ -186,8 +188,6 @@ type Change struct {
 	From     string   `json:"from,omitempty"`
 	Reason   string   `json:"reason"`
 	Priority Priority `json:"-"`
-	// Repair is set for an InUse write that the traffic between Nodes in service depends on.
-	Repair bool `json:"-"`
 	// Live is set if pods may still be running on From.
 	Live bool `json:"-"`
 	// Obstructs is the instance of the Node whose pod CIDR a Delete's route lies inside, if there is one.
@@ -215,13 +215,7 @@ const (
 	MayBeInUse
 )
 
-func moreUrgent(a, b Change) int {
-	return cmp.Or(
-		trueFirst(a.Priority == FreeEntry, b.Priority == FreeEntry),
-		trueFirst(a.Repair, b.Repair),
-		cmp.Compare(a.Priority, b.Priority),
-	)
-}
+func moreUrgent(a, b Change) int { return cmp.Compare(a.Priority, b.Priority) }
 
 // Command returns the AWS CLI command that makes the change by hand.
 func (c Change) Command() string {

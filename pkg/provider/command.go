@@ -41,7 +41,6 @@ func NewCommand() (*cobra.Command, error) {
 	var extraFlags cliflag.NamedFlagSets
 	tagger.Options.AddFlags(extraFlags.FlagSet("tagging controller"))
 	app.ControllersDisabledByDefault.Insert(tagging.TaggingControllerKey)
-	version.RegisterBuildInfo()
 
 	m := &manager{writing: make(chan struct{}, 1)}
 	m.running, m.stop = context.WithCancelCause(context.Background())

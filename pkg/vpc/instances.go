@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"net/netip"
 	"regexp"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -18,11 +16,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
-const (
-	instancesPerCall = 500
-	// maxSplits limits the requests that one lookup spends on finding the instances that make it fail.
-	maxSplits = 16
-)
+const instancesPerCall = 500
 
 var instanceIDPattern = regexp.MustCompile(`i-[0-9A-Za-z-]+`)
 
@@ -39,15 +33,35 @@ type Lookup struct {
 // Instances reads the instances that are the keys of zones, and gives each to
 // deliver exactly once, as soon as it is known. Calls of deliver do not overlap.
 //
-// While a zone is impaired, EC2 fails any request that names an instance there
-// or names none. So instances are asked for by ID, not by filter, and a batch
-// that fails is split, first by the values of zones, which may be empty.
+// While a zone is impaired, EC2 fails any request that names an instance there or names none. So instances are asked
+// for by ID, not by filter, and a batch that fails is asked for again zone by zone. The values of zones may be empty.
 func (c *Client) Instances(ctx context.Context, zones map[string]string, deliver func(Lookup)) {
-	l := &lookup{client: c, zones: zones, deliver: deliver}
-	ids := slices.Collect(maps.Keys(zones))
-	// When the splits run out, it is not the same instances that go unread every time.
-	rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
-	l.read(ctx, slices.Collect(slices.Chunk(ids, instancesPerCall)), false)
+	var running sync.WaitGroup
+	var delivering sync.Mutex
+	answer := func(lookup Lookup) {
+		delivering.Lock()
+		defer delivering.Unlock()
+		deliver(lookup)
+	}
+	var read func(ids []string)
+	read = func(ids []string) {
+		failure := c.lookUp(ctx, ids, answer)
+		byZone := map[string][]string{}
+		for _, id := range failure.Failed {
+			byZone[zones[id]] = append(byZone[zones[id]], id)
+		}
+		if len(byZone) > 1 && mayBeOneZones(failure.Err) {
+			for _, inZone := range byZone {
+				running.Go(func() { read(inZone) })
+			}
+		} else if failure.Err != nil {
+			answer(failure)
+		}
+	}
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(zones)), instancesPerCall) {
+		running.Go(func() { read(batch) })
+	}
+	running.Wait()
 }
 
 // AllInstances is Instances for a caller that waits for all of them. It returns
@@ -66,70 +80,41 @@ func (c *Client) AllInstances(ctx context.Context, zones map[string]string) (map
 	return found, err
 }
 
-type lookup struct {
-	client *Client
-	zones  map[string]string
-	splits atomic.Int32
-
-	mu      sync.Mutex
-	deliver func(Lookup)
-}
-
-func (l *lookup) answer(result Lookup) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.deliver(result)
-}
-
-// read asks for the parts at once, and narrows down those that fail. If they are
-// the halves of one zone and both fail, the whole zone is assumed to be impaired.
-func (l *lookup) read(ctx context.Context, parts [][]string, oneZone bool) {
-	failures := make([]Lookup, len(parts))
-	var running sync.WaitGroup
-	for i, part := range parts {
-		running.Go(func() { failures[i] = l.try(ctx, part) })
-	}
-	running.Wait()
-
-	failures = slices.DeleteFunc(failures, func(f Lookup) bool { return f.Err == nil })
-	zoneWide := oneZone && len(failures) == len(parts)
-	for _, failure := range failures {
-		if zoneWide || len(failure.Failed) == 1 || !splitMayHelp(failure.Err) || ctx.Err() != nil || l.splits.Add(1) > maxSplits {
-			l.answer(failure)
-			continue
-		}
-		parts, oneZone := l.split(failure.Failed)
-		running.Go(func() { l.read(ctx, parts, oneZone) })
-	}
-	running.Wait()
-}
-
-// splitMayHelp reports whether an error may be due to only some of the instances.
-func splitMayHelp(err error) bool {
+// mayBeOneZones reports whether an error may be due to the instances of a single zone.
+func mayBeOneZones(err error) bool {
 	return !slices.Contains([]Class{Throttled, Denied, ClientFailure}, Classify(err)) && !errors.Is(err, errImplausible)
 }
 
-// try delivers what it can read, and returns the rest.
-func (l *lookup) try(ctx context.Context, ids []string) Lookup {
+// lookUp delivers what it can read, and returns the rest.
+func (c *Client) lookUp(ctx context.Context, ids []string, deliver func(Lookup)) Lookup {
 	// With no IDs, EC2 would return every instance.
 	for len(ids) > 0 {
-		found, err := l.client.describeInstances(ctx, ids)
+		found, err := c.describeInstances(ctx, ids)
 		if err == nil {
-			return l.answerFound(ids, found)
+			return deliverFound(ids, found, deliver)
 		}
 		// One unknown ID fails the request, and the message names it.
-		unknown, rest := namedBy(err, ids)
+		named := instanceIDPattern.FindAllString(err.Error(), -1)
+		var unknown []plan.Instance
+		var rest []string
+		for _, id := range ids {
+			if len(ids) == 1 || slices.Contains(named, id) {
+				unknown = append(unknown, plan.Instance{ID: id, State: plan.NotFound})
+			} else {
+				rest = append(rest, id)
+			}
+		}
 		if Classify(err) != InstanceNotFound || len(unknown) == 0 {
 			return Lookup{Failed: ids, Err: err}
 		}
-		l.answer(Lookup{Instances: notFound(unknown)})
+		deliver(Lookup{Instances: unknown})
 		ids = rest
 	}
 	return Lookup{}
 }
 
-// answerFound delivers the instances of an answer, and returns those that it has with no state.
-func (l *lookup) answerFound(ids []string, found map[string]plan.Instance) Lookup {
+// deliverFound delivers the instances of an answer, and returns those that it has with no state.
+func deliverFound(ids []string, found map[string]plan.Instance, deliver func(Lookup)) Lookup {
 	var read, garbled Lookup
 	for _, id := range ids {
 		switch instance, listed := found[id]; {
@@ -143,40 +128,9 @@ func (l *lookup) answerFound(ids []string, found map[string]plan.Instance) Looku
 		}
 	}
 	if len(read.Instances) > 0 {
-		l.answer(read)
+		deliver(read)
 	}
 	return garbled
-}
-
-func (l *lookup) split(ids []string) (parts [][]string, oneZone bool) {
-	byZone := map[string][]string{}
-	for _, id := range ids {
-		byZone[l.zones[id]] = append(byZone[l.zones[id]], id)
-	}
-	if len(byZone) > 1 {
-		return slices.Collect(maps.Values(byZone)), false
-	}
-	return [][]string{ids[:len(ids)/2], ids[len(ids)/2:]}, l.zones[ids[0]] != ""
-}
-
-func namedBy(err error, ids []string) (named, rest []string) {
-	inMessage := instanceIDPattern.FindAllString(err.Error(), -1)
-	for _, id := range ids {
-		if len(ids) == 1 || slices.Contains(inMessage, id) {
-			named = append(named, id)
-		} else {
-			rest = append(rest, id)
-		}
-	}
-	return named, rest
-}
-
-func notFound(ids []string) []plan.Instance {
-	instances := make([]plan.Instance, len(ids))
-	for i, id := range ids {
-		instances[i] = plan.Instance{ID: id, State: plan.NotFound}
-	}
-	return instances
 }
 
 func (c *Client) describeInstances(ctx context.Context, ids []string) (map[string]plan.Instance, error) {
