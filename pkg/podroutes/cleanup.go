@@ -188,10 +188,10 @@ func (c *cleanup) warnOfController(ctx context.Context, routes []plan.Change) {
 		return
 	}
 	s.ReadLeases(ctx)
-	switch writers, _, err := diagnose.Writers(s.Controllers); {
-	case err != nil:
-		c.warn("A running controller would put these routes back, and it is not known whether there is one: %v.", err)
-	case len(writers) > 0:
-		c.warn("A controller is running (%s), and will put the Nodes' routes back. Uninstall it, or exclude the table, first.", writers[0])
+	switch controller := diagnose.FindController(s.Controllers); {
+	case controller.Err != nil:
+		c.warn("A running controller would put these routes back, and it is not known whether there is one: %v.", controller.Err)
+	case len(controller.Writers) > 0:
+		c.warn("A controller is running (%s), and will put the Nodes' routes back. Uninstall it, or exclude the table, first.", controller.Writers[0])
 	}
 }

@@ -18,6 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
+	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/discover"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/render"
 )
@@ -29,6 +31,11 @@ const (
 
 // errBroken ends a command whose output has already said what is wrong.
 var errBroken = errors.New("pod traffic is broken")
+
+// brokenBy returns errBroken if a finding is an error.
+func brokenBy(findings []plan.Finding) error {
+	return brokenIf(diagnose.Count(findings, plan.Error) > 0)
+}
 
 func brokenIf(broken bool) error {
 	if broken {

@@ -41,8 +41,7 @@ still joining do not make it fail, so you can run it on a schedule.`,
 			}
 			d := diagnose.Doctor(s.Snapshot)
 			failsStrict := diagnose.Count(d.Findings, plan.Warning) > 0 || len(d.Skipped) > 0
-			broken := diagnose.Count(d.Findings, plan.Error) > 0 || strict && failsStrict
-			return cmp.Or(o.print(render.Doctor(s.Snapshot, d, o.suggested(s), all)), brokenIf(broken))
+			return cmp.Or(o.print(render.Doctor(s.Snapshot, d, o.suggested(s), all)), brokenBy(d.Findings), brokenIf(strict && failsStrict))
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "Exit with 1 on warnings and skipped checks too")

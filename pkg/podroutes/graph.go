@@ -22,9 +22,9 @@ func graphCommand(o *options) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			assessment := diagnose.Assess(s.Snapshot)
-			_, err = io.WriteString(o.Out, render.Graph(s.Snapshot, assessment.Findings))
-			return cmp.Or(err, brokenIf(assessment.Failed))
+			findings := diagnose.Assess(s.Snapshot)
+			_, err = io.WriteString(o.Out, render.Graph(s.Snapshot, findings))
+			return cmp.Or(err, brokenBy(findings))
 		},
 	}
 }

@@ -48,6 +48,7 @@ func TestManualHasEveryFindingOnce(t *testing.T) {
 	for _, match := range regexp.MustCompile("(?m)^(?:### |\\| `)(\\w+)(?:$|` \\|)").FindAllStringSubmatch(read(t, "../../docs/troubleshooting.md"), -1) {
 		documented = append(documented, plan.Reason(match[1]))
 	}
+	require.Subset(t, diagnose.CausalOrder, plan.Reasons())
 	// DoctorFailing is an alert's section, and no finding.
-	require.ElementsMatch(t, slices.Concat(plan.Reasons(), diagnose.Reasons(), []plan.Reason{"DoctorFailing"}), documented)
+	require.ElementsMatch(t, slices.Concat(diagnose.CausalOrder, []plan.Reason{"DoctorFailing"}), documented)
 }

@@ -25,8 +25,8 @@ func planCommand(o *options) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			findings := diagnose.BeyondPlan(s.Snapshot)
-			return cmp.Or(o.print(render.Plan(s.Snapshot, findings, o.suggested(s), all)), brokenIf(diagnose.Assess(s.Snapshot).Failed))
+			findings := diagnose.Assess(s.Snapshot)
+			return cmp.Or(o.print(render.Plan(s.Snapshot, findings, o.suggested(s), all)), brokenBy(findings))
 		},
 	}
 	command.Flags().BoolVar(&all, "all", false, "Show every change, even where many are alike")

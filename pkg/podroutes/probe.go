@@ -238,7 +238,7 @@ func (f *probeFlags) tracer(readVPC func() (*discover.Session, error)) probe.Tra
 		if err != nil {
 			return reach.Result{}, err
 		}
-		return traced[0].Result, nil
+		return traced[0], nil
 	}
 }
 

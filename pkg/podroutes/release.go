@@ -68,7 +68,7 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 	released, approved := 0, false
 	if len(list) > 0 {
 		s.ReadLeases(ctx)
-		if writers, _, _ := diagnose.Writers(s.Controllers); len(writers) > 0 {
+		if writers := diagnose.FindController(s.Controllers).Writers; len(writers) > 0 {
 			o.warn("A controller is running (%s). It lets pods onto each Node by itself once that has its routes.", writers[0])
 		}
 		approved, err = c.given(o, fmt.Sprintf("Release %s, with or without routes?", phrase.Count(len(list), "Node")))

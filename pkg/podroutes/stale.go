@@ -37,8 +37,8 @@ func (c *cleanup) staleRoutes(ctx context.Context) ([]plan.Change, error) {
 	s.Plan = plan.Compute(s.Input)
 
 	var routes []plan.Change
-	for _, route := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
-		if route.Op == plan.Delete && slices.Contains([]plan.Deferral{0, plan.DelayRunning, plan.MayBeInUse}, route.Deferral) {
+	for _, route := range s.Plan.Deletes() {
+		if slices.Contains([]plan.Deferral{0, plan.DelayRunning, plan.MayBeInUse}, route.Deferral) {
 			route.Reason = "it is assigned to no Node"
 			if route.Live {
 				route.Reason += ", but its instance runs"

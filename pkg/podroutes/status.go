@@ -23,11 +23,9 @@ type status struct {
 	all      bool
 	names    []string
 	selector labels.Selector
-}
 
-// reading is what one look at the cluster has shown of the chosen Nodes.
-type reading struct {
-	*discover.Session
+	// The latest look at the cluster has shown these of the chosen Nodes.
+	session  *discover.Session
 	nodes    []plan.Node
 	findings []plan.Finding
 }
@@ -63,11 +61,10 @@ func statusCommand(o *options) *cobra.Command {
 			case wait:
 				return c.wait(cmd.Context(), timeout)
 			}
-			r, err := c.assess(o.load(cmd.Context(), discover.Inspect))
-			if err != nil {
+			if err := c.assess(o.load(cmd.Context(), discover.Inspect)); err != nil {
 				return err
 			}
-			return cmp.Or(c.report(r), brokenIf(diagnose.Count(r.findings, plan.Error) > 0))
+			return cmp.Or(c.report(), brokenBy(c.findings))
 		},
 	}
 	command.Flags().BoolVar(&c.all, "all", false, "Show every row, even where many are alike")
@@ -78,9 +75,9 @@ func statusCommand(o *options) *cobra.Command {
 }
 
 // assess takes the result of a read. It keeps the chosen Nodes, and the findings about them or about the whole cluster.
-func (c *status) assess(s *discover.Session, err error) (*reading, error) {
+func (c *status) assess(s *discover.Session, err error) error {
 	if err != nil {
-		return nil, err
+		return err
 	}
 	chosen := map[string]bool{}
 	for name, details := range s.Details {
@@ -89,20 +86,21 @@ func (c *status) assess(s *discover.Session, err error) (*reading, error) {
 	for _, name := range c.names {
 		name = strings.TrimPrefix(name, "node/")
 		if _, exists := s.Details[name]; !exists {
-			return nil, fmt.Errorf("%w Node %q", discover.ErrNotFound, name)
+			return fmt.Errorf("%w Node %q", discover.ErrNotFound, name)
 		}
 		chosen[name] = true
 	}
-	nodes := slices.DeleteFunc(slices.Clone(s.Nodes), func(node plan.Node) bool { return !chosen[node.Name] })
-	if len(nodes) == 0 && !c.selector.Empty() {
-		return nil, fmt.Errorf("%w a Node that matches %s", discover.ErrNotFound, c.selector)
+	c.session = s
+	c.nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(node plan.Node) bool { return !chosen[node.Name] })
+	if len(c.nodes) == 0 && !c.selector.Empty() {
+		return fmt.Errorf("%w a Node that matches %s", discover.ErrNotFound, c.selector)
 	}
-	findings := slices.DeleteFunc(diagnose.Assess(s.Snapshot).Findings, func(f plan.Finding) bool {
-		return len(nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(name string) bool { return chosen[name] })
+	c.findings = slices.DeleteFunc(diagnose.Assess(s.Snapshot), func(f plan.Finding) bool {
+		return len(c.nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(name string) bool { return chosen[name] })
 	})
-	return &reading{s, nodes, findings}, nil
+	return nil
 }
 
-func (c *status) report(r *reading) error {
-	return c.print(render.Status(r.Snapshot, r.nodes, r.findings, c.suggested(r.Session), c.all))
+func (c *status) report() error {
+	return c.print(render.Status(c.session.Snapshot, c.nodes, c.findings, c.suggested(c.session), c.all))
 }

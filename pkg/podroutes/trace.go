@@ -34,13 +34,8 @@ FROM and TO are each one of:
   an IP address               whatever has it, inside the VPC or beyond`,
 		Example: `  kubectl podroutes trace node-1 node-2
   kubectl podroutes trace pod/web-0 100.96.3.7 --protocol udp --port 53`,
-		Args: cobra.ExactArgs(2),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-			if len(args) >= 2 {
-				return nil, cobra.ShellCompDirectiveNoFileComp
-			}
-			return o.nodeNames(cmd, args, typed)
-		},
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: o.nodeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			protocol, ports, err := parseTraffic(protocolName, port, cmd.Flags().Changed("port"))
 			if err != nil {
@@ -88,7 +83,7 @@ func (o *options) trace(ctx context.Context, fromName, toName string, protocol n
 	if err != nil {
 		return err
 	}
-	return cmp.Or(o.print(render.Trace(s.Snapshot, fromName, toName, traced)), brokenIf(diagnose.VerdictOf(traced) == reach.Denied))
+	return cmp.Or(o.print(render.Trace(s.Snapshot, fromName, toName, traced)), brokenIf(reach.VerdictOf(traced...) == reach.Denied))
 }
 
 var instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)

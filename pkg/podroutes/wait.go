@@ -26,7 +26,7 @@ func (c *status) wait(ctx context.Context, timeout time.Duration) error {
 	defer cancel()
 	var shown string
 	for interval := firstInterval; ; interval = min(2*interval, longestInterval) {
-		r, err := c.assess(discover.Inspect(reads, &c.discover))
+		err := c.assess(discover.Inspect(reads, &c.discover))
 		// A mistake in the command ends it at once. Later errors are waited out, as an upgrade may restart the API server.
 		if err != nil && shown == "" && !errors.Is(err, discover.ErrNotFound) {
 			return err
@@ -35,21 +35,21 @@ func (c *status) wait(ctx context.Context, timeout time.Duration) error {
 		if errors.Is(err, discover.ErrNotFound) {
 			state = fmt.Sprintf("Waiting, because the plugin %v.", err)
 		} else if err == nil {
-			progress := diagnose.ProgressOf(r.Snapshot, r.nodes)
-			missing := diagnose.WaitingFor(r.Snapshot, r.findings, progress)
+			progress := diagnose.ProgressOf(c.session.Snapshot, c.nodes)
+			missing := diagnose.WaitingFor(c.session.Snapshot, c.findings, progress)
 			if missing == "" {
-				c.tellSettings(r.Session)
-				return c.report(r)
+				c.tellSettings(c.session)
+				return c.report()
 			}
 			state = render.Routed(progress) + " Waiting for " + missing + "."
 		}
 
 		if !time.Now().Before(deadline) {
 			// The findings are printed in full, because a pipeline's log is often all that is left to look at.
-			if r != nil {
-				c.tellSettings(r.Session)
-				c.tell(render.Doctor(r.Snapshot, diagnose.Diagnosis{Findings: r.findings}, c.suggested(r.Session), c.all))
-				_ = c.report(r) // The exit code already says that the wait has failed.
+			if err == nil {
+				c.tellSettings(c.session)
+				c.tell(render.Doctor(c.session.Snapshot, diagnose.Diagnosis{Findings: c.findings}, c.suggested(c.session), c.all))
+				_ = c.report() // The exit code already says that the wait has failed.
 			}
 			c.tell(render.Note(fmt.Sprintf("Timed out after %s. %s", timeout, state)))
 			return errBroken

@@ -26,24 +26,20 @@ var onlyControllerSees = []plan.Reason{
 	plan.RouteRepaired, plan.NodeUpdateFailed, plan.ConditionContested,
 }
 
-// controller is what the workloads and the leases show of whoever writes the routes.
-type controller struct {
-	writers []string
+// Controller is what the workloads and the leases show of whoever writes the routes.
+type Controller struct {
+	// Writers has the evidence for each controller that is writing routes. If
+	// there is none, whyNone says so, or Err says why that cannot be told.
+	Writers []string
 	whyNone string
-	err     error
+	Err     error
 	// since is when the present leader acquired its lease, or the zero time if that is not known.
 	since time.Time
 }
 
-// Writers returns the evidence for each controller that is writing routes. If
-// there is none, whyNone says so, or the error says why that cannot be told.
-func Writers(c snapshot.Controllers) (writers []string, whyNone string, err error) {
-	found := findController(c)
-	return found.writers, found.whyNone, found.err
-}
-
-func findController(all snapshot.Controllers) controller {
-	var c controller
+// FindController works out which controllers are writing routes.
+func FindController(all snapshot.Controllers) Controller {
+	var c Controller
 	unexplained := maps.Clone(all.Leases)
 	var idle, routesOff []string
 	for _, w := range all.Workloads {
@@ -58,13 +54,13 @@ func findController(all snapshot.Controllers) controller {
 			idle = append(idle, w.Name+" has no ready pod")
 		case w.Lease == "":
 			for pod := range w.ReadyPods {
-				c.writers = append(c.writers, fmt.Sprintf("pod %d of %s is ready, with no leader election", pod+1, w.Name))
+				c.Writers = append(c.Writers, fmt.Sprintf("pod %d of %s is ready, with no leader election", pod+1, w.Name))
 			}
 		case lease.Holder != "":
-			c.writers = append(c.writers, fmt.Sprintf("%q holds lease %s for %s", lease.Holder, w.Lease, w.Name))
+			c.Writers = append(c.Writers, fmt.Sprintf("%q holds lease %s for %s", lease.Holder, w.Lease, w.Name))
 			c.since = cmp.Or(c.since, lease.Acquired)
 		default:
-			idle, c.err = append(idle, fmt.Sprintf("no pod of %s holds lease %s", w.Name, w.Lease)), all.LeasesErr
+			idle, c.Err = append(idle, fmt.Sprintf("no pod of %s holds lease %s", w.Name, w.Lease)), all.LeasesErr
 		}
 		delete(unexplained, w.Lease)
 	}
@@ -72,34 +68,34 @@ func findController(all snapshot.Controllers) controller {
 	for _, name := range slices.Sorted(maps.Keys(unexplained)) {
 		lease := unexplained[name]
 		if lease.Holder != "" && (strings.Contains(name, "multiroute") || strings.Contains(name, "aws-custom-route-controller")) {
-			c.writers = append(c.writers, fmt.Sprintf("%q holds lease %s", lease.Holder, name))
+			c.Writers = append(c.Writers, fmt.Sprintf("%q holds lease %s", lease.Holder, name))
 			c.since = cmp.Or(c.since, lease.Acquired)
 		}
 	}
 
 	switch byDefault := all.Leases[snapshot.DefaultLease]; {
-	case len(c.writers) > 0:
-		c.err = nil
+	case len(c.Writers) > 0:
+		c.Err = nil
 	case len(idle) > 0:
 		c.whyNone = idle[0]
 	case len(routesOff) > 0:
-		c.whyNone, c.err = routesOff[0], cmp.Or(all.LeasesErr, all.WorkloadsErr)
+		c.whyNone, c.Err = routesOff[0], cmp.Or(all.LeasesErr, all.WorkloadsErr)
 	case byDefault.Holder != "":
 		c.since = byDefault.Acquired
-		c.err = errors.New("lease " + snapshot.DefaultLease + " is held, but by a workload that cannot be seen, whose routes may be off")
+		c.Err = errors.New("lease " + snapshot.DefaultLease + " is held, but by a workload that cannot be seen, whose routes may be off")
 	default:
-		c.whyNone, c.err = "no cloud-controller-manager was found", cmp.Or(all.LeasesErr, all.WorkloadsErr)
+		c.whyNone, c.Err = "no cloud-controller-manager was found", cmp.Or(all.LeasesErr, all.WorkloadsErr)
 	}
 	return c
 }
 
 // absent reports whether it is certain that no controller writes routes.
-func (c controller) absent() bool { return len(c.writers) == 0 && c.err == nil }
+func (c Controller) absent() bool { return len(c.Writers) == 0 && c.Err == nil }
 
 // latestEvents returns the present leader's latest event about each of its findings, ended or not.
 // An earlier leader can no longer say that a finding has ended, and the present one raises again
 // whatever is still true. RouteRepaired is about the past, so any leader's counts.
-func (c controller) latestEvents(s *snapshot.Snapshot) []snapshot.Event {
+func (c Controller) latestEvents(s *snapshot.Snapshot) []snapshot.Event {
 	latest := map[string]snapshot.Event{}
 	for _, e := range s.Events {
 		ofThisLeader := !c.absent() && !e.Last.Before(c.since.Truncate(time.Second))
@@ -116,17 +112,17 @@ func (c controller) latestEvents(s *snapshot.Snapshot) []snapshot.Event {
 }
 
 // checkController reports what is wrong with the controller, and those of its own findings that are not known yet.
-func (r *report) checkController(s *snapshot.Snapshot, c controller) {
-	r.skipOn(c.err, "whether a controller is running")
+func (r *report) checkController(s *snapshot.Snapshot, c Controller) {
+	r.skipOn(c.Err, "whether a controller is running")
 	r.skipOn(s.EventsErr, "the controller's events")
-	behind := slices.ContainsFunc(r.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error && awaitsWrite(s, f) })
+	behind := slices.ContainsFunc(r.Findings, func(f plan.Finding) bool { return f.Severity == plan.Error && AwaitsWrite(s, f) })
 	if c.absent() {
 		r.add(noController(s, c.whyNone, behind))
 	}
-	if len(c.writers) > 1 {
+	if len(c.Writers) > 1 {
 		r.add(plan.Finding{
 			Reason: SeveralControllers, Severity: plan.Warning, Subject: s.Cluster.ID,
-			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(c.writers), strings.Join(c.writers, "; ")),
+			Message: fmt.Sprintf("%d controllers are writing routes, and may undo each other's work: %s.", len(c.Writers), strings.Join(c.Writers, "; ")),
 			Fix:     "Leave one running. Give any other cloud-controller-manager --configure-cloud-routes=false, and keep leader election on.",
 		})
 	}

@@ -12,24 +12,17 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// Assessment is what status, plan, graph and doctor agree on.
-type Assessment struct {
-	// Findings has the worst first, and causes before their effects. Work under way has the severity Info.
-	Findings []plan.Finding
-	// Failed is set if a finding is an error.
-	Failed bool
-}
-
-// Assess judges the tables, the instances, the Nodes and the controller. It
-// uses nothing that only doctor reads, such as the pods or the CNI's settings.
-func Assess(s *snapshot.Snapshot) Assessment {
-	findings := assess(s, reach.New(s.Tables, s.Network)).finish(s).Findings
-	return Assessment{Findings: findings, Failed: Count(findings, plan.Error) > 0}
+// Assess judges the tables, the instances, the Nodes and the controller, and is what status, plan, graph and doctor agree on.
+// It uses nothing that only doctor reads, such as the pods or the CNI's settings.
+//
+// The worst finding comes first, and causes come before their effects. Work under way has the severity Info.
+func Assess(s *snapshot.Snapshot) []plan.Finding {
+	return assess(s, reach.New(s.Tables, s.Network)).finish(s).Findings
 }
 
 func assess(s *snapshot.Snapshot, vpc *reach.Network) *report {
-	controller := findController(s.Controllers)
-	r := &report{work: findWorkUnderWay(s, controller), lists: map[listKey]*list{}}
+	controller := FindController(s.Controllers)
+	r := &report{work: findWorkUnderWay(s, controller), lists: map[string]*list{}}
 	for _, f := range slices.Concat(s.Plan.Findings, s.Ranges.Findings) {
 		r.add(f)
 	}
@@ -50,14 +43,9 @@ func assess(s *snapshot.Snapshot, vpc *reach.Network) *report {
 	return r
 }
 
-// BeyondPlan returns those of Assess's findings that the plan's changes do not already show.
-func BeyondPlan(s *snapshot.Snapshot) []plan.Finding {
-	return slices.DeleteFunc(Assess(s).Findings, func(f plan.Finding) bool { return awaitsWrite(s, f) })
-}
-
 // Diagnosis is the result of all checks.
 type Diagnosis struct {
-	// Findings is ordered as in an Assessment.
+	// Findings is ordered as by Assess.
 	Findings []plan.Finding
 	Skipped  []Skipped
 }

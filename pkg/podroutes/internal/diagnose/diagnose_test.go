@@ -36,7 +36,7 @@ func runCases(t *testing.T, cases []testCase) {
 			var got []string
 			for _, f := range d.Findings {
 				require.NotEmpty(t, f.Fix)
-				require.Contains(t, causalOrder, f.Reason)
+				require.Contains(t, CausalOrder, f.Reason)
 				got = append(got, string(f.Severity)+" "+string(f.Reason))
 			}
 			if len(d.Skipped) > 0 {

@@ -31,10 +31,10 @@ type workUnderWay struct {
 
 // findWorkUnderWay finds the joining Nodes. Such a Node gets no pods yet, nothing is known to be in
 // its way, and it has not waited for long. Time during which EC2 throttles the controller does not count.
-func findWorkUnderWay(s *snapshot.Snapshot, c controller) workUnderWay {
+func findWorkUnderWay(s *snapshot.Snapshot, c Controller) workUnderWay {
 	work := workUnderWay{nodes: map[string]bool{}, tables: map[string]bool{}}
 	work.progress = "The controller has " + phrase.Count(len(s.Plan.Changes), "change") + " left to make. To follow it: `kubectl podroutes status --wait`"
-	if len(c.writers) == 0 {
+	if len(c.Writers) == 0 {
 		return work
 	}
 	// unhinderedSince is when the controller was last unable to write at full speed.

@@ -15,10 +15,7 @@ import (
 // checkPods reports the running pods that no route leads to.
 func (r *report) checkPods(s *snapshot.Snapshot, vpc *reach.Network) {
 	const check = "the addresses of running pods"
-	if s.PodsErr != nil {
-		r.skip(check, s.PodsErr.Error())
-		return
-	}
+	r.skipOn(s.PodsErr, check)
 	if s.RangesUnknown {
 		r.skip(check, "the Nodes' ranges are not known")
 		return

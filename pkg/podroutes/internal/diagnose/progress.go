@@ -47,7 +47,7 @@ func hasRoutes(node *plan.NodeStatus) bool {
 	if node == nil || !node.Admitted || len(node.CIDRs) == 0 && !node.OnDemand {
 		return false
 	}
-	broken := func(cell plan.Cell) bool { return StateOf(cell) != OK || cell.Inside != nil }
+	broken := func(cell plan.Cell) bool { return StateOf(cell) != OK }
 	return !slices.ContainsFunc(node.CIDRs, func(cidr *plan.CIDRStatus) bool {
 		// A pod CIDR has no cells if it is refused, or if no table is managed.
 		return cidr.Verdict != plan.Unneeded && (len(cidr.Cells) == 0 || slices.ContainsFunc(cidr.Cells, broken))
@@ -56,19 +56,19 @@ func hasRoutes(node *plan.NodeStatus) bool {
 
 // WaitingFor returns what keeps status --wait from succeeding, or "" if nothing does.
 func WaitingFor(s *snapshot.Snapshot, findings []plan.Finding, progress Progress) string {
-	writers, whyNone, err := Writers(s.Controllers)
+	c := FindController(s.Controllers)
 	// Gardener and hosted control planes run the controller outside the cluster, where only its lease shows.
 	leaseHeld := s.Controllers.Leases[snapshot.DefaultLease].Holder != ""
-	running := len(writers) > 0 || leaseHeld && len(s.Controllers.Workloads) == 0
+	running := len(c.Writers) > 0 || leaseHeld && len(s.Controllers.Workloads) == 0
 	failure := slices.IndexFunc(findings, func(f plan.Finding) bool {
 		// Once every Node is routed, a full table matters only to Nodes that have yet to come.
 		return f.Severity == plan.Error && (f.Reason != plan.RouteTableFull || len(progress.Waiting) > 0)
 	})
 	switch {
-	case !running && err != nil:
-		return "a controller (" + err.Error() + ")"
+	case !running && c.Err != nil:
+		return "a controller (" + c.Err.Error() + ")"
 	case !running:
-		return "a controller (" + whyNone + ")"
+		return "a controller (" + c.whyNone + ")"
 	case failure >= 0:
 		return "the error " + string(findings[failure].Reason) + " to end"
 	case len(progress.Waiting) > 0:

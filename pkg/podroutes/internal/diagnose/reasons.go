@@ -45,8 +45,8 @@ const (
 	PodTrafficMasqueraded  plan.Reason = "PodTrafficMasqueraded"
 )
 
-// causalOrder has every reason, the controller's included, before the reasons that it can lead to.
-var causalOrder = []plan.Reason{
+// CausalOrder has every reason, the controller's included, before the reasons that it can lead to.
+var CausalOrder = []plan.Reason{
 	NoController, SeveralControllers, RouteTableNotOwned, plan.ReadFailed, ProviderIDNotEC2, NoEC2Node, plan.NoRouteTable,
 	PodTrafficMasqueraded, DirectNodeRoutes, SecurityGroupClosed, NetworkACLClosed, plan.SubnetNotCovered, GatewayGone,
 	PoolOutsideClusterCIDR, ClusterCIDROverlapsVPC, ServiceCIDROverlap, ClusterCIDRFull, NodeNameReused, plan.NodeNotRoutable,
@@ -55,11 +55,6 @@ var causalOrder = []plan.Reason{
 	RouteMissing, RouteWrongTarget, RouteBlackhole, RouteDiverted, SourceDestCheckOn, plan.NodeUpdateFailed, plan.ConditionContested,
 	plan.RouteRepaired, PortsClosed, NATOutgoingOff, plan.RouteTableNearlyFull, ClusterCIDRNearlyFull, RouteInClusterCIDR,
 	RouteStale, RouteTableUnused, SubnetWithoutPodRoutes, OverlayOn, NodeWaiting,
-}
-
-// Reasons lists the reasons that only the plugin gives.
-func Reasons() []plan.Reason {
-	return slices.DeleteFunc(slices.Clone(causalOrder), func(r plan.Reason) bool { return slices.Contains(plan.Reasons(), r) })
 }
 
 // unwritten are the effects of a controller that cannot write.
@@ -108,7 +103,7 @@ func sortFindings(s *snapshot.Snapshot, findings []plan.Finding) {
 		return cmp.Or(
 			cmp.Compare(slices.Index(severities, a.Severity), slices.Index(severities, b.Severity)),
 			cmp.Compare(harm(b), harm(a)),
-			cmp.Compare(slices.Index(causalOrder, a.Reason), slices.Index(causalOrder, b.Reason)),
+			cmp.Compare(slices.Index(CausalOrder, a.Reason), slices.Index(CausalOrder, b.Reason)),
 			cmp.Compare(len(b.Nodes), len(a.Nodes)), cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message),
 		)
 	})

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 type report struct {
 	Diagnosis
 	work  workUnderWay
-	lists map[listKey]*list
+	lists map[string]*list
 }
 
 // list is what a finding of addItem is about.
@@ -24,12 +25,6 @@ type list struct {
 	items []string
 }
 
-type listKey struct {
-	reason           plan.Reason
-	severity         plan.Severity
-	subject, message string
-}
-
 func (r *report) add(f plan.Finding) { r.Findings = append(r.Findings, r.work.excuse(f)) }
 
 // addItem adds a finding about one of many things, such as Nodes or routes. Findings that have the same reason,
@@ -37,7 +32,7 @@ func (r *report) add(f plan.Finding) { r.Findings = append(r.Findings, r.work.ex
 // place of "{}" in the message, after the noun if there is one: "Nodes a, b, c and 7 more".
 func (r *report) addItem(f plan.Finding, noun, item string) {
 	f = r.work.excuse(f)
-	key := listKey{f.Reason, f.Severity, f.Subject, f.Message}
+	key := fmt.Sprintln(f.Reason, f.Severity, f.Subject, f.Message)
 	l := r.lists[key]
 	if l == nil {
 		r.lists[key] = &list{index: len(r.Findings), noun: noun, items: []string{item}}

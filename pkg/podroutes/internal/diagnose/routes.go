@@ -27,10 +27,11 @@ const (
 // StateOf returns the state of a cell of the plan.
 func StateOf(cell plan.Cell) State {
 	switch {
+	// A narrower route is a conflict too, even if the Node's own is in place.
+	case cell.State == plan.Conflict, cell.Inside != nil:
+		return Conflict
 	case cell.State == plan.Missing:
 		return Missing
-	case cell.State == plan.Conflict:
-		return Conflict
 	case cell.State == plan.Unknown:
 		return Unknown
 	case cell.Route.Blackhole:
@@ -41,8 +42,8 @@ func StateOf(cell plan.Cell) State {
 	return OK
 }
 
-// awaitsWrite reports whether a finding is about changes in the plan.
-func awaitsWrite(s *snapshot.Snapshot, f plan.Finding) bool {
+// AwaitsWrite reports whether a finding is about changes in the plan.
+func AwaitsWrite(s *snapshot.Snapshot, f plan.Finding) bool {
 	ofStoppedInstance := f.Reason == RouteBlackhole && f.Subject == s.Cluster.VPC
 	return slices.Contains([]plan.Reason{RouteMissing, RouteWrongTarget, RouteBlackhole, SourceDestCheckOn, RouteStale}, f.Reason) && !ofStoppedInstance
 }
@@ -153,8 +154,8 @@ func (r *report) checkStaleRoutes(s *snapshot.Snapshot) {
 		r.addItem(finding, "Node", fmt.Sprint(node.Name, " ", node.KeptRoutes))
 	}
 
-	for _, change := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
-		if change.Op != plan.Delete || change.Deferral == plan.PodInRange || hasNoPodCIDR[change.From] {
+	for _, change := range s.Plan.Deletes() {
+		if change.Deferral == plan.PodInRange || hasNoPodCIDR[change.From] {
 			continue
 		}
 		finding := plan.Finding{
@@ -183,7 +184,7 @@ func (r *report) checkDivertedRoutes(s *snapshot.Snapshot, vpc *reach.Network) {
 			}
 		}
 	}
-	for _, change := range slices.Concat(s.Plan.Changes, s.Plan.Deferred) {
+	for _, change := range s.Plan.Deletes() {
 		obstacleStays[change.Table] = obstacleStays[change.Table] || change.Obstructs != "" && mustWait(s, change)
 	}
 

@@ -98,11 +98,11 @@ func offerTags(s *snapshot.Snapshot, id string) string {
 // tagCommand gives a table the cluster's tag, and the legacy one if a managed table has that. A new tag's
 // value is "shared", because "owned" would let an installer delete a table that it did not create.
 func tagCommand(s *snapshot.Snapshot, id string) string {
-	key := "kubernetes.io/cluster/" + s.Cluster.ID
+	key := plan.ClusterTagPrefix + s.Cluster.ID
 	table := s.Tables[slices.IndexFunc(s.Tables, func(t plan.Table) bool { return t.ID == id })]
 	tags := phrase.ShellWord("Key=" + key + ",Value=" + cmp.Or(table.Tags[key], "shared"))
-	if slices.ContainsFunc(s.Plan.Tables, func(t *plan.ManagedTable) bool { return t.Tags["KubernetesCluster"] == s.Cluster.ID }) {
-		tags += " " + phrase.ShellWord("Key=KubernetesCluster,Value="+s.Cluster.ID)
+	if slices.ContainsFunc(s.Plan.Tables, func(t *plan.ManagedTable) bool { return t.Tags[plan.LegacyClusterTag] == s.Cluster.ID }) {
+		tags += " " + phrase.ShellWord("Key="+plan.LegacyClusterTag+",Value="+s.Cluster.ID)
 	}
 	return "`aws ec2 create-tags --resources " + id + " --tags " + tags + "`"
 }

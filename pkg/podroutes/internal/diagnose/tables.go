@@ -20,7 +20,7 @@ func FullTables(s *snapshot.Snapshot) map[plan.Quota]bool {
 			full[plan.Quota{Table: table.ID, Family: family}] = used >= s.Policy.RouteQuota && table.AtQuota(s.Policy.RouteQuota)
 		}
 	}
-	for _, e := range findController(s.Controllers).latestEvents(s) {
+	for _, e := range FindController(s.Controllers).latestEvents(s) {
 		if e.Reason == plan.RouteTableFull && !e.Ended {
 			full[quotaOf(e.Subject)] = true
 		}

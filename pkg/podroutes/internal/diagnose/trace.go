@@ -10,26 +10,19 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// Traced is one connection and what becomes of it.
-type Traced struct {
-	reach.Connection
-	reach.Result
-}
-
 // Trace checks a connection for every two ranges or addresses of one family that the targets have.
-func Trace(s *snapshot.Snapshot, from, to Target, protocol network.Protocol, ports reach.Ports) ([]Traced, error) {
+func Trace(s *snapshot.Snapshot, from, to Target, protocol network.Protocol, ports reach.Ports) ([]reach.Result, error) {
 	sources, fromErr := resolve(s, from)
 	destinations, toErr := resolve(s, to)
 	if err := cmp.Or(fromErr, toErr); err != nil {
 		return nil, err
 	}
 	vpc := reach.New(s.Tables, s.Network)
-	var traced []Traced
+	var traced []reach.Result
 	for _, source := range sources {
 		for _, destination := range destinations {
 			if plan.FamilyOf(source.Range) == plan.FamilyOf(destination.Range) {
-				connection := reach.Connection{From: source, To: destination, Protocol: protocol, Ports: ports}
-				traced = append(traced, Traced{connection, vpc.Check(connection)})
+				traced = append(traced, vpc.Check(reach.Connection{From: source, To: destination, Protocol: protocol, Ports: ports}))
 			}
 		}
 	}
@@ -37,13 +30,4 @@ func Trace(s *snapshot.Snapshot, from, to Target, protocol network.Protocol, por
 		return nil, fmt.Errorf("%s and %s have no address family in common", from.Name, to.Name)
 	}
 	return traced, nil
-}
-
-// VerdictOf returns the worst verdict of some connections.
-func VerdictOf(traced []Traced) reach.Verdict {
-	verdict := reach.Allowed
-	for _, t := range traced {
-		verdict = reach.Worse(verdict, t.Verdict)
-	}
-	return verdict
 }

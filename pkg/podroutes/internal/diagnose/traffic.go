@@ -117,7 +117,7 @@ func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*c
 		behind, others = to, from
 	}
 	key, shutOut := closedFilterKey{filter: f.ACL, denied: hop.Outcome == reach.Fails}, peerOf(s, others, f.OfGroups)
-	if f.Peer.Pod {
+	if others[0].Pod {
 		key.pods = shutOut.cidr
 	}
 	for _, e := range behind {

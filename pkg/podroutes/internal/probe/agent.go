@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sort"
 	"sync"
 	"syscall"
 	"time"
@@ -158,14 +159,9 @@ func checkPeer(ctx context.Context, peer netip.AddrPort, tcpOnly bool) (r peerRe
 	if arrives(udp.mtu, attemptTimeout) {
 		return r
 	}
-	r.MTU, r.Largest = udp.mtu, headers+1
-	for lost := udp.mtu; lost-r.Largest > 1; {
-		if size := (r.Largest + lost) / 2; arrives(size, searchTimeout) {
-			r.Largest = size
-		} else {
-			lost = size
-		}
-	}
+	// A message of one byte has arrived, and one of the full size has not.
+	smallest := headers + 1
+	r.MTU, r.Largest = udp.mtu, smallest+sort.Search(udp.mtu-smallest-1, func(i int) bool { return !arrives(smallest+i+1, searchTimeout) })
 	return r
 }
 

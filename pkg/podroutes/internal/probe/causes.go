@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 )
 
@@ -83,33 +84,26 @@ type Tracer func(Check) (reach.Result, error)
 
 // Explain gives each failed check a cause, and lists each cause once.
 func (r *Result) Explain(trace Tracer) {
-	var failed []*Check
-	// The checks between Nodes of one kind and family are compared with each other, but for those that the VPC explains.
-	alike := map[string][]*Check{}
+	var failed, betweenNodes []*Check
 	for i := range r.Checks {
 		check := &r.Checks[i]
 		if check.Failure != "" {
 			check.classify(trace)
 			failed = append(failed, check)
 		}
-		if key := fmt.Sprint(check.Kind, check.Destination.Is4()); check.Kind != WayOut && check.Kind != DNS && check.reason != DeniedByVPC {
-			alike[key] = append(alike[key], check)
+		if check.Kind != WayOut && check.Kind != DNS && check.reason != DeniedByVPC {
+			betweenNodes = append(betweenNodes, check)
 		}
 	}
-	for _, checks := range alike {
-		locate(checks)
+	// The checks between Nodes of one kind and family are compared with each other, but for those that the VPC explains.
+	for _, alike := range group.By(betweenNodes, func(c *Check) string { return fmt.Sprint(c.Kind, c.Destination.Is4()) }) {
+		locate(alike)
 	}
-
-	var groups [][]*Check
-	for _, check := range failed {
-		i := slices.IndexFunc(groups, func(group []*Check) bool { return group[0].causeKey() == check.causeKey() })
-		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
+	for i, failures := range group.By(failed, (*Check).causeKey) {
+		for _, check := range failures {
+			check.Cause = i + 1
 		}
-		check.Cause, groups[i] = i+1, append(groups[i], check)
-	}
-	for _, group := range groups {
-		r.Causes = append(r.Causes, r.describe(group))
+		r.Causes = append(r.Causes, r.describe(failures))
 	}
 }
 
@@ -218,8 +212,8 @@ func (c *Check) causeKey() string {
 }
 
 // describe words a cause, with its first failure as the example.
-func (r *Result) describe(group []*Check) Cause {
-	first := group[0]
+func (r *Result) describe(failures []*Check) Cause {
+	first := failures[0]
 	c := Cause{ID: first.Cause, Reason: first.reason, Nodes: first.nodes}
 	example := fmt.Sprintf("From %s to %s, %s.", first.From, first.To, first.Failure)
 	switch c.Reason {
@@ -230,44 +224,44 @@ func (r *Result) describe(group []*Check) Cause {
 		}
 		c.Fix = "For all that is wrong in the VPC, and how to fix it, run `kubectl podroutes doctor`"
 	case Dropped:
-		c.Message = fmt.Sprintf("Connections fail %s (%s). %s", r.where(group), first.Failure, first.vpc)
+		c.Message = fmt.Sprintf("Connections fail %s (%s). %s", r.where(failures), first.Failure, first.vpc)
 		c.Fix = "Look on the Nodes: at the firewall (Docker sets the policy of the FORWARD chain to DROP), the CNI's routes, and network policies. " +
 			"For the CNI's settings, run `kubectl podroutes doctor`"
 	case Masqueraded:
-		c.Message = fmt.Sprintf("Traffic between pods is masqueraded %s. %s", r.where(group), example)
+		c.Message = fmt.Sprintf("Traffic between pods is masqueraded %s. %s", r.where(failures), example)
 		c.Fix = "Make the CNI, or ip-masq-agent, leave traffic to the whole cluster CIDR alone. Network policies and logs need the sender's address."
 	case MTUTooSmall:
-		c.Message = fmt.Sprintf("Large packets are lost %s. %s", r.where(group), example)
+		c.Message = fmt.Sprintf("Large packets are lost %s. %s", r.where(failures), example)
 		c.Fix = "Give the pods an MTU that every interface and tunnel on the way can carry, or remove the filter that drops large packets."
 	case NoDNS:
-		c.Message = fmt.Sprintf("Service %s does not resolve %s from %s: %s. %s", first.To, dnsName, senders(group), first.Failure, first.vpc)
+		c.Message = fmt.Sprintf("Service %s does not resolve %s from %s: %s. %s", first.To, dnsName, senders(failures), first.Failure, first.vpc)
 		c.Fix = "Check that the DNS pods are ready, and then kube-proxy, network policies, and the kubelets' clusterDomain."
 	case NoWayOut:
-		c.Message = fmt.Sprintf("%s cannot be reached from %s: %s. %s", first.To, senders(group), first.Failure, first.vpc)
+		c.Message = fmt.Sprintf("%s cannot be reached from %s: %s. %s", first.To, senders(failures), first.Failure, first.vpc)
 		c.Fix = "Check that the target is up, and then the zone's default route and NAT gateway, the Nodes' masquerading, and the cluster's DNS."
 	}
 	c.Message = strings.TrimSpace(c.Message)
 	return c
 }
 
-func senders(group []*Check) string {
+func senders(failures []*Check) string {
 	var zones, nodes []string
-	for _, f := range group {
+	for _, f := range failures {
 		zones, nodes = append(zones, f.zone), append(nodes, f.From)
 	}
 	slices.Sort(zones)
 	return fmt.Sprintf("%s, by pods on %s", phrase.Named("zone", slices.Compact(zones)), phrase.Named("Node", nodes))
 }
 
-func (r *Result) where(group []*Check) string {
-	nodes := group[0].nodes
+func (r *Result) where(failures []*Check) string {
+	nodes := failures[0].nodes
 	at := func(end func(*Check) string) bool {
-		return slices.ContainsFunc(group, func(f *Check) bool { return slices.Contains(nodes, end(f)) })
+		return slices.ContainsFunc(failures, func(f *Check) bool { return slices.Contains(nodes, end(f)) })
 	}
 	from, to := at(func(f *Check) string { return f.From }), at(func(f *Check) string { return f.To })
 	switch {
 	case len(nodes) == 0:
-		return fmt.Sprintf("between some Nodes that each work with others, such as from %s to %s", group[0].From, group[0].To)
+		return fmt.Sprintf("between some Nodes that each work with others, such as from %s to %s", failures[0].From, failures[0].To)
 	case len(nodes) == len(r.Nodes):
 		return "between the Nodes, and no one of them stands out"
 	case from && to:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -97,15 +98,8 @@ func Sample(nodes []Node, limit int, full func(Node) bool) (sample []Node, misse
 	return append(sample, seconds...)[:min(limit, len(sample)+len(seconds))], max(0, len(sample)-limit)
 }
 
-func byClass(nodes []Node) (classes [][]Node) {
-	index := map[string]int{}
-	for _, node := range nodes {
-		if _, known := index[node.class]; !known {
-			index[node.class], classes = len(classes), append(classes, nil)
-		}
-		classes[index[node.class]] = append(classes[index[node.class]], node)
-	}
-	return classes
+func byClass(nodes []Node) [][]Node {
+	return group.By(nodes, func(node Node) string { return node.class })
 }
 
 // peersOf returns the Nodes that each Node sends to: all others, if they are few. Otherwise it has

@@ -8,6 +8,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 )
 
 // Classes sorts endpoints into classes whose members the security groups and network ACLs treat alike, in all
@@ -15,9 +16,7 @@ import (
 // two classes. Groups are compared by their rules and not by their IDs, since each Node may have one of its own.
 func (n *Network) Classes(endpoints []Endpoint) [][]Endpoint {
 	rules := n.rulesAmong(endpoints)
-	var classes [][]Endpoint
-	index := map[string]int{}
-	for _, e := range endpoints {
+	return group.By(endpoints, func(e Endpoint) string {
 		var groups []string
 		for _, id := range e.Interface.SecurityGroups {
 			groups = append(groups, rules.ofGroup[id])
@@ -35,14 +34,8 @@ func (n *Network) Classes(endpoints []Endpoint) [][]Endpoint {
 				fmt.Fprint(&key, " around ", cidr)
 			}
 		}
-		i, known := index[key.String()]
-		if !known {
-			i = len(classes)
-			index[key.String()], classes = i, append(classes, nil)
-		}
-		classes[i] = append(classes[i], e)
-	}
-	return classes
+		return key.String()
+	})
 }
 
 // relevantRules sums up the rules that can apply to traffic among some endpoints.
@@ -77,8 +70,8 @@ func (n *Network) rulesAmong(endpoints []Endpoint) relevantRules {
 			}
 			return true
 		}
-		group, visible := n.vpc.Groups[id]
-		inbound, outbound := slices.DeleteFunc(slices.Clone(group.Inbound), irrelevant), slices.DeleteFunc(slices.Clone(group.Outbound), irrelevant)
+		listed, visible := n.vpc.Groups[id]
+		inbound, outbound := slices.DeleteFunc(slices.Clone(listed.Inbound), irrelevant), slices.DeleteFunc(slices.Clone(listed.Outbound), irrelevant)
 		rules.ofGroup[id] = fmt.Sprint(visible, inbound, outbound)
 		for _, r := range slices.Concat(inbound, outbound) {
 			rules.namedGroups[r.Group] = true

@@ -23,14 +23,10 @@ const (
 
 // Filter is what the security groups of an interface, or a network ACL, did with a packet.
 type Filter struct {
-	// OfGroups tells security groups from an ACL. Groups or ACL has the IDs, if they are known.
+	// OfGroups tells security groups from an ACL. ACL has the ID of that, if it is known.
 	OfGroups  bool
-	Groups    []string
 	ACL       string
 	Direction Direction
-	// Peer is the endpoint that the rules were matched against: the packet's
-	// source if they are inbound, and its destination if they are outbound.
-	Peer Endpoint
 	// Reply is set if the packet is a reply, and Closed then has clients' ports.
 	Reply bool
 	// Closed are those of the packet's ports that the rules do not allow.
@@ -41,12 +37,14 @@ type Filter struct {
 	Unread error
 }
 
-func (p packet) filter(direction Direction) *Filter {
-	f := &Filter{Direction: direction, Peer: p.to, Reply: p.reply}
+// peer returns the end that a filter's rules are matched against: the source if they are inbound, and otherwise the destination.
+func (p packet) peer(direction Direction) Endpoint { return pick(direction, p.from, p.to) }
+
+func pick[T any](direction Direction, inbound, outbound T) T {
 	if direction == Inbound {
-		f.Peer = p.from
+		return inbound
 	}
-	return f
+	return outbound
 }
 
 // rule is an ACL's or a group's rule, reduced to the packet's protocol and peer.
@@ -93,24 +91,20 @@ func halves(prefix netip.Prefix) (lower, upper netip.Prefix) {
 
 // crossACL is the hop out of or into a subnet.
 func (n *Network) crossACL(p packet, subnet string, direction Direction) Hop {
-	f := p.filter(direction)
+	f, peer := &Filter{Direction: direction, Reply: p.reply}, p.peer(direction).Range
 	acl := n.acls[subnet]
 	if acl == nil {
 		f.Unread = cmp.Or(n.vpc.ACLsErr, fmt.Errorf("EC2 lists none for subnet %s", subnet))
 		return Hop{NotChecked, fmt.Sprintf("The network ACL of %s, %s, cannot be read.", subnet, direction), f}
 	}
-	listed := acl.Inbound
-	if direction == Outbound {
-		listed = acl.Outbound
-	}
 	var rules []rule
-	for _, r := range listed {
-		if r.Number <= network.LastACLRule && r.CIDR.Overlaps(f.Peer.Range) {
+	for _, r := range pick(direction, acl.Inbound, acl.Outbound) {
+		if r.Number <= network.LastACLRule && r.CIDR.Overlaps(peer) {
 			name := fmt.Sprintf("rule %d (%s)", r.Number, r.CIDR)
 			rules = append(rules, rule{name: name, cidr: r.CIDR, ports: portsOf(r.Traffic, p.protocol), allow: r.Allow, number: r.Number})
 		}
 	}
-	closed, deciding := evaluate(rules, f.Peer.Range, p.ports)
+	closed, deciding := evaluate(rules, peer, p.ports)
 	f.ACL, f.Closed = acl.ID, closed
 	for _, r := range deciding {
 		if !r.allow && r.ports.Len() > FewPorts && (f.FirstDeny == 0 || r.number < f.FirstDeny) {
@@ -124,21 +118,17 @@ var errUnknownInterface = errors.New("the address is not that of a Node or of a 
 
 // crossGroups is the hop through the security groups of the sender's or the receiver's interface.
 func (n *Network) crossGroups(p packet, direction Direction) Hop {
-	f, own := p.filter(direction), p.to
-	if direction == Outbound {
-		own = p.from
-	}
-	f.OfGroups = true
+	f, own, peer := &Filter{OfGroups: true, Direction: direction}, pick(direction, p.to, p.from), p.peer(direction).Range
 	if own.Interface.ID == "" {
 		f.Unread = errUnknownInterface
 		return Hop{NotChecked, fmt.Sprintf("The security groups of %s are not known. Name its instance to have them checked.", own.Range.Addr()), f}
 	}
-	f.Groups = slices.Sorted(slices.Values(own.Interface.SecurityGroups))
-	subject := phrase.Named("Security group", f.Groups)
+	groups := slices.Sorted(slices.Values(own.Interface.SecurityGroups))
+	subject := phrase.Named("Security group", groups)
 
-	certain, probable, unread := n.groupRules(f, p.protocol)
-	certainlyClosed, _ := evaluate(certain, f.Peer.Range, p.ports)
-	closed, deciding := evaluate(slices.Concat(certain, probable), f.Peer.Range, p.ports)
+	certain, probable, unread := n.groupRules(p, groups, direction)
+	certainlyClosed, _ := evaluate(certain, peer, p.ports)
+	closed, deciding := evaluate(slices.Concat(certain, probable), peer, p.ports)
 	f.Closed = closed
 	if unread != nil && len(closed) > 0 {
 		f.Unread = unread
@@ -151,24 +141,20 @@ func (n *Network) crossGroups(p packet, direction Direction) Hop {
 	return h
 }
 
-// groupRules returns the rules of a filter's groups that may match its peer: for
+// groupRules returns the rules of some groups that may match a packet: for
 // certain, or probably. The error says why there may be more.
-func (n *Network) groupRules(f *Filter, protocol network.Protocol) (certain, probable []rule, unread error) {
-	if len(f.Groups) == 0 {
+func (n *Network) groupRules(p packet, groups []string, direction Direction) (certain, probable []rule, unread error) {
+	if len(groups) == 0 {
 		return nil, nil, errors.New("EC2 lists no security group for the interface")
 	}
-	peer := f.Peer
-	for _, id := range f.Groups {
+	peer := p.peer(direction)
+	for _, id := range groups {
 		group, visible := n.vpc.Groups[id]
 		if !visible {
 			unread = cmp.Or(n.vpc.GroupsErr, fmt.Errorf("security group %s cannot be seen", id))
 		}
-		listed := group.Inbound
-		if f.Direction == Outbound {
-			listed = group.Outbound
-		}
-		for _, r := range listed {
-			ports := portsOf(r.Traffic, protocol)
+		for _, r := range pick(direction, group.Inbound, group.Outbound) {
+			ports := portsOf(r.Traffic, p.protocol)
 			matching := func(what string, cidr netip.Prefix) rule {
 				return rule{name: fmt.Sprintf("%s's rule for %s", id, what), cidr: cidr, ports: ports, allow: true}
 			}
@@ -190,7 +176,7 @@ func (n *Network) groupRules(f *Filter, protocol network.Protocol) (certain, pro
 				unread = errUnknownInterface
 			case member && !peer.Pod:
 				certain = append(certain, matching("members of "+r.Group, peer.Range))
-			case member && (f.Direction == Inbound || delegated(peer)):
+			case member && (direction == Inbound || delegated(peer)):
 				// Nothing suggests that an outbound rule matches a routed pod by its Node's group.
 				probable = append(probable, matching("members of "+r.Group, peer.Range))
 			}
@@ -217,7 +203,7 @@ func (p packet) filterHop(f *Filter, subject string, deciding []rule) Hop {
 	case len(denying) > 0:
 		parts = append(parts, fmt.Sprintf("%s denied by %s", Describe(p.protocol, f.Closed), phrase.Some(denying)))
 	case len(f.Closed) > 0:
-		parts = append(parts, fmt.Sprintf("no rule allows %s for %s", Describe(p.protocol, f.Closed), Addresses(f.Peer.Range)))
+		parts = append(parts, fmt.Sprintf("no rule allows %s for %s", Describe(p.protocol, f.Closed), Addresses(p.peer(f.Direction).Range)))
 	}
 	h := Hop{OK, fmt.Sprintf("%s, %s: %s.", subject, f.Direction, strings.Join(parts, "; ")), f}
 	if p.deniedBy(f.Closed) {

@@ -94,9 +94,3 @@ func (p Ports) Without(q Ports) Ports {
 	}
 	return p.intersect(append(gaps, Span{next, network.MaxPort}))
 }
-
-// mostlyClosed reports whether so many of the asked ports are closed that the
-// traffic counts as denied: most of them, or most of the well-known ones.
-func mostlyClosed(asked, closed Ports) bool {
-	return 2*closed.Len() > asked.Len() || 2*closed.intersect(wellKnownPorts).Len() > asked.intersect(wellKnownPorts).Len()
-}

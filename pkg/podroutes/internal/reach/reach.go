@@ -15,15 +15,24 @@ import (
 // Network is a VPC, indexed for many questions.
 type Network struct {
 	vpc network.VPC
-	// tables and acls are keyed by subnet. A subnet that has no table uses main.
+	// tables, acls and zones are keyed by subnet. A subnet that has no table uses main.
 	tables map[string]*table
 	main   *table
 	acls   map[string]*network.ACL
+	zones  map[string]string
+	// attachments has the subnets of each transit gateway.
+	attachments map[string][]string
 }
 
 // New indexes a VPC.
 func New(tables []plan.Table, vpc network.VPC) *Network {
-	n := &Network{vpc: vpc, tables: map[string]*table{}, acls: map[string]*network.ACL{}}
+	n := &Network{vpc: vpc, tables: map[string]*table{}, acls: map[string]*network.ACL{}, zones: map[string]string{}, attachments: map[string][]string{}}
+	for _, subnet := range vpc.Subnets {
+		n.zones[subnet.ID] = subnet.Zone
+	}
+	for _, attachment := range vpc.Attachments {
+		n.attachments[attachment.Gateway] = attachment.Subnets
+	}
 	for i := range tables {
 		indexed := newTable(&tables[i], vpc.PrefixLists)
 		if indexed.Main {
@@ -129,16 +138,28 @@ const (
 	Denied          Verdict = "denied"
 )
 
-// Worse returns the less favourable of two verdicts.
-func Worse(a, b Verdict) Verdict {
-	order := []Verdict{Allowed, ProbablyAllowed, Unknown, Denied}
-	return order[max(slices.Index(order, a), slices.Index(order, b))]
+// VerdictOf returns the verdict for some connections together, which their worst hop decides.
+func VerdictOf(results ...Result) Verdict {
+	met := map[Outcome]bool{}
+	for _, r := range results {
+		for _, h := range slices.Concat(r.There.Travelled(), r.Back.Travelled()) {
+			met[h.Outcome] = true
+		}
+	}
+	switch {
+	case met[Fails]:
+		return Denied
+	case met[NotChecked], met[NotFollowed]:
+		return Unknown
+	case met[Probably]:
+		return ProbablyAllowed
+	}
+	return Allowed
 }
 
-var verdicts = map[Outcome]Verdict{OK: Allowed, Probably: ProbablyAllowed, NotChecked: Unknown, NotFollowed: Unknown, Fails: Denied}
-
-// Result is a verdict and the hops that led to it.
+// Result is a connection, its verdict, and the hops that led to it.
 type Result struct {
+	Connection
 	There, Back Way
 	Verdict     Verdict
 	// Closed are those of the connection's ports that some filter on the way there closes.
@@ -158,12 +179,10 @@ func (n *Network) Check(c Connection) Result {
 		request.ports, reply.ports = Port(128), Port(129)
 	}
 
-	r := Result{There: n.follow(request), Back: n.follow(reply), Verdict: Allowed}
+	r := Result{Connection: c, There: n.follow(request), Back: n.follow(reply)}
 	r.Closed = combineFilters(r.There, request)
 	combineFilters(r.Back, reply)
-	for _, h := range slices.Concat(r.There.Travelled(), r.Back.Travelled()) {
-		r.Verdict = Worse(r.Verdict, verdicts[h.Outcome])
-	}
+	r.Verdict = VerdictOf(r)
 	return r
 }
 

@@ -43,7 +43,7 @@ func newTable(in *plan.Table, prefixLists map[string][]netip.Prefix) *table {
 
 // byAddress puts a prefix just before those that it contains.
 func byAddress(route plan.Route, destination netip.Prefix) int {
-	return cmp.Or(route.Destination.Addr().Compare(destination.Addr()), cmp.Compare(route.Destination.Bits(), destination.Bits()))
+	return route.Destination.Compare(destination)
 }
 
 // rank orders the routes to one destination as the VPC prefers them.
@@ -131,7 +131,7 @@ func (n *Network) Route(subnet string, to Endpoint) Hop {
 		destination += " of " + route.PrefixList
 	}
 	match := fmt.Sprintf("The longest match in %s is %s -> %s", t.ID, destination, route.Target())
-	_, attached := n.attachmentOf(route.Gateway)
+	_, attached := n.attachments[route.Gateway]
 	switch {
 	case route.Blackhole:
 		return hop(Fails, "%s, a blackhole.", match)
@@ -145,7 +145,7 @@ func (n *Network) Route(subnet string, to Endpoint) Hop {
 		return hop(Fails, "%s, not to %s of %s. It arrives only if that instance happens to forward it.", match, cmp.Or(to.Interface.ID, to.Instance.ID), to.owner())
 	case needsPodRoute:
 		return hop(Fails, "%s, not to %s of %s.", match, cmp.Or(to.Interface.ID, to.Instance.ID), to.owner())
-	case attached && to.subnet() == "" && n.zoneOf(subnet) != "":
+	case attached && to.subnet() == "" && n.zones[subnet] != "":
 		return hop(OK, "%s.", match)
 	}
 	return hop(NotFollowed, "%s. The trace ends there.", match)

@@ -19,10 +19,11 @@ type packet struct {
 	reply bool
 }
 
-// deniedBy reports whether closing some of the packet's ports denies the
-// connection. A client cannot choose its port, so a reply needs nearly all of them.
+// deniedBy reports whether closing some of the packet's ports denies the connection: most of them, or
+// most of the well-known ones. A client cannot choose its port, so a reply needs nearly all of them.
 func (p packet) deniedBy(closed Ports) bool {
-	return mostlyClosed(p.ports, closed) || p.reply && closed.Len() > FewPorts
+	mostWellKnown := 2*closed.intersect(wellKnownPorts).Len() > p.ports.intersect(wellKnownPorts).Len()
+	return 2*closed.Len() > p.ports.Len() || mostWellKnown || p.reply && closed.Len() > FewPorts
 }
 
 // follow lists a packet's hops in the order in which the VPC applies them.
@@ -102,23 +103,15 @@ func (n *Network) gatewayTo(subnet string, outside Endpoint) string {
 	return route.Gateway
 }
 
-func (n *Network) attachmentOf(gateway string) (network.Attachment, bool) {
-	i := slices.IndexFunc(n.vpc.Attachments, func(a network.Attachment) bool { return a.Gateway == gateway })
-	if i < 0 {
-		return network.Attachment{}, false
-	}
-	return n.vpc.Attachments[i], true
-}
-
 // enter returns the subnets in which a packet from outside the VPC may appear.
 // The packet is assumed to arrive through the gateway that its reply would leave by.
 func (n *Network) enter(p packet) ([]string, Hop) {
 	gateway := n.gatewayTo(p.to.subnet(), p.from)
 	kind, _, _ := strings.Cut(gateway, "-")
-	attachment, attached := n.attachmentOf(gateway)
+	subnets, attached := n.attachments[gateway]
 	switch {
 	case attached:
-		return attachment.Subnets, hop(OK, "Comes from transit gateway %s, in any of its subnets: %s.", gateway, strings.Join(attachment.Subnets, ", "))
+		return subnets, hop(OK, "Comes from transit gateway %s, in any of its subnets: %s.", gateway, strings.Join(subnets, ", "))
 	case kind == "tgw" && n.vpc.AttachmentsErr != nil:
 		return nil, hop(NotFollowed, "It comes from transit gateway %s, whose subnets cannot be read: %v.", gateway, n.vpc.AttachmentsErr)
 	case (kind == "pcx" || kind == "vgw") && p.to.Pod && !delegated(p.to) && !p.reply:
@@ -129,25 +122,17 @@ func (n *Network) enter(p packet) ([]string, Hop) {
 
 // leave follows a packet into a transit gateway, which receives it in its subnet of the sender's zone.
 func (n *Network) leave(p packet) Way {
-	attachment, attached := n.attachmentOf(n.gatewayTo(p.from.subnet(), p.to))
-	zone := n.zoneOf(p.from.subnet())
+	gateway, zone := n.gatewayTo(p.from.subnet(), p.to), n.zones[p.from.subnet()]
+	subnets, attached := n.attachments[gateway]
 	if !attached || zone == "" {
 		return nil
 	}
-	i := slices.IndexFunc(attachment.Subnets, func(subnet string) bool { return n.zoneOf(subnet) == zone })
+	i := slices.IndexFunc(subnets, func(subnet string) bool { return n.zones[subnet] == zone })
 	if i < 0 {
-		return Way{hop(Fails, "Transit gateway %s has no subnet in %s, so nothing in that zone reaches it.", attachment.Gateway, zone)}
+		return Way{hop(Fails, "Transit gateway %s has no subnet in %s, so nothing in that zone reaches it.", gateway, zone)}
 	}
 	// The inbound rules apply even if the gateway's subnet is the sender's own.
-	return Way{n.crossACL(p, attachment.Subnets[i], Inbound), hop(NotFollowed, "It enters transit gateway %s. The trace ends there.", attachment.Gateway)}
-}
-
-func (n *Network) zoneOf(id string) string {
-	i := slices.IndexFunc(n.vpc.Subnets, func(subnet network.Subnet) bool { return subnet.ID == id })
-	if i < 0 {
-		return ""
-	}
-	return n.vpc.Subnets[i].Zone
+	return Way{n.crossACL(p, subnets[i], Inbound), hop(NotFollowed, "It enters transit gateway %s. The trace ends there.", gateway)}
 }
 
 func (n *Network) tableOf(subnet string) *table {

@@ -18,15 +18,3 @@ func fold[T any](rows []T, all bool) (shown []T, folded int) {
 }
 
 func andMore(folded int) string { return fmt.Sprintf("and %d more (--all shows them)", folded) }
-
-// runs splits a sorted list wherever the key changes.
-func runs[T any](list []T, key func(T) string) [][]T {
-	var split [][]T
-	for i, item := range list {
-		if i == 0 || key(item) != key(list[i-1]) {
-			split = append(split, nil)
-		}
-		split[len(split)-1] = append(split[len(split)-1], item)
-	}
-	return split
-}

@@ -10,6 +10,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 )
 
 func columnName(table int) string { return fmt.Sprint("T", table+1) }
@@ -84,7 +85,7 @@ func (r *statusReport) matrixRows() (rows []matrixRow, healthy int) {
 	slices.SortStableFunc(all, func(a, b matrixRow) int {
 		return cmp.Or(cmp.Compare(len(b.problems), len(a.problems)), cmp.Compare(a.problems, b.problems))
 	})
-	for _, alike := range runs(all, func(row matrixRow) string { return row.problems }) {
+	for _, alike := range group.By(all, func(row matrixRow) string { return row.problems }) {
 		shown, more := fold(alike, r.all)
 		if more > 0 && alike[0].problems == "" {
 			return rows, len(alike)

@@ -8,6 +8,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -26,6 +27,7 @@ type planReport struct {
 // Plan shows the plan's changes, and the findings that they do not fix.
 // Unless all is set, the text counts most of a long run that are alike.
 func Plan(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool) Report {
+	findings = slices.DeleteFunc(slices.Clone(findings), func(f plan.Finding) bool { return diagnose.AwaitsWrite(s, f) })
 	return &planReport{
 		header: headerOf(s), Tables: s.ManagedIDs(), Progress: diagnose.ProgressOf(s, s.Nodes),
 		Changes: orEmpty(s.Plan.Changes), Deferred: orEmpty(s.Plan.Deferred), Findings: flags.addToFixes(findings), all: all,
@@ -67,9 +69,9 @@ func (d diff) text(p *page) {
 	slices.SortStableFunc(d.changes, func(a, b plan.Change) int {
 		return cmp.Or(cmp.Compare(a.Table, b.Table), cmp.Compare(a.Deferral, b.Deferral), cmp.Compare(a.Reason, b.Reason))
 	})
-	for _, ofTable := range runs(d.changes, func(c plan.Change) string { return c.Table }) {
+	for _, ofTable := range group.By(d.changes, func(c plan.Change) string { return c.Table }) {
 		p.item(plain, "", cmp.Or(d.namer()(ofTable[0].Table), "Interfaces"))
-		for _, alike := range runs(ofTable, kind) {
+		for _, alike := range group.By(ofTable, kind) {
 			shown, folded := fold(alike, d.all)
 			for i, change := range shown {
 				if i == 0 || change.Reason != shown[i-1].Reason {

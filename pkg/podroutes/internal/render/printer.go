@@ -14,6 +14,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -132,7 +133,7 @@ var severityColours = map[plan.Severity]colour{plan.Error: red, plan.Warning: ye
 
 // writeFindings takes sorted findings. Unless all is set, it counts most of a long run of one kind.
 func (h header) writeFindings(p *page, findings []plan.Finding, all bool) {
-	for _, run := range runs(findings, func(f plan.Finding) string { return string(f.Severity) + " " + string(f.Reason) }) {
+	for _, run := range group.By(findings, func(f plan.Finding) string { return string(f.Severity) + " " + string(f.Reason) }) {
 		c, label, reason := severityColours[run[0].Severity], fmt.Sprintf("%-9s", strings.ToUpper(string(run[0].Severity))), string(run[0].Reason)
 		shown, folded := fold(run, all)
 		for _, f := range shown {

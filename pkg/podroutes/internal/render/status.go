@@ -95,18 +95,6 @@ func (r *statusReport) statusOfRoute(node plan.Node, podCIDR *plan.CIDRStatus) r
 	for t, cell := range podCIDR.Cells {
 		row.States[r.Tables[t].ID] = diagnose.StateOf(cell)
 	}
-	// A narrower route is a conflict too, though the Node's own is in place.
-	for _, f := range r.Findings {
-		conflict := f.Reason == plan.RouteConflict || f.Reason == diagnose.RouteDiverted
-		if !conflict || !f.Destination.Overlaps(podCIDR.CIDR) || !slices.Contains(f.Nodes, node.Name) {
-			continue
-		}
-		for _, table := range f.Tables {
-			if _, shown := row.States[table]; shown {
-				row.States[table] = diagnose.Conflict
-			}
-		}
-	}
 	return row
 }
 

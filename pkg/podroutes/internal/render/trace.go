@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
@@ -40,9 +39,9 @@ func newWay(from, to string, source, destination reach.Endpoint, hops reach.Way)
 }
 
 // Trace shows each hop of some connections, there and back, and their verdict.
-func Trace(s *snapshot.Snapshot, from, to string, traced []diagnose.Traced) Report {
+func Trace(s *snapshot.Snapshot, from, to string, traced []reach.Result) Report {
 	protocol, ports := traced[0].Protocol, traced[0].Ports
-	r := &traceReport{header: headerOf(s), Traffic: reach.Describe(protocol, ports), Verdict: diagnose.VerdictOf(traced), Note: notExamined}
+	r := &traceReport{header: headerOf(s), Traffic: reach.Describe(protocol, ports), Verdict: reach.VerdictOf(traced...), Note: notExamined}
 	var closed reach.Ports
 	for _, t := range traced {
 		r.Ways = append(r.Ways, newWay(from, to, t.From, t.To, t.There), newWay(to, from, t.To, t.From, t.Back))
