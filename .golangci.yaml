@@ -4,6 +4,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - exhaustive
     - gocritic
@@ -18,6 +19,15 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    depguard:
+      rules:
+        # These packages are meant to move into upstream's provider.
+        portable:
+          files: ["**/pkg/plan/*.go", "**/pkg/vpc/*.go", "**/pkg/podcidr/*.go", "**/pkg/routes/*.go", "!$test"]
+          deny:
+            - pkg: k8s.io/cloud-provider-aws
+            - pkg: github.com/multiroute-ccm/multiroute/pkg/config
+            - pkg: github.com/multiroute-ccm/multiroute/pkg/controller
     exhaustive:
       default-signifies-exhaustive: true
   exclusions:
