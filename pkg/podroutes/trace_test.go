@@ -79,4 +79,6 @@ func TestTraceExplainsItsVerdict(t *testing.T) {
 	r.run("trace", "node-0", "node-1").expect(0, "Verdict: probably allowed (TCP)", "AWS does not promise it", "Some ports are closed (2379-2381)")
 	r.run("trace", "node-0", "node-1", "--port", "2379").expect(1, "no rule allows TCP 2379 for 100.96.0.0/24", "Verdict: denied (TCP 2379).")
 	r.run("trace", "node-0", "node-1", "--protocol", "icmp").expect(0, "Verdict: allowed (ping).")
+	r.sim.Update(func(w *ec2sim.World) { w.Group(ec2sim.NodeGroup).Ingress = nil })
+	require.NotContains(t, r.run("trace", "node-0", "node-1", "--protocol", "icmp").expect(1, "Verdict: denied (ping).").flat(), "--port")
 }

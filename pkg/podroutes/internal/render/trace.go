@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/reach"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
@@ -55,7 +56,7 @@ func Trace(s *snapshot.Snapshot, from, to string, traced []reach.Result) Report 
 		r.Why = "Nothing that could be checked denies it, but not every hop could be checked."
 	default:
 	}
-	if len(closed) > 0 && closed.Len() < ports.Len() {
+	if protocol != network.ICMP && len(closed) > 0 && closed.Len() < ports.Len() {
 		r.Why = strings.TrimSpace(fmt.Sprintf("%s Some ports are closed (%s); use --port to check one.", r.Why, closed))
 	}
 	return r
