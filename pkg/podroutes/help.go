@@ -3,7 +3,6 @@ package podroutes
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,11 +48,9 @@ func (o *options) help(cmd *cobra.Command, _ []string) {
 func reflow(text string) string {
 	paragraphs := strings.Split(strings.TrimSpace(text), "\n\n")
 	for i, paragraph := range paragraphs {
-		if !indented.MatchString(paragraph) {
+		if !strings.Contains(paragraph, "\n ") && !strings.Contains(paragraph, "\t") {
 			paragraphs[i] = strings.Join(render.Wrap(paragraph, render.Width), "\n")
 		}
 	}
 	return strings.Join(paragraphs, "\n\n") + "\n"
 }
-
-var indented = regexp.MustCompile(`(?m)^[ \t]`)

@@ -62,7 +62,7 @@ func (o *options) load(ctx context.Context, live func(context.Context, *discover
 // tellSettings says on standard error what a command's result rests on, and what it could not read.
 func (o *options) tellSettings(s *discover.Session) {
 	if o.output == "" || o.verbose {
-		o.tell(render.Settings(s.Settings, o.verbose))
+		o.tell(render.Settings{Settings: s.Settings, Verbose: o.verbose})
 	}
 	o.warnOfSettings(s)
 	if err := cmp.Or(s.InstancesErr, s.NodePodsErr); err != nil {

@@ -50,7 +50,7 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 	if err != nil {
 		return err
 	}
-	var list render.WaitingNodes
+	list := render.WaitingNodes{}
 	for _, node := range nodes {
 		details := s.Details[node.Name]
 		row := render.WaitingNode{Name: node.Name, UID: node.UID, Held: details.Held, Joining: details.Joining}
@@ -80,7 +80,7 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 			released++
 		}
 	}
-	return cmp.Or(o.print(render.Release(list, released, c.dryRun)), err)
+	return cmp.Or(o.print(render.Release{Nodes: list, Released: released, DryRun: c.dryRun}), err)
 }
 
 // namedNodes returns the Nodes with the names, or all if there is no name.

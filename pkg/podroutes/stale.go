@@ -39,7 +39,7 @@ func (c *cleanup) staleRoutes(ctx context.Context) ([]plan.Change, error) {
 	var routes []plan.Change
 	for _, route := range s.Plan.Deletes() {
 		if slices.Contains([]plan.Deferral{0, plan.DelayRunning, plan.MayBeInUse}, route.Deferral) {
-			route.Reason = "it is assigned to no Node"
+			route.Deferral, route.Reason = 0, "it is assigned to no Node"
 			if route.Live {
 				route.Reason += ", but its instance runs"
 			}

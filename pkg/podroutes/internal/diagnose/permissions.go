@@ -12,13 +12,13 @@ import (
 // checkPermissions reports the trial writes that EC2 has refused.
 func (r *report) checkPermissions(s *snapshot.Snapshot) {
 	p := s.Permissions
-	r.skipOn(p.IdentityErr, "whose permissions are tried")
+	r.skip("whose permissions are tried", p.IdentityFailure)
 	if len(p.Trials) == 0 {
 		r.skip("permissions", "there is no routable Node to try them with")
 	}
 	for _, trial := range p.Trials {
 		resource := cmp.Or(trial.Table, trial.Instance)
-		r.skipOn(trial.Err, fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource))
+		r.skip(fmt.Sprintf("permission for ec2:%s on %s", trial.Action, resource), trial.Failure)
 		if trial.Denial == "" {
 			continue
 		}

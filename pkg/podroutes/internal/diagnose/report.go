@@ -57,8 +57,9 @@ func (r *report) finish(s *snapshot.Snapshot) Diagnosis {
 	return r.Diagnosis
 }
 
+// skip records a check as skipped, if there is a reason.
 func (r *report) skip(check, why string) {
-	if !slices.Contains(r.Skipped, Skipped{check, why}) {
+	if why != "" && !slices.Contains(r.Skipped, Skipped{check, why}) {
 		r.Skipped = append(r.Skipped, Skipped{check, why})
 	}
 }

@@ -22,9 +22,10 @@ const credentialsTimeout = 15 * time.Second
 
 // connectAWS leaves the choice of region to the SDK if nothing else shows it.
 func (s *Session) connectAWS(ctx context.Context) (err error) {
+	regions, _, _ := s.nodeFacts()
 	s.Settings.Region.Offer(s.options.Region, "--region")
 	s.Settings.Region.Offer(s.Config.Region(), "the cloud config")
-	s.Settings.Region.Offer(commonest(s.nodeRegions()), "the Nodes")
+	s.Settings.Region.Offer(commonest(regions), "the Nodes")
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

@@ -14,8 +14,8 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
-// listControllers returns the cloud-controller-managers that may serve the cluster.
-// The error says why it may have missed one.
+// listControllers returns the cloud-controller-managers that may serve the cluster: first those in the namespace
+// that the user has named, then those in kube-system, and then the others. The error says why it may have missed one.
 func (s *Session) listControllers(ctx context.Context) (found []*workload, failure error) {
 	expected := slices.Compact([]string{cmp.Or(s.options.Namespace, metav1.NamespaceSystem), metav1.NamespaceSystem})
 	for _, namespace := range expected {
@@ -48,11 +48,12 @@ func Workloads(ctx context.Context, o *Options) ([]snapshot.Workload, error) {
 	return s.Controllers.Workloads, s.Controllers.WorkloadsErr
 }
 
-// findController chooses the workload whose settings are used.
+// findController chooses the workload whose settings are used: the first with routes on, or else the first.
 func (s *Session) findController(ctx context.Context) {
 	found, err := s.listControllers(ctx)
+	withRoutes := slices.IndexFunc(found, func(w *workload) bool { return w.Routes })
 	// Few users may list everything, which does not matter once the one that keeps routes is found.
-	if !slices.ContainsFunc(found, func(w *workload) bool { return w.Routes }) {
+	if withRoutes < 0 {
 		s.Controllers.WorkloadsErr = err
 	}
 	if len(found) == 0 {
@@ -65,35 +66,21 @@ func (s *Session) findController(ctx context.Context) {
 		w.DryRun = err == nil && parsed.DryRun
 		s.Controllers.Workloads = append(s.Controllers.Workloads, w.Workload)
 	}
-	best := slices.MinFunc(found, func(a, b *workload) int { return cmp.Compare(s.rank(a), s.rank(b)) })
+	best := found[max(withRoutes, 0)]
 	s.controller = best
 
 	rivals := []string{best.Name}
 	for _, w := range found {
 		sameCIDR := s.options.ClusterCIDR != "" || w.clusterCIDR == best.clusterCIDR
 		sameConfig := s.options.CloudConfig != "" || w.configText == best.configText && (w.configErr == nil) == (best.configErr == nil)
-		if s.rank(w) == s.rank(best) && (!sameCIDR || !sameConfig) {
+		asLikely := w.Routes == best.Routes && (w.namespace == best.namespace || w.unexpected && best.unexpected)
+		if asLikely && (!sameCIDR || !sameConfig) {
 			rivals = append(rivals, w.Name)
 		}
 	}
 	if len(rivals) > 1 {
 		s.addSettingsProblem("several controllers have different settings (%s); set --namespace, or --cloud-config and --cluster-cidr", phrase.Some(rivals))
 	}
-}
-
-// rank puts a workload with routes on before one without. Among those, the namespace
-// that the user has named comes first, and then kube-system.
-func (s *Session) rank(w *workload) int {
-	rank := 0
-	if w.unexpected {
-		rank = 2
-	} else if w.namespace != s.options.Namespace {
-		rank = 1
-	}
-	if !w.Routes {
-		rank += 3
-	}
-	return rank
 }
 
 func (s *Session) addSettingsProblem(format string, args ...any) {

@@ -16,13 +16,12 @@ import (
 // tryPermissions tries, with EC2's DryRun, each write on each managed table, and
 // the source/destination check's on one instance of each kind.
 func (s *Session) tryPermissions(ctx context.Context) {
-	s.Permissions = &snapshot.Permissions{Identity: "an unknown identity"}
 	stsCtx, cancel := context.WithTimeout(ctx, credentialsTimeout)
 	defer cancel()
-	caller, err := sts.NewFromConfig(s.sdk).GetCallerIdentity(stsCtx, &sts.GetCallerIdentityInput{})
-	s.Permissions.IdentityErr = err
-	if err == nil {
-		s.Permissions.Identity = aws.ToString(caller.Arn)
+	if caller, err := sts.NewFromConfig(s.sdk).GetCallerIdentity(stsCtx, &sts.GetCallerIdentityInput{}); err != nil {
+		s.Permissions = &snapshot.Permissions{Identity: "an unknown identity", IdentityFailure: err.Error()}
+	} else {
+		s.Permissions = &snapshot.Permissions{Identity: aws.ToString(caller.Arn)}
 	}
 
 	var sample plan.Change
@@ -57,8 +56,8 @@ func (s *Session) try(ctx context.Context, action vpc.Action, change plan.Change
 	_, err := retried(func() (any, error) { return nil, s.EC2.Try(ctx, action, change) })
 	if err != nil && vpc.Classify(err) == vpc.Denied {
 		trial.Denial = err.Error()
-	} else {
-		trial.Err = err
+	} else if err != nil {
+		trial.Failure = err.Error()
 	}
 	s.Permissions.Trials = append(s.Permissions.Trials, trial)
 }

@@ -73,28 +73,19 @@ func (s *Session) findClusterCIDR(ctx context.Context) error {
 	return nil
 }
 
-// nodeRegions returns the region of each Node on EC2 that tells it.
-func (s *Session) nodeRegions() []string {
-	var regions []string
+// nodeFacts returns what each Node on EC2 tells of its region, and what its instance, once read, tells of its VPC and cluster.
+func (s *Session) nodeFacts() (regions, vpcs, clusters []string) {
 	for _, node := range s.Nodes {
-		region := cmp.Or(s.Details[node.Name].Labels[v1.LabelTopologyRegion], config.RegionOf(node.Zone))
-		if node.Instance != "" && region != "" {
+		if region := cmp.Or(s.Details[node.Name].Labels[v1.LabelTopologyRegion], config.RegionOf(node.Zone)); node.Instance != "" && region != "" {
 			regions = append(regions, region)
 		}
-	}
-	return regions
-}
-
-// instanceFacts returns the VPCs and the cluster IDs of the Nodes' instances.
-func (s *Session) instanceFacts() (vpcs, clusters []string) {
-	for _, node := range s.Nodes {
 		instance := s.Instances[node.Instance]
 		if instance.VPC != "" {
 			vpcs = append(vpcs, instance.VPC)
 		}
 		clusters = append(clusters, instance.Clusters...)
 	}
-	return vpcs, clusters
+	return regions, vpcs, clusters
 }
 
 // findCluster reads the Nodes' instances, and chooses the VPC and cluster ID.
@@ -104,7 +95,7 @@ func (s *Session) findCluster(ctx context.Context) error {
 	if err := s.ReadInstances(ctx, plan.Compute(s.Input).Instances); err != nil && len(s.Instances) == 0 {
 		return fmt.Errorf("cannot read the Nodes' instances: %w", err)
 	}
-	vpcs, clusters := s.instanceFacts()
+	_, vpcs, clusters := s.nodeFacts()
 	id, vpc := &s.Settings.ClusterID, &s.Settings.VPC
 	id.Offer(s.options.ClusterID, "--cluster-id")
 	id.Offer(s.Config.Cluster().ID, "the cloud config")
@@ -153,8 +144,7 @@ func (s *Session) compareWithNodes() {
 		return
 	}
 	const advice = "check the kubeconfig, or set --cloud-config and --cluster-cidr. For a cluster that is gone, set --kubeconfig to an empty file"
-	vpcs, clusters := s.instanceFacts()
-	regions := s.nodeRegions()
+	regions, vpcs, clusters := s.nodeFacts()
 	confirmed := s.NamesThisCluster(clusters)
 	hasRange := func(node plan.Node) bool { return len(node.PodCIDRs) > 0 }
 	inClusterCIDR := func(node plan.Node) bool { return slices.ContainsFunc(node.PodCIDRs, s.Cluster.Contains) }

@@ -21,12 +21,6 @@ const (
 	lookOther   = `color="#90a4ae", fillcolor="#ffffff"`
 )
 
-// Graph returns the zones, subnets, tables, gateways and findings as Graphviz DOT.
-func Graph(s *snapshot.Snapshot, findings []plan.Finding) string {
-	g := &graph{Snapshot: s, findings: findings, drawn: make([]bool, len(findings))}
-	return g.draw()
-}
-
 type graph struct {
 	*snapshot.Snapshot
 	findings []plan.Finding
@@ -69,8 +63,9 @@ func (g *graph) box(id, look string, concerns func(plan.Finding) bool, lines ...
 	g.printf("  %s [label=%s, %s];", quote(id), quote(append(lines, reasons...)...), look)
 }
 
-// draw shows the tables that are managed or serve a Node, with their subnets and ways out.
-func (g *graph) draw() string {
+// Graph returns Graphviz DOT of the tables that are managed or serve a Node, with their zones, subnets, ways out and findings.
+func Graph(s *snapshot.Snapshot, findings []plan.Finding) string {
+	g := &graph{Snapshot: s, findings: findings, drawn: make([]bool, len(findings))}
 	g.printf("digraph podroutes {")
 	g.printf(`  graph [labelloc=t, fontname="Helvetica", bgcolor="#ffffff", pad=0.2];`)
 	g.printf(`  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11];`)
@@ -81,18 +76,12 @@ func (g *graph) draw() string {
 		subnet := node.Interface.Subnet
 		nodesBySubnet[subnet] = append(nodesBySubnet[subnet], node.Name)
 	}
-	zones, shown := map[string][]network.Subnet{}, map[string][]network.Subnet{}
-	for i := range g.Tables {
-		table := &g.Tables[i]
-		subnets := g.SubnetsOf(table)
-		if g.Managed(table.ID) == nil {
-			if subnets = slices.DeleteFunc(subnets, func(n network.Subnet) bool { return nodesBySubnet[n.ID] == nil }); len(subnets) == 0 {
-				continue
+	zones, subnetsOf := map[string][]network.Subnet{}, map[string][]network.Subnet{}
+	for _, table := range g.Tables {
+		for _, subnet := range g.SubnetsOf(&table) {
+			if g.Managed(table.ID) != nil || nodesBySubnet[subnet.ID] != nil {
+				zones[subnet.Zone], subnetsOf[table.ID] = append(zones[subnet.Zone], subnet), append(subnetsOf[table.ID], subnet)
 			}
-		}
-		shown[table.ID] = subnets
-		for _, subnet := range subnets {
-			zones[subnet.Zone] = append(zones[subnet.Zone], subnet)
 		}
 	}
 
@@ -105,10 +94,10 @@ func (g *graph) draw() string {
 		g.printf("  }")
 	}
 	var row []string
-	for i := range g.Tables {
-		if subnets, ok := shown[g.Tables[i].ID]; ok {
-			g.drawTable(&g.Tables[i], subnets)
-			row = append(row, quote(g.Tables[i].ID))
+	for _, table := range g.Tables {
+		if g.Managed(table.ID) != nil || subnetsOf[table.ID] != nil {
+			g.drawTable(&table, subnetsOf[table.ID])
+			row = append(row, quote(table.ID))
 		}
 	}
 	g.printf("  { rank=same; %s }", strings.Join(row, " "))
@@ -148,10 +137,7 @@ func (g *graph) drawTable(table *plan.Table, subnets []network.Subnet) {
 }
 
 func (g *graph) drawSubnet(subnet network.Subnet, nodes []string) {
-	lines := []string{subnet.ID}
-	for _, cidr := range subnet.CIDRs {
-		lines = append(lines, cidr.String())
-	}
+	lines := append([]string{subnet.ID}, phrase.Strings(subnet.CIDRs)...)
 	// A finding about a table is drawn on the table, not on each Node that it affects.
 	g.box(subnet.ID, lookOther, func(f plan.Finding) bool {
 		return f.Subject == subnet.ID || len(f.Tables) == 0 && slices.ContainsFunc(f.Nodes, func(n string) bool { return slices.Contains(nodes, n) })

@@ -3,14 +3,10 @@ package render
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"k8s.io/cli-runtime/pkg/printers"
 )
 
 // Width is the number of columns that text is wrapped to.
@@ -29,10 +25,6 @@ const (
 type page struct {
 	strings.Builder
 	coloured bool
-}
-
-func newPage(out io.Writer) *page {
-	return &page{coloured: printers.AllowsColorOutput(out) && os.Getenv("NO_COLOR") == ""}
 }
 
 // printable spells out control and invisible characters, which a tag may contain.

@@ -48,13 +48,9 @@ type diff struct {
 	all     bool
 }
 
-// Diff lists changes that are all to be made, by table and reason. Unless all is set, it counts most of a long run that are alike. It has only a text form.
+// Diff lists changes by table and reason. Unless all is set, it counts most of a long run that are alike. It has only a text form.
 func Diff(s *snapshot.Snapshot, changes []plan.Change, all bool) Report {
-	changes = slices.Clone(changes)
-	for i := range changes {
-		changes[i].Deferral = 0
-	}
-	return diff{headerOf(s), changes, all}
+	return diff{headerOf(s), slices.Clone(changes), all}
 }
 
 // kind is the same for changes that are alike. The reason of a deferred change may name a pod or a Node, so it is left out.

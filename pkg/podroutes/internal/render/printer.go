@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/cli-runtime/pkg/printers"
 	"sigs.k8s.io/yaml"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
@@ -34,7 +35,7 @@ func Print(out io.Writer, format string, report Report) error {
 	case "yaml":
 		data, err = yaml.Marshal(report)
 	default:
-		p := newPage(out)
+		p := &page{coloured: printers.AllowsColorOutput(out)}
 		report.text(p)
 		data = []byte(p.String())
 	}
@@ -59,21 +60,17 @@ type Note string
 
 func (n Note) text(p *page) { p.item(plain, "", string(n)) }
 
-type settingsReport struct {
-	snapshot.Settings
-	verbose bool
-}
-
-// Settings shows what a command works with, in one line. If verbose is set or
+// Settings shows what a command works with, in one line. If Verbose is set or
 // something was guessed, it shows each value with where it came from.
-func Settings(settings snapshot.Settings, verbose bool) Report {
-	return settingsReport{settings, verbose}
+type Settings struct {
+	snapshot.Settings
+	Verbose bool
 }
 
-func (s settingsReport) text(p *page) {
+func (s Settings) text(p *page) {
 	names := []string{"Cloud config", "Cluster CIDR", "Region", "VPC", "Cluster ID", "PodCIDRSource"}
 	values := []snapshot.Setting{s.CloudConfig, s.ClusterCIDR, s.Region, s.VPC, s.ClusterID, s.PodCIDRSource}
-	if !s.verbose && !slices.ContainsFunc(values, func(value snapshot.Setting) bool { return value.Guessed }) {
+	if !s.Verbose && !slices.ContainsFunc(values, func(value snapshot.Setting) bool { return value.Guessed }) {
 		line := fmt.Sprintf("Cluster %s, %s, %s, %s, PodCIDRSource %s", s.ClusterID.Value, s.VPC.Value, s.Region.Value, s.ClusterCIDR.Value, s.PodCIDRSource.Value)
 		if strings.HasPrefix(s.PodCIDRSource.From, string(podcidr.Auto)) {
 			line += " (auto)"
@@ -110,7 +107,13 @@ type header struct {
 }
 
 func headerOf(s *snapshot.Snapshot) header {
-	return header{Settings: s.Settings, TableNames: s.TableNames()}
+	h := header{Settings: s.Settings, TableNames: map[string]string{}}
+	for _, table := range s.Tables {
+		if name := table.Tags["Name"]; name != "" {
+			h.TableNames[table.ID] = name
+		}
+	}
+	return h
 }
 
 var tableID = regexp.MustCompile(`\brtb-[0-9a-f]+\b`)

@@ -35,18 +35,14 @@ func (nodes WaitingNodes) text(p *page) {
 	}
 }
 
-type releaseReport struct {
+// Release says how many of the Nodes were released.
+type Release struct {
 	Nodes    WaitingNodes `json:"nodes"`
 	Released int          `json:"released"`
 	DryRun   bool         `json:"dryRun"`
 }
 
-// Release says how many of the Nodes were released.
-func Release(nodes WaitingNodes, released int, dryRun bool) Report {
-	return &releaseReport{Nodes: orEmpty(nodes), Released: released, DryRun: dryRun}
-}
-
-func (r *releaseReport) text(p *page) {
+func (r Release) text(p *page) {
 	switch nodes := phrase.Count(len(r.Nodes), "Node"); {
 	case len(r.Nodes) == 0:
 		p.item(plain, "", "Nothing to release: no Node is marked NetworkUnavailable or has the startup taint.")

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -23,24 +22,23 @@ const (
 	maxDumpMiB = 128
 )
 
-// dump is the JSON document. A new field of Snapshot is carried with no change here.
+// dump is the JSON document. A new field of Snapshot is carried with no change here, unless it is an error.
 type dump struct {
 	Format int    `json:"formatVersion"`
 	Plugin string `json:"pluginVersion"`
-	// Errors has the text of each error in Snapshot, by the path of its field. JSON cannot carry an error itself.
+	// Errors has the text of each error in Snapshot, by its name in errorFields. JSON cannot carry an error itself.
 	Errors   map[string]string `json:"errors"`
 	Snapshot *Snapshot         `json:"snapshot"`
 }
 
 // WriteDump writes the snapshot as one JSON document.
 func (s *Snapshot) WriteDump(out io.Writer) error {
-	d := dump{Format: dumpFormat, Plugin: version.Multiroute(), Errors: map[string]string{}, Snapshot: s}
-	eachError("", reflect.ValueOf(s), func(path string, field *error) {
+	d := dump{Format: dumpFormat, Plugin: version.Multiroute(), Errors: map[string]string{}, Snapshot: new(*s)}
+	for name, field := range d.Snapshot.errorFields() {
 		if *field != nil {
-			d.Errors[path], *field = (*field).Error(), nil
+			d.Errors[name], *field = (*field).Error(), nil
 		}
-	})
-	defer d.restoreErrors()
+	}
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", " ")
 	return encoder.Encode(d)
@@ -77,36 +75,22 @@ func ReadDump(in io.Reader) (*Snapshot, error) {
 	case d.Snapshot == nil || len(d.Snapshot.Cluster.CIDRs) == 0:
 		return nil, errors.New("it describes no cluster")
 	}
-	d.restoreErrors()
+	for name, field := range d.Snapshot.errorFields() {
+		if text, failed := d.Errors[name]; failed {
+			*field = errors.New(text)
+		}
+	}
 	d.Snapshot.Plan = plan.Compute(d.Snapshot.Input)
 	return d.Snapshot, nil
 }
 
-func (d dump) restoreErrors() {
-	eachError("", reflect.ValueOf(d.Snapshot), func(path string, field *error) {
-		if text, failed := d.Errors[path]; failed {
-			*field = errors.New(text)
-		}
-	})
-}
-
-// eachError visits the fields of type error that a dump has in a value, however deep in structs, pointers and slices.
-func eachError(path string, v reflect.Value, visit func(path string, field *error)) {
-	switch {
-	case !v.IsValid():
-	case v.Type() == reflect.TypeFor[error]():
-		visit(path, v.Addr().Interface().(*error))
-	case v.Kind() == reflect.Pointer:
-		eachError(path, v.Elem(), visit)
-	case v.Kind() == reflect.Slice:
-		for i := range v.Len() {
-			eachError(fmt.Sprintf("%s[%d]", path, i), v.Index(i), visit)
-		}
-	case v.Kind() == reflect.Struct:
-		for field, value := range v.Fields() {
-			if field.IsExported() && field.Tag.Get("json") != "-" {
-				eachError(path+"."+field.Name, value, visit)
-			}
-		}
+// errorFields has every field of type error. A test fails if one is left out.
+func (s *Snapshot) errorFields() map[string]*error {
+	return map[string]*error{
+		"instances": &s.InstancesErr, "nodePods": &s.NodePodsErr, "pods": &s.PodsErr, "heartbeats": &s.HeartbeatsErr,
+		"workloads": &s.Controllers.WorkloadsErr, "leases": &s.Controllers.LeasesErr, "events": &s.EventsErr,
+		"calico": &s.CalicoErr, "cilium": &s.CiliumErr, "serviceCIDRs": &s.ServiceCIDRsErr,
+		"subnets": &s.Network.SubnetsErr, "groups": &s.Network.GroupsErr, "acls": &s.Network.ACLsErr,
+		"attachments": &s.Network.AttachmentsErr, "prefixLists": &s.Network.PrefixListsErr,
 	}
 }

@@ -33,17 +33,6 @@ func (s *Snapshot) NamesThisCluster(ids []string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool { return id == s.Cluster.ID || slices.Contains(s.Policy.ClusterAliases, id) })
 }
 
-// TableNames returns the Name tag of each table that has one, by the table's ID.
-func (s *Snapshot) TableNames() map[string]string {
-	names := map[string]string{}
-	for _, table := range s.Tables {
-		if name := table.Tags["Name"]; name != "" {
-			names[table.ID] = name
-		}
-	}
-	return names
-}
-
 // SubnetsOf returns the subnets that use a table. If the subnets could not be
 // read, only those that are associated with the table or have a Node are known.
 func (s *Snapshot) SubnetsOf(table *plan.Table) []network.Subnet {

@@ -141,10 +141,9 @@ type Workload struct {
 
 // Permissions is the result of trying the controller's writes with EC2's DryRun.
 type Permissions struct {
-	// Identity is the ARN that they were tried as.
-	Identity    string
-	IdentityErr error
-	Trials      []Trial
+	// Identity is the ARN that they were tried as. IdentityFailure says why that is not known.
+	Identity, IdentityFailure string
+	Trials                    []Trial
 }
 
 // Trial is one action tried on one table or instance.
@@ -152,8 +151,6 @@ type Trial struct {
 	Action, Table, Instance string
 	// Optional is set for an action that the controller can do without.
 	Optional bool
-	// Denial is EC2's refusal, if it has refused.
-	Denial string
-	// Err is any failure other than a denial.
-	Err error
+	// Denial is EC2's refusal, if it has refused. Failure is any other error.
+	Denial, Failure string
 }
