@@ -222,8 +222,8 @@ func (f *probeFlags) tracer(readVPC func() (*discover.Session, error)) probe.Tra
 		if err != nil {
 			return reach.Result{}, err
 		}
-		from := diagnose.Target{Name: check.From, Node: check.From, Addresses: []netip.Addr{check.Source}}
-		to := diagnose.Target{Name: check.To, Node: check.To, Addresses: []netip.Addr{check.Destination}}
+		from := diagnose.Target{Node: check.From, Addresses: []netip.Addr{check.Source}}
+		to := diagnose.Target{Node: check.To, Addresses: []netip.Addr{check.Destination}}
 		protocol, port := network.TCP, f.Port
 		switch check.Kind {
 		case probe.UDP:

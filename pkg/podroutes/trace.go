@@ -90,10 +90,8 @@ var instanceID = regexp.MustCompile(`^i-[0-9a-f]+$`)
 
 // findTarget reads what an argument names. Nodes are often named after their instances, and the Node then wins.
 func (o *options) findTarget(ctx context.Context, s *discover.Session, name string) (diagnose.Target, error) {
-	target := diagnose.Target{Name: name}
 	if address, err := netip.ParseAddr(name); err == nil {
-		target.Addresses = []netip.Addr{address.Unmap().WithZone("")}
-		return target, nil
+		return diagnose.Target{Addresses: []netip.Addr{address.Unmap().WithZone("")}}, nil
 	}
 	kind, rest, qualified := strings.Cut(name, "/")
 	if !qualified {
@@ -102,29 +100,25 @@ func (o *options) findTarget(ctx context.Context, s *discover.Session, name stri
 			kind = "instance"
 		}
 	}
-	if rest == "" {
-		return target, fmt.Errorf("%q names no Node, pod, instance or address", name)
-	}
+	_, known := s.Instances[rest]
 	namespace := kind
-	switch kind {
-	case "node":
-		target.Node = rest
-		return target, nil
-	case "instance":
-		target.Instance = rest
-		if o.from == "" {
-			return target, s.ReadInstances(ctx, []string{rest})
-		} else if _, known := s.Instances[rest]; !known {
-			return target, fmt.Errorf("the dump has no instance %s; it has only those of Nodes and of routes in the cluster CIDR", rest)
-		}
-		return target, nil
-	case "pod":
+	switch {
+	case rest == "":
+		return diagnose.Target{}, fmt.Errorf("%q names no Node, pod, instance or address", name)
+	case kind == "node":
+		return diagnose.Target{Node: rest}, nil
+	case kind == "instance" && !known && o.from != "":
+		return diagnose.Target{}, fmt.Errorf("the dump has no instance %s; it has only those of Nodes and of routes in the cluster CIDR", rest)
+	case kind == "instance" && !known:
+		return diagnose.Target{Instance: rest}, s.ReadInstances(ctx, []string{rest})
+	case kind == "instance":
+		return diagnose.Target{Instance: rest}, nil
+	case kind == "pod":
 		namespace = cmp.Or(o.discover.Namespace, s.Namespace)
 	}
 	pod, err := s.Pod(ctx, namespace, rest)
 	if err == nil && len(pod.Addresses) == 0 {
 		err = fmt.Errorf("pod %s has no IP address yet", pod.Name)
 	}
-	target.Node, target.Addresses = pod.Node, pod.Addresses
-	return target, err
+	return diagnose.Target{Node: pod.Node, Addresses: pod.Addresses}, err
 }

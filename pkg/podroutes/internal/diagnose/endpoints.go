@@ -70,10 +70,8 @@ func nodeEndpoints(s *snapshot.Snapshot) (endpoints []reach.Endpoint) {
 	return endpoints
 }
 
-// Target is one end of a trace, as the user has named it. One of Node, Instance
-// and Addresses is set; a pod has its Addresses and its Node.
+// Target is one end of a trace. One of Node, Instance and Addresses is set; a pod has its Addresses and its Node.
 type Target struct {
-	Name           string
 	Node, Instance string
 	Addresses      []netip.Addr
 }
@@ -141,10 +139,8 @@ func onNode(s *snapshot.Snapshot, node plan.Node, addresses netip.Prefix) (reach
 }
 
 func resolveInstance(s *snapshot.Snapshot, id string) ([]reach.Endpoint, error) {
-	instance, read := s.Instances[id]
+	instance := s.Instances[id]
 	switch {
-	case !read:
-		return nil, fmt.Errorf("cannot read instance %s: %w", id, s.InstancesErr)
 	case instance.State == plan.NotFound || instance.State == plan.Terminated:
 		return nil, fmt.Errorf("instance %s is %s", id, instance.State)
 	case instance.VPC != s.Cluster.VPC:

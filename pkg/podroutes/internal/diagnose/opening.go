@@ -114,8 +114,8 @@ func (c *closedFilter) aclFix(s *snapshot.Snapshot) string {
 	acl := s.Network.ACLs[slices.IndexFunc(s.Network.ACLs, func(acl network.ACL) bool { return acl.ID == c.filter })]
 	rules, note := c.newRules(s, func(eni plan.Interface) bool { return slices.Contains(acl.Subnets, eni.Subnet) })
 	free := map[reach.Direction][]int{
-		reach.Inbound:  freeNumbers(acl.Inbound, c.firstDeny[reach.Inbound]),
-		reach.Outbound: freeNumbers(acl.Outbound, c.firstDeny[reach.Outbound]),
+		reach.Inbound:  freeNumbers(acl.Inbound, c.denying[reach.Inbound]),
+		reach.Outbound: freeNumbers(acl.Outbound, c.denying[reach.Outbound]),
 	}
 	var commands []string
 	for _, r := range rules {
@@ -134,9 +134,9 @@ func (c *closedFilter) aclFix(s *snapshot.Snapshot) string {
 	return "An ACL sees the pods' own addresses, and replies need rules too" + note + ": " + quoteCommands(commands)
 }
 
-// freeNumbers returns unused rule numbers, best first: just before the rule that
+// freeNumbers returns unused rule numbers, best first: just before the first rule that
 // denies, or else after the last rule. Either way, earlier denials stay in force.
-func freeNumbers(rules []network.ACLRule, deny int) []int {
+func freeNumbers(rules []network.ACLRule, denying []int) []int {
 	const enough = 100
 	used := map[int]bool{}
 	last := 0
@@ -146,8 +146,8 @@ func freeNumbers(rules []network.ACLRule, deny int) []int {
 		}
 	}
 	next, step := last+1, 1
-	if deny != 0 {
-		next, step = deny-1, -1
+	if len(denying) > 0 {
+		next, step = slices.Min(denying)-1, -1
 	}
 	var free []int
 	for ; next >= 1 && next <= network.LastACLRule && len(free) < enough; next += step {

@@ -2,7 +2,7 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -27,7 +27,7 @@ func Trace(s *snapshot.Snapshot, from, to Target, protocol network.Protocol, por
 		}
 	}
 	if len(traced) == 0 {
-		return nil, fmt.Errorf("%s and %s have no address family in common", from.Name, to.Name)
+		return nil, errors.New("the two ends have no address family in common")
 	}
 	return traced, nil
 }

@@ -24,8 +24,8 @@ type closedFilter struct {
 	peers []peer
 	// nodes are the Nodes that the filter stands in front of.
 	nodes map[string]bool
-	// firstDeny is the first ACL rule to blame in each direction, or 0.
-	firstDeny map[reach.Direction]int
+	// denying has the numbers of the ACL rules to blame in each direction.
+	denying map[reach.Direction][]int
 }
 
 type closedFilterKey struct {
@@ -129,7 +129,7 @@ func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*c
 		}
 		c := filters[key]
 		if c == nil {
-			c = &closedFilter{closedFilterKey: key, groups: groups, closed: map[ruleKind]reach.Ports{}, nodes: map[string]bool{}, firstDeny: map[reach.Direction]int{}}
+			c = &closedFilter{closedFilterKey: key, groups: groups, closed: map[ruleKind]reach.Ports{}, nodes: map[string]bool{}, denying: map[reach.Direction][]int{}}
 			filters[key] = c
 		}
 		kind := ruleKind{f.Direction, protocol}
@@ -137,9 +137,7 @@ func (r *report) noteFilter(s *snapshot.Snapshot, filters map[closedFilterKey]*c
 		if !slices.Contains(c.peers, shutOut) {
 			c.peers = append(c.peers, shutOut)
 		}
-		if earlier := c.firstDeny[f.Direction]; f.FirstDeny != 0 && (earlier == 0 || f.FirstDeny < earlier) {
-			c.firstDeny[f.Direction] = f.FirstDeny
-		}
+		c.denying[f.Direction] = append(c.denying[f.Direction], f.Denying...)
 	}
 }
 

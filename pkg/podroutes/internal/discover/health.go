@@ -100,8 +100,6 @@ func (s *Session) readHeartbeats(ctx context.Context) {
 	}
 	s.Heartbeats = map[string]time.Duration{}
 	s.HeartbeatsErr = each(ctx, s.Kube.CoordinationV1().Leases(v1.NamespaceNodeLease).List, "", func(lease *coordinationv1.Lease) {
-		if lease.Spec.RenewTime != nil {
-			s.Heartbeats[lease.Name] = time.Since(lease.Spec.RenewTime.Time)
-		}
+		s.Heartbeats[lease.Name] = time.Since(convertLease(lease.Spec).Renewed)
 	})
 }

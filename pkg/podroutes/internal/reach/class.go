@@ -15,19 +15,19 @@ import (
 // traffic among these endpoints. To check every pair of endpoints, it is then enough to check one pair from every
 // two classes. Groups are compared by their rules and not by their IDs, since each Node may have one of its own.
 func (n *Network) Classes(endpoints []Endpoint) [][]Endpoint {
-	rules := n.rulesAmong(endpoints)
+	textOf, named, cidrs := n.rulesAmong(endpoints)
 	return group.By(endpoints, func(e Endpoint) string {
 		var groups []string
 		for _, id := range e.Interface.SecurityGroups {
-			groups = append(groups, rules.ofGroup[id])
-			if rules.namedGroups[id] {
+			groups = append(groups, textOf[id])
+			if named[id] {
 				groups = append(groups, "member of "+id)
 			}
 		}
 		slices.Sort(groups)
 		var key strings.Builder
 		fmt.Fprint(&key, e.subnet(), groups, e.Pod, delegated(e), plan.FamilyOf(e.Range))
-		for _, cidr := range rules.cidrs {
+		for _, cidr := range cidrs {
 			if covers(cidr, e.Range) {
 				fmt.Fprint(&key, " in ", cidr)
 			} else if cidr.Overlaps(e.Range) {
@@ -38,17 +38,10 @@ func (n *Network) Classes(endpoints []Endpoint) [][]Endpoint {
 	})
 }
 
-// relevantRules sums up the rules that can apply to traffic among some endpoints.
-type relevantRules struct {
-	// ofGroup has a text for each security group, which is the same for groups with the same rules.
-	ofGroup map[string]string
-	// namedGroups and cidrs are the peers that the rules name.
-	namedGroups map[string]bool
-	cidrs       []netip.Prefix
-}
-
-func (n *Network) rulesAmong(endpoints []Endpoint) relevantRules {
-	rules := relevantRules{ofGroup: map[string]string{}, namedGroups: map[string]bool{}}
+// rulesAmong sums up the rules that can apply to traffic among some endpoints. It returns a text for each security
+// group, which is the same for groups with the same rules, and the groups and CIDRs that the rules name as peers.
+func (n *Network) rulesAmong(endpoints []Endpoint) (textOf map[string]string, named map[string]bool, cidrs []netip.Prefix) {
+	textOf, named = map[string]string{}, map[string]bool{}
 	members := map[string][]Endpoint{}
 	for _, e := range endpoints {
 		for _, id := range e.Interface.SecurityGroups {
@@ -72,18 +65,17 @@ func (n *Network) rulesAmong(endpoints []Endpoint) relevantRules {
 		}
 		listed, visible := n.vpc.Groups[id]
 		inbound, outbound := slices.DeleteFunc(slices.Clone(listed.Inbound), irrelevant), slices.DeleteFunc(slices.Clone(listed.Outbound), irrelevant)
-		rules.ofGroup[id] = fmt.Sprint(visible, inbound, outbound)
+		textOf[id] = fmt.Sprint(visible, inbound, outbound)
 		for _, r := range slices.Concat(inbound, outbound) {
-			rules.namedGroups[r.Group] = true
-			rules.cidrs = append(append(rules.cidrs, r.CIDR), n.vpc.PrefixLists[r.PrefixList]...)
+			named[r.Group] = true
+			cidrs = append(append(cidrs, r.CIDR), n.vpc.PrefixLists[r.PrefixList]...)
 		}
 	}
 	for _, acl := range n.vpc.ACLs {
 		for _, r := range slices.Concat(acl.Inbound, acl.Outbound) {
-			rules.cidrs = append(rules.cidrs, r.CIDR)
+			cidrs = append(cidrs, r.CIDR)
 		}
 	}
-	slices.SortFunc(rules.cidrs, netip.Prefix.Compare)
-	rules.cidrs = slices.Compact(rules.cidrs)
-	return rules
+	slices.SortFunc(cidrs, netip.Prefix.Compare)
+	return textOf, named, slices.Compact(cidrs)
 }

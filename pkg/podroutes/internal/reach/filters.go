@@ -31,8 +31,8 @@ type Filter struct {
 	Reply bool
 	// Closed are those of the packet's ports that the rules do not allow.
 	Closed Ports
-	// FirstDeny is the number of the first ACL rule that closes more than a few of them, or 0.
-	FirstDeny int
+	// Denying has the numbers of the ACL rules that close more than a few of them.
+	Denying []int
 	// Unread says why the outcome is NotChecked.
 	Unread error
 }
@@ -107,8 +107,8 @@ func (n *Network) crossACL(p packet, subnet string, direction Direction) Hop {
 	closed, deciding := evaluate(rules, peer, p.ports)
 	f.ACL, f.Closed = acl.ID, closed
 	for _, r := range deciding {
-		if !r.allow && r.ports.Len() > FewPorts && (f.FirstDeny == 0 || r.number < f.FirstDeny) {
-			f.FirstDeny = r.number
+		if !r.allow && r.ports.Len() > FewPorts {
+			f.Denying = append(f.Denying, r.number)
 		}
 	}
 	return p.filterHop(f, fmt.Sprintf("Network ACL %s of %s", acl.ID, subnet), deciding)

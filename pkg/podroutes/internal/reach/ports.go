@@ -72,25 +72,16 @@ func (p Ports) Union(q Ports) Ports {
 	return merged
 }
 
-func (p Ports) intersect(q Ports) Ports {
-	var common Ports
-	for _, a := range p {
-		for _, b := range q {
-			if from, to := max(a.From, b.From), min(a.To, b.To); from <= to {
-				common = append(common, Span{from, to})
-			}
-		}
-	}
-	return common
-}
+func (p Ports) intersect(q Ports) Ports { return p.Without(p.Without(q)) }
 
 // Without returns the ports that are not in q.
 func (p Ports) Without(q Ports) Ports {
-	var gaps Ports
-	next := 0
-	for _, span := range q {
-		gaps = append(gaps, Span{next, span.From - 1})
-		next = span.To + 1
+	for _, cut := range q {
+		var rest Ports
+		for _, span := range p {
+			rest = append(rest, Span{span.From, min(span.To, cut.From-1)}, Span{max(span.From, cut.To+1), span.To})
+		}
+		p = slices.DeleteFunc(rest, func(span Span) bool { return span.From > span.To })
 	}
-	return p.intersect(append(gaps, Span{next, network.MaxPort}))
+	return p
 }

@@ -98,15 +98,13 @@ func leadsTo(route *plan.Route, to Endpoint) bool {
 
 // crossTable is a subnet's choice of table, and the table's choice of route.
 func (n *Network) crossTable(subnet string, to Endpoint) Way {
-	t := n.tableOf(subnet)
-	if t == nil {
-		return Way{n.Route(subnet, to)}
+	var way Way
+	if own := n.tables[subnet]; own != nil {
+		way = Way{hop(OK, "Subnet %s uses route table %s.", subnet, own.ID)}
+	} else if n.main != nil {
+		way = Way{hop(OK, "Subnet %s uses the main route table %s.", subnet, n.main.ID)}
 	}
-	kind := "route table"
-	if n.tables[subnet] == nil {
-		kind = "the main route table"
-	}
-	return Way{hop(OK, "Subnet %s uses %s %s.", subnet, kind, t.ID), n.Route(subnet, to)}
+	return append(way, n.Route(subnet, to))
 }
 
 // Route is the hop through the table of a subnet, on the way to an endpoint.

@@ -15,19 +15,20 @@ import (
 
 func columnName(table int) string { return fmt.Sprint("T", table+1) }
 
-// matrixRow is a granted pod CIDR.
-type matrixRow struct {
-	node, cidr string
-	states     []string
-	// problems names the tables where the route is not ok. It is empty for a healthy row.
-	problems string
-	// more counts the rows with the same problems that are not shown after this one.
-	more int
+// problems names the tables in which a pod CIDR's route is not ok. It is empty for a healthy row.
+func (r *statusReport) problems(row routeStatus) string {
+	var problems []string
+	for i, table := range r.Tables {
+		if state := row.States[table.ID]; state != diagnose.OK {
+			problems = append(problems, columnName(i)+" "+string(state))
+		}
+	}
+	return strings.Join(problems, ", ")
 }
 
 // writeMatrix gives each table a column if that fits the width. Otherwise each row lists its problems.
 func (r *statusReport) writeMatrix(p *page) {
-	rows, healthy := r.matrixRows()
+	rows, moreAfter, healthy := r.matrixRows()
 	var text strings.Builder
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprint(columns, "NODE\tPOD CIDR")
@@ -35,7 +36,10 @@ func (r *statusReport) writeMatrix(p *page) {
 		fmt.Fprint(columns, "\t", columnName(i))
 	}
 	for _, row := range rows {
-		fmt.Fprintf(columns, "\n%s\t%s\t%s", row.node, row.cidr, strings.Join(row.states, "\t"))
+		fmt.Fprintf(columns, "\n%s\t%s", row.Node, row.CIDR)
+		for _, table := range r.Tables {
+			fmt.Fprintf(columns, "\t%s", row.States[table.ID])
+		}
 	}
 	_ = columns.Flush() // A strings.Builder never fails.
 	lines := strings.Split(text.String(), "\n")
@@ -46,17 +50,17 @@ func (r *statusReport) writeMatrix(p *page) {
 	}
 	for i, row := range rows {
 		c := red
-		if row.problems == "" {
+		if r.problems(row) == "" {
 			c = green
 		}
 		if fits {
 			p.line(c, "%s", lines[i+1])
 		} else {
-			p.line(c, "%s %s", row.node, row.cidr)
-			p.item(plain, "    ", cmp.Or(row.problems, "ok in every table"))
+			p.line(c, "%s %s", row.Node, row.CIDR)
+			p.item(plain, "    ", cmp.Or(r.problems(row), "ok in every table"))
 		}
-		if row.more > 0 {
-			p.line(plain, "  and %d more like these", row.more)
+		if moreAfter[i] > 0 {
+			p.line(plain, "  and %d more like these", moreAfter[i])
 		}
 	}
 	if healthy > 0 {
@@ -64,34 +68,22 @@ func (r *statusReport) writeMatrix(p *page) {
 	}
 }
 
-// matrixRows returns the rows to show, the healthy last, and the number of healthy ones that it has left out.
-func (r *statusReport) matrixRows() (rows []matrixRow, healthy int) {
-	var all []matrixRow
-	for _, route := range r.Routes {
-		if route.Verdict != plan.Granted {
-			continue
-		}
-		row := matrixRow{node: route.Node, cidr: route.CIDR.String()}
-		for i, table := range r.Tables {
-			state := route.States[table.ID]
-			row.states = append(row.states, string(state))
-			if state != diagnose.OK {
-				row.problems += fmt.Sprintf(", %s %s", columnName(i), state)
-			}
-		}
-		row.problems = strings.TrimPrefix(row.problems, ", ")
-		all = append(all, row)
-	}
-	slices.SortStableFunc(all, func(a, b matrixRow) int {
-		return cmp.Or(cmp.Compare(len(b.problems), len(a.problems)), cmp.Compare(a.problems, b.problems))
+// matrixRows returns the granted pod CIDRs to show, the healthy last. It counts the rows with the same problems
+// that it has left out, by the index of the row that they would follow, and the healthy ones that it has left out.
+func (r *statusReport) matrixRows() (rows []routeStatus, moreAfter map[int]int, healthy int) {
+	granted := slices.DeleteFunc(slices.Clone(r.Routes), func(row routeStatus) bool { return row.Verdict != plan.Granted })
+	groups, moreAfter := group.By(granted, r.problems), map[int]int{}
+	slices.SortFunc(groups, func(a, b []routeStatus) int {
+		ofA, ofB := r.problems(a[0]), r.problems(b[0])
+		return cmp.Or(cmp.Compare(len(ofB), len(ofA)), cmp.Compare(ofA, ofB))
 	})
-	for _, alike := range group.By(all, func(row matrixRow) string { return row.problems }) {
+	for _, alike := range groups {
 		shown, more := fold(alike, r.all)
-		if more > 0 && alike[0].problems == "" {
-			return rows, len(alike)
+		if more > 0 && r.problems(alike[0]) == "" {
+			return rows, moreAfter, len(alike)
 		}
-		shown[len(shown)-1].more = more
 		rows = append(rows, shown...)
+		moreAfter[len(rows)-1] = more
 	}
-	return rows, 0
+	return rows, moreAfter, 0
 }

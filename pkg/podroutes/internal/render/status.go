@@ -10,6 +10,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
+	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/group"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -70,7 +71,11 @@ func Status(s *snapshot.Snapshot, nodes []plan.Node, findings []plan.Finding, fl
 			continue
 		}
 		for _, podCIDR := range status.CIDRs {
-			r.Routes = append(r.Routes, r.statusOfRoute(node, podCIDR))
+			row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: podCIDR.CIDR, Verdict: podCIDR.Verdict, Why: podCIDR.Why, States: map[string]diagnose.State{}}
+			for t, cell := range podCIDR.Cells {
+				row.States[r.Tables[t].ID] = diagnose.StateOf(cell)
+			}
+			r.Routes = append(r.Routes, row)
 		}
 	}
 	return r
@@ -88,14 +93,6 @@ func statusOfTable(s *snapshot.Snapshot, table *plan.ManagedTable) tableStatus {
 		}
 	}
 	return t
-}
-
-func (r *statusReport) statusOfRoute(node plan.Node, podCIDR *plan.CIDRStatus) routeStatus {
-	row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: podCIDR.CIDR, Verdict: podCIDR.Verdict, Why: podCIDR.Why, States: map[string]diagnose.State{}}
-	for t, cell := range podCIDR.Cells {
-		row.States[r.Tables[t].ID] = diagnose.StateOf(cell)
-	}
-	return row
 }
 
 // waysOut returns the targets of a table's default routes.
@@ -155,16 +152,12 @@ func (r *statusReport) writeUnrouted(p *page) {
 // writeReasons names the findings by severity, since the exit code comes from that.
 func (r *statusReport) writeReasons(p *page) {
 	var groups []string
-	for _, severity := range []plan.Severity{plan.Error, plan.Warning, plan.Info} {
+	for _, alike := range group.By(r.Findings, func(f plan.Finding) string { return string(f.Severity) }) {
 		var reasons []string
-		for _, f := range r.Findings {
-			if f.Severity == severity && !slices.Contains(reasons, string(f.Reason)) {
-				reasons = append(reasons, string(f.Reason))
-			}
+		for _, f := range alike {
+			reasons = append(reasons, string(f.Reason))
 		}
-		if len(reasons) > 0 {
-			groups = append(groups, fmt.Sprintf("%s (%s)", strings.Join(reasons, ", "), severity))
-		}
+		groups = append(groups, fmt.Sprintf("%s (%s)", strings.Join(slices.Compact(reasons), ", "), alike[0].Severity))
 	}
 	if len(groups) > 0 {
 		p.advice(severityColours[r.Findings[0].Severity], "Findings: ", strings.Join(groups, "; ")+r.flags.AddTo(". For details and fixes: `kubectl podroutes doctor`"))
