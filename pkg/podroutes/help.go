@@ -13,13 +13,13 @@ import (
 
 // help replaces cobra's, in which kubectl's twenty flags bury ours and run far past the terminal's edge.
 func (o *options) help(cmd *cobra.Command, _ []string) {
-	var b strings.Builder
+	out := cmd.OutOrStdout()
 	section := func(title, body string) {
 		if body != "" {
-			fmt.Fprintf(&b, "\n%s:\n%s\n", title, strings.TrimRight(body, "\n"))
+			fmt.Fprintf(out, "\n%s:\n%s\n", title, strings.TrimRight(body, "\n"))
 		}
 	}
-	b.WriteString(reflow(cmp.Or(cmd.Long, cmd.Short)))
+	fmt.Fprint(out, reflow(cmp.Or(cmd.Long, cmd.Short)))
 
 	usage := cmd.UseLine()
 	var commands strings.Builder
@@ -41,7 +41,6 @@ func (o *options) help(cmd *cobra.Command, _ []string) {
 	var names []string
 	o.kubectlFlags.VisitAll(func(flag *pflag.Flag) { names = append(names, "--"+flag.Name) })
 	section(`Flags of kubectl, which "kubectl options" explains`, "  "+strings.Join(render.Wrap(strings.Join(names, " "), render.Width-2), "\n  "))
-	fmt.Fprint(cmd.OutOrStdout(), b.String())
 }
 
 // reflow wraps each paragraph as a whole. One with an indented line is a list or a command, and keeps its lines.

@@ -149,7 +149,7 @@ func (c *consent) given(o *options, question string) (bool, error) {
 }
 
 // nodeNames completes an argument with the names of Nodes.
-func (o *options) nodeNames(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (o *options) nodeNames(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 	kube, err := o.discover.Connect(cmd.Context())
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -157,9 +157,7 @@ func (o *options) nodeNames(cmd *cobra.Command, _ []string, typed string) ([]str
 	nodes, _ := podcidr.ListNodes(cmd.Context(), kube.CoreV1().Nodes(), podcidr.PlanNode) // Shell completion cannot show an error.
 	var names []string
 	for _, node := range nodes {
-		if strings.HasPrefix(node.Name, typed) {
-			names = append(names, node.Name)
-		}
+		names = append(names, node.Name)
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -135,15 +135,16 @@ func (t task) send(ctx context.Context) results {
 }
 
 func checkPeer(ctx context.Context, peer netip.AddrPort, tcpOnly bool) (r peerResult) {
-	var tcp, udp answer
+	var tcpSeen, udpSeen netip.Addr
+	var mtu int
 	var tcpErr, udpErr error
 	var running sync.WaitGroup
-	running.Go(func() { tcp, tcpErr = exchange(ctx, "tcp", peer, 0, attemptTimeout) })
+	running.Go(func() { tcpSeen, _, tcpErr = exchange(ctx, "tcp", peer, 0, attemptTimeout) })
 	if !tcpOnly {
-		udp, udpErr = exchange(ctx, "udp", peer, 1, attemptTimeout)
+		udpSeen, mtu, udpErr = exchange(ctx, "udp", peer, 1, attemptTimeout)
 	}
 	running.Wait()
-	r.TCP, r.UDP, r.Seen = failureOf(tcpErr), failureOf(udpErr), cmp.Or(tcp.seen, udp.seen)
+	r.TCP, r.UDP, r.Seen = failureOf(tcpErr), failureOf(udpErr), cmp.Or(tcpSeen, udpSeen)
 	if tcpOnly || udpErr != nil {
 		return r
 	}
@@ -153,29 +154,23 @@ func checkPeer(ctx context.Context, peer netip.AddrPort, tcpOnly bool) (r peerRe
 		headers = 40 + 8
 	}
 	arrives := func(size int, timeout time.Duration) bool {
-		_, err := exchange(ctx, "udp", peer, size-headers, timeout)
+		_, _, err := exchange(ctx, "udp", peer, size-headers, timeout)
 		return err == nil
 	}
-	if arrives(udp.mtu, attemptTimeout) {
+	if arrives(mtu, attemptTimeout) {
 		return r
 	}
 	// A message of one byte has arrived, and one of the full size has not.
 	smallest := headers + 1
-	r.MTU, r.Largest = udp.mtu, smallest+sort.Search(udp.mtu-smallest-1, func(i int) bool { return !arrives(smallest+i+1, searchTimeout) })
+	r.MTU, r.Largest = mtu, smallest+sort.Search(mtu-smallest-1, func(i int) bool { return !arrives(smallest+i+1, searchTimeout) })
 	return r
-}
-
-type answer struct {
-	// seen is the source address that the server saw, if it is not the client's.
-	seen netip.Addr
-	// mtu is that of the client's route to the server.
-	mtu int
 }
 
 var errNotOurServer = errors.New("the answer is not the probe's")
 
 // exchange sends a message of some length, and reads the server's answer. Over TCP the server speaks first.
-func exchange(ctx context.Context, protocol string, peer netip.AddrPort, length int, timeout time.Duration) (a answer, err error) {
+// It returns the source address that the server saw, if that is not the client's, and for UDP the MTU of the client's route.
+func exchange(ctx context.Context, protocol string, peer netip.AddrPort, length int, timeout time.Duration) (rewritten netip.Addr, mtu int, err error) {
 	err = attempt(ctx, timeout, func(ctx context.Context) error {
 		conn, err := new(net.Dialer).DialContext(ctx, protocol, peer.String())
 		if err != nil {
@@ -184,7 +179,7 @@ func exchange(ctx context.Context, protocol string, peer netip.AddrPort, length 
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 		if udp, isUDP := conn.(*net.UDPConn); isUDP {
-			if a.mtu, err = forbidFragments(udp, peer.Addr().Is4()); err != nil {
+			if mtu, err = forbidFragments(udp, peer.Addr().Is4()); err != nil {
 				return err
 			}
 			if _, err := udp.Write(make([]byte, length)); err != nil {
@@ -204,11 +199,11 @@ func exchange(ctx context.Context, protocol string, peer netip.AddrPort, length 
 			return errNotOurServer
 		}
 		if seen != addressOf(conn.LocalAddr()) {
-			a.seen = seen
+			rewritten = seen
 		}
 		return nil
 	})
-	return a, err
+	return rewritten, mtu, err
 }
 
 // checkWayOut opens a TCP connection, and sends nothing on it.
