@@ -165,7 +165,7 @@ func inVirtualTime(t *testing.T, test func(*scenario.Env, *rig)) {
 				t.Log(strings.Join(r.lines(), "\n"))
 			}
 		}()
-		test(&scenario.Env{T: t, Sim: r.sim, Kube: r.kube, Pass: syncPeriod, Virtual: true, Launch: r.start}, r)
+		test(&scenario.Env{T: t, Sim: r.sim, Kube: r.kube, Period: syncPeriod, Virtual: true, Launch: r.start}, r)
 	})
 }
 

@@ -33,7 +33,7 @@ func TestNodeWithTheStartupTaintIsNotMarkedUnavailable(t *testing.T) {
 		e.Deny(nil)
 		e.Routed(m)
 		e.Settle()
-		e.NeverHeld(m)
+		e.NeverMarkedUnavailable(m)
 		require.False(e, e.HasTaint(m, scenario.StartupTaint))
 	})
 }

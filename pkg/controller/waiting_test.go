@@ -39,7 +39,7 @@ func TestWaitingNodeWhileTheSourceCannotBeRead(t *testing.T) {
 		e.Start(cilium)
 		e.Routed(nodes...)
 		e.Deny(ec2sim.Action("CreateRoute"))
-		waiting := give(e, r, "cilium", e.Join("held", ec2sim.SubnetA), apart(9))
+		waiting := give(e, r, "cilium", e.Join("waiting", ec2sim.SubnetA), apart(9))
 		e.Reported(harness.Unavailable, waiting)
 
 		r.cni.Fail(cni.Cilium, s.err)
@@ -171,7 +171,7 @@ func TestCalicosNewNodeWaitsWhileATableRefusesRoutes(t *testing.T) {
 		time.Sleep(5 * time.Minute)
 		e.NeverReady(plain, tainted)
 		e.Remained(harness.Unavailable, plain)
-		e.NeverHeld(tainted)
+		e.NeverMarkedUnavailable(tainted)
 		e.Says(0, plain, scenario.Joining, ec2sim.TableB)
 
 		e.Sim.Configure(func(s *ec2sim.Settings) { s.Quotas, s.Deny = nil, nil })

@@ -53,11 +53,11 @@ func (o *options) release(ctx context.Context, names []string, c consent) error 
 	list := render.WaitingNodes{}
 	for _, node := range nodes {
 		details := s.Details[node.Name]
-		row := render.WaitingNode{Name: node.Name, UID: node.UID, Held: details.Held, Joining: details.Joining}
+		row := render.WaitingNode{Name: node.Name, UID: node.UID, Unavailable: details.Unavailable, Joining: details.Joining}
 		if details.Tainted {
 			row.Taint = s.Config.StartupTaint
 		}
-		if details.Held || details.Tainted {
+		if details.Unavailable || details.Tainted {
 			list = append(list, row)
 		}
 	}
@@ -111,7 +111,7 @@ func releaseNode(ctx context.Context, kube *discover.Kube, listed render.Waiting
 		return err
 	}
 	// A Node that is not an EC2 instance gets no condition, because no controller would ever update it.
-	if node.Spec.ProviderID != "" && podcidr.PlanNode(node).Instance == "" && !nodepatch.Held(node) {
+	if node.Spec.ProviderID != "" && podcidr.PlanNode(node).Instance == "" && !nodepatch.MarkedUnavailable(node) {
 		return nil
 	}
 	return nodepatch.Release(ctx, nodes, node)

@@ -53,7 +53,7 @@ func newRoutes(e *scenario.Env, cached corelisters.NodeLister, cloudConfig, clus
 // acts only once a period, so Env.Virtual stays false, which makes the deadlines generous.
 func inVirtualTime(t *testing.T, test func(*scenario.Env)) {
 	synctest.Test(t, func(t *testing.T) {
-		e := &scenario.Env{T: t, Sim: ec2sim.New(ec2sim.ThreeZones()), Kube: fake.NewSimpleClientset(), Pass: 10 * time.Second, Foreign: true, StockConditions: true}
+		e := &scenario.Env{T: t, Sim: ec2sim.New(ec2sim.ThreeZones()), Kube: fake.NewSimpleClientset(), Period: 10 * time.Second, Foreign: true, StockConditions: true}
 		e.Sim.Configure(func(s *ec2sim.Settings) { s.ReadLatency, s.WriteLatency = 50*time.Millisecond, 150*time.Millisecond })
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // The context has ended by then, and whatever still sleeps runs out.
 		e.Launch = func(cloudConfig, clusterCIDR string) (kill func()) {
@@ -64,7 +64,7 @@ func inVirtualTime(t *testing.T, test func(*scenario.Env)) {
 			nodes := factory.Core().V1().Nodes()
 			controller, err := route.New(newRoutes(e, nodes.Lister(), cloudConfig, clusterCIDR), e.Kube, nodes, "kubernetes", cidrs)
 			require.NoError(t, err)
-			go controller.Run(ctx, e.Pass, controllers.NewControllerManagerMetrics("test"))
+			go controller.Run(ctx, e.Period, controllers.NewControllerManagerMetrics("test"))
 			factory.Start(ctx.Done())
 			synctest.Wait()
 			return cancel

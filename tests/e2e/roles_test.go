@@ -48,7 +48,7 @@ func TestUpstreamsRoleIsEnoughAndQuiet(t *testing.T) {
 	log := ""
 	l.Within(time.Minute, func() error {
 		log = process.Log()
-		time.Sleep(2 * l.Pass)
+		time.Sleep(2 * l.Period)
 		if process.Log() != log {
 			return errors.New("it goes on logging")
 		}

@@ -50,7 +50,7 @@ func TestEachFormatIsTakenOverWithNoWrite(t *testing.T) {
 			l.Logged(process, "Managed route tables changed")
 			l.Quiet()
 			require.Empty(t, l.Writes())
-			l.NeverHeld(nodes...)
+			l.NeverMarkedUnavailable(nodes...)
 			for i, m := range nodes {
 				l.Says(time.Minute, m, scenario.Ready)
 				require.Subset(t, l.Node(m).Status.Conditions, before[i].Status.Conditions)

@@ -171,7 +171,7 @@ func TestMainScenarioOnTheTerraformExample(t *testing.T) {
 	m.awaitRoutes(heir, nodes[2])
 
 	// Long enough for every instance to be read again.
-	time.Sleep(30 * m.Pass)
+	time.Sleep(30 * m.Period)
 	require.Equal(t, 4, strings.Count(ccm.Log(), "Turned source/destination check off"))
 	require.Equal(t, 3*3+3+1, strings.Count(ccm.Log(), "Routed pod CIDR"))
 	require.NotContains(t, ccm.Log(), "Write failed")

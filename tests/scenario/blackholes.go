@@ -50,7 +50,7 @@ var blackholes = []Scenario{
 
 		e.SetState(registered, "terminated")
 		e.Delete(registered)
-		e.Gone(lagBound+e.Pass, tagged, registered)
+		e.Gone(lagBound+e.Period, tagged, registered)
 		e.Settle()
 		e.NeverCut(unknown)
 		e.Routed(e.Join("heir", ec2sim.SubnetB, unknown.CIDRs...))
@@ -94,6 +94,6 @@ var blackholes = []Scenario{
 		kept()
 
 		e.Delete(nodes[0])
-		e.Gone(2*e.Pass, nodes[0])
+		e.Gone(2*e.Period, nodes[0])
 	}},
 }

@@ -47,8 +47,8 @@ type Env struct {
 	*testing.T
 	Sim  *ec2sim.Sim
 	Kube kubernetes.Interface
-	// Pass is the controller's period.
-	Pass    time.Duration
+	// Period is the time between the controller's syncs.
+	Period  time.Duration
 	Virtual bool
 	// Foreign is set if the controller is not ours, and so sends none of our events.
 	Foreign bool
@@ -156,7 +156,7 @@ func (e *Env) Within(deadline time.Duration, check func() error) {
 }
 
 // Settle lets enough time pass for the controller to do whatever it is going to.
-func (e *Env) Settle() { time.Sleep(lagBound + 3*e.Pass) }
+func (e *Env) Settle() { time.Sleep(lagBound + 3*e.Period) }
 
 // InTables waits until the machines' routes are in all of Tables.
 func (e *Env) InTables(deadline time.Duration, machines ...harness.Machine) {
@@ -200,7 +200,7 @@ func (e *Env) Network(m harness.Machine) string {
 func (e *Env) Reported(want string, machines ...harness.Machine) {
 	e.Helper()
 	require.NotEmpty(e, machines, "there is no machine to check")
-	e.Within(3*e.Pass, func() error {
+	e.Within(3*e.Period, func() error {
 		for _, m := range machines {
 			if got := e.Network(m); got != want {
 				return fmt.Errorf("the NetworkUnavailable condition of %s is %q, not %q", m.Name, got, want)
@@ -247,7 +247,7 @@ func (e *Env) Event(reason plan.Reason, words ...string) {
 		e.Settle()
 		return
 	}
-	e.Within(2*e.Pass, func() error {
+	e.Within(2*e.Period, func() error {
 		if len(e.Events(reason, words...)) == 0 {
 			return fmt.Errorf("no %s event with %q among %v", reason, words, e.Events(reason))
 		}

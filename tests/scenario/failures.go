@@ -59,7 +59,7 @@ var faults = []Scenario{
 		e.Delete(nodes[0])
 		e.Quiet()
 		e.heal()
-		e.Gone(2*e.Pass, nodes[0])
+		e.Gone(2*e.Period, nodes[0])
 	}},
 	{"a full table stops only the new Node, until an entry is free", func(e *Env) {
 		nodes := e.Running()
@@ -71,7 +71,7 @@ var faults = []Scenario{
 
 		// The entries that a wipe frees belong to the Nodes that had them.
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
-		e.InTables(2*e.Pass, nodes...)
+		e.InTables(2*e.Period, nodes...)
 		e.Settle()
 		e.Remained(harness.Unavailable, late)
 		e.NeverReady(late)
@@ -83,7 +83,7 @@ var faults = []Scenario{
 		nodes := e.Running("RemovalDelay = 1h")
 		e.Settle()
 		e.Delete(nodes[2])
-		time.Sleep(e.Pass)
+		time.Sleep(e.Period)
 		e.Delete(nodes[0])
 		e.setQuota(ec2sim.TableB, 5)
 		first, second := e.Join("first", ec2sim.SubnetB, "100.96.8.0/24"), e.Join("second", ec2sim.SubnetB, "100.96.9.0/24")
@@ -132,7 +132,7 @@ var faults = []Scenario{
 		e.Sim.Update(func(w *ec2sim.World) { subnet, table = w.AddZone("d", "10.0.128.0/19") })
 		pioneer := e.Join("pioneer", subnet, "100.96.8.0/24")
 		e.Tables = append([]string{table}, Zones...)
-		e.InTables(2*e.Pass, pioneer)
+		e.InTables(2*e.Period, pioneer)
 		e.Reported(harness.Unavailable, pioneer)
 		e.Event(plan.RouteWriteFailed, table, "InternalError")
 		e.NeverReady(pioneer)
@@ -195,7 +195,7 @@ var faults = []Scenario{
 		e.faulty(ec2sim.HangAfter, ec2sim.Action("DeleteRoute"))
 		e.Delete(nodes[0])
 		heir := e.Join("heir", ec2sim.SubnetB, nodes[0].CIDRs...)
-		e.Gone(e.Pass, heir)
+		e.Gone(e.Period, heir)
 		e.Kill()
 		e.heal()
 		e.Start()

@@ -23,7 +23,7 @@ var lifecycle = []Scenario{
 
 		e.SetState(nodes[0], "terminated")
 		e.Delete(nodes[0])
-		e.Gone(lagBound+e.Pass, nodes[0])
+		e.Gone(lagBound+e.Period, nodes[0])
 		e.Quiet()
 		e.NeverUnavailable(nodes[1], nodes[2], late)
 		e.NoEvent(plan.RouteRepaired)
@@ -54,10 +54,10 @@ var lifecycle = []Scenario{
 			w.Table(ec2sim.TableC).Tags = nil
 		})
 		e.Tables = []string{ec2sim.TableA, ec2sim.TableB, ec2sim.PublicTable}
-		e.InTables(2*e.Pass, nodes...)
+		e.InTables(2*e.Period, nodes...)
 		e.SetState(nodes[0], "terminated")
 		e.Delete(nodes[0])
-		e.Gone(lagBound+e.Pass, nodes[0])
+		e.Gone(lagBound+e.Period, nodes[0])
 		e.NoEvent(plan.RouteRepaired)
 		require.Empty(e, e.Writes(removals, ec2sim.ToTable(ec2sim.TableC)))
 	}},
@@ -68,7 +68,7 @@ var lifecycle = []Scenario{
 		e.RunPod(moved, moved.CIDRs[0])
 		restart := time.Now()
 		e.Start("RemovalDelay = 20s")
-		e.Gone(20*time.Second+e.Pass, nodes[1])
+		e.Gone(20*time.Second+e.Period, nodes[1])
 		require.GreaterOrEqual(e, e.Writes(removals)[0].Time.Sub(restart), 20*time.Second)
 		e.NeverCut(nodes[0], moved, nodes[2])
 	}},
@@ -78,7 +78,7 @@ var lifecycle = []Scenario{
 		e.Quiet()
 		e.SetState(nodes[0], "terminated")
 		e.SetState(nodes[1], "stopped")
-		e.Gone(2*e.Pass, nodes[0], nodes[1])
+		e.Gone(2*e.Period, nodes[0], nodes[1])
 		e.NeverCut(nodes[2])
 	}},
 	{"all Nodes are deleted by mistake and come back", func(e *Env) {
@@ -101,7 +101,7 @@ var lifecycle = []Scenario{
 		e.Delete(m)
 		e.Settle()
 		e.SetState(m, "stopped")
-		e.Gone(2*e.Pass, m)
+		e.Gone(2*e.Period, m)
 	}},
 	{"a Node keeps its routes whatever state its instance is in", func(e *Env) {
 		nodes := e.Running()
@@ -119,11 +119,11 @@ var lifecycle = []Scenario{
 	{"wiped routes and a source/destination check turned on are repaired", func(e *Env) {
 		nodes := e.Running()
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Wipe() })
-		e.InTables(2*e.Pass, nodes...)
+		e.InTables(2*e.Period, nodes...)
 		e.Event(plan.RouteRepaired, ec2sim.TableB, "restored 3")
 
 		e.Put(nodes[0].CIDRs[0], nodes[1].Interface, ec2sim.TableC)
-		e.InTables(lagBound+2*e.Pass, nodes...)
+		e.InTables(lagBound+2*e.Period, nodes...)
 		e.Sim.Update(func(w *ec2sim.World) { w.Instance(nodes[0].Instance).Primary().SourceDestCheck = true })
 		e.InTables(5*time.Minute, nodes...)
 		e.NeverUnavailable(nodes...)
@@ -155,7 +155,7 @@ var lifecycle = []Scenario{
 		e.Quiet()
 		e.SetState(six, "terminated")
 		e.Delete(six)
-		e.Gone(e.Pass, six)
+		e.Gone(e.Period, six)
 		kept()
 	}},
 	{"a delegated prefix or a family outside the cluster CIDR needs no route", func(e *Env) {
@@ -174,7 +174,7 @@ var lifecycle = []Scenario{
 		e.Sim.Update(func(w *ec2sim.World) { w.Instance(m.Instance).Account = "not yet visible" })
 		e.Register(harness.Machine{Name: m.Name})
 		e.Edit(m, func(node *v1.Node) { node.Spec.PodCIDR, node.Spec.PodCIDRs = m.CIDRs[0], m.CIDRs })
-		time.Sleep(2 * e.Pass)
+		time.Sleep(2 * e.Period)
 		e.Remained("", m)
 
 		e.Edit(m, func(node *v1.Node) { node.Spec.ProviderID = m.ProviderID })

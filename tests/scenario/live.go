@@ -47,7 +47,7 @@ func NewLive(t *testing.T, options ...harness.Option) *Live {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cluster.Stop()) })
 
-	l := &Live{Cluster: cluster, Env: &Env{T: t, Sim: cluster.Sim, Kube: cluster.Kube, Pass: time.Second}}
+	l := &Live{Cluster: cluster, Env: &Env{T: t, Sim: cluster.Sim, Kube: cluster.Kube, Period: time.Second}}
 	l.Launch = func(cloudConfig, clusterCIDR string) func() {
 		return l.Spawn(harness.CCM, l.Args("--controllers=route", "--cluster-cidr="+clusterCIDR, l.CloudConfig(cloudConfig))).Kill
 	}
@@ -59,10 +59,10 @@ const DefaultPass = 10 * time.Second
 
 // Args is the cluster's Args with the Env's period.
 func (l *Live) Args(extra ...string) []string {
-	if l.Pass == DefaultPass {
+	if l.Period == DefaultPass {
 		return l.Cluster.Args(extra...)
 	}
-	return l.Cluster.Args(append([]string{"--route-reconciliation-period=" + l.Pass.String()}, extra...)...)
+	return l.Cluster.Args(append([]string{"--route-reconciliation-period=" + l.Period.String()}, extra...)...)
 }
 
 // File writes a file that lasts as long as the test, and returns its path.

@@ -27,7 +27,7 @@ var mistakes = []Scenario{
 		e.Event(plan.RemovalPaused, "cleanup --stale")
 		e.Quiet()
 		e.SetState(machines[0], "terminated")
-		e.Gone(2*e.Pass, machines[0])
+		e.Gone(2*e.Period, machines[0])
 
 		// The Nodes come back slowly, and one never does.
 		e.Register(machines[1:20]...)
@@ -61,7 +61,7 @@ var mistakes = []Scenario{
 		nodes := e.Running("RemovalDelay = 0")
 		e.Delete(nodes[0])
 		e.SetState(nodes[0], "stopped")
-		e.Gone(lagBound+e.Pass, nodes[0])
+		e.Gone(lagBound+e.Period, nodes[0])
 		e.Settle()
 		kept()
 	}},
@@ -99,6 +99,6 @@ var mistakes = []Scenario{
 		e.Event(plan.NodeNotRoutable, "tagged for cluster dmeo")
 		time.Sleep(5 * time.Second)
 		retag(ec2sim.ClusterID)
-		e.InTables(e.Pass, m)
+		e.InTables(e.Period, m)
 	}},
 }

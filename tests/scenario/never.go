@@ -30,7 +30,7 @@ func (e *Env) NeverUnavailable(machines ...harness.Machine) {
 	e.NeverBlocked(machines...)
 	// In real time, a busy machine can make a Node wait for long enough to be marked unavailable.
 	if e.Virtual {
-		e.NeverHeld(machines...)
+		e.NeverMarkedUnavailable(machines...)
 	}
 }
 
@@ -44,8 +44,8 @@ func (e *Env) NeverBlocked(machines ...harness.Machine) {
 	})
 }
 
-// NeverHeld fails the test if a route controller has ever marked one of the Nodes as unavailable.
-func (e *Env) NeverHeld(machines ...harness.Machine) {
+// NeverMarkedUnavailable fails the test if a route controller has ever marked one of the Nodes as unavailable.
+func (e *Env) NeverMarkedUnavailable(machines ...harness.Machine) {
 	e.Helper()
 	e.each(machines, func(m harness.Machine) {
 		e.Helper()

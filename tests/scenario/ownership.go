@@ -37,7 +37,7 @@ var ownership = []Scenario{
 		kept := e.Keep()
 		e.Put("100.113.0.0/24", "eni-dead", Zones...)
 		e.Running("RemovalDelay = 0")
-		e.Gone(lagBound+e.Pass, harness.Machine{CIDRs: []string{"100.113.0.0/24"}})
+		e.Gone(lagBound+e.Period, harness.Machine{CIDRs: []string{"100.113.0.0/24"}})
 		e.Quiet()
 		kept()
 		e.NoEvent(plan.RouteConflict)
@@ -91,7 +91,7 @@ var ownership = []Scenario{
 		e.SetState(nodes[0], "terminated")
 		e.Delete(nodes[0])
 		e.Tables = Zones[1:]
-		e.Gone(e.Pass, nodes[0])
+		e.Gone(e.Period, nodes[0])
 		e.Settle()
 		require.Empty(e, e.Writes(removals, ec2sim.ToTable(ec2sim.TableA)))
 	}},

@@ -55,7 +55,7 @@ var pods = []Scenario{
 		time.Sleep(2 * time.Minute)
 		e.NeverCut(old)
 		finish()
-		e.Gone(time.Minute+e.Pass, old)
+		e.Gone(time.Minute+e.Period, old)
 	}},
 	{"a new Node that is given a range in use waits for the pod", func(e *Env) {
 		old := e.Running()

@@ -18,8 +18,8 @@ func (e *Env) onOverlay(n int) []harness.Machine {
 	return machines
 }
 
-// nobodyIsHeld is for a cluster on an overlay, where the controller can route nothing.
-func (e *Env) nobodyIsHeld(nodes []harness.Machine, reason plan.Reason, words ...string) {
+// nobodyIsKeptEmpty is for a cluster on an overlay, where the controller can route nothing.
+func (e *Env) nobodyIsKeptEmpty(nodes []harness.Machine, reason plan.Reason, words ...string) {
 	e.Helper()
 	e.Event(reason, words...)
 	late := e.Join("late", ec2sim.SubnetA, "100.96.99.0/24")
@@ -41,7 +41,7 @@ func (e *Env) nobodyIsHeld(nodes []harness.Machine, reason plan.Reason, words ..
 var readiness = []Scenario{
 	{"a Node is ready as soon as it is routed", func(e *Env) {
 		e.Running()
-		time.Sleep(e.Pass / 3)
+		time.Sleep(e.Period / 3)
 		late := e.Join("late", ec2sim.SubnetA, "100.96.9.0/24")
 		e.Says(400*time.Millisecond, late, Ready)
 		require.Equal(e, harness.Routed, e.Network(late))
@@ -53,7 +53,7 @@ var readiness = []Scenario{
 		e.Says(400*time.Millisecond, other, Ready)
 		e.Says(time.Second, stuck, Joining, "being written")
 		e.Reported(harness.Unavailable, stuck)
-		e.Says(2*e.Pass, stuck, Joining, "routing 100.96.8.0/24 in", "ec2:CreateRoute")
+		e.Says(2*e.Period, stuck, Joining, "routing 100.96.8.0/24 in", "ec2:CreateRoute")
 	}},
 	{"the startup taint goes when the Node is ready, and no other", func(e *Env) {
 		m, metal := harness.LaunchNth(e.Sim, 0), harness.Machine{Name: "metal", ProviderID: "metal3://rack/7"}
@@ -61,7 +61,7 @@ var readiness = []Scenario{
 		e.RegisterAs(Tainted("example.com/first", StartupTaint, "example.com/last"), m, metal, uninitialised)
 		e.Deny(ec2sim.Action("CreateRoute"))
 		e.Start()
-		e.Says(e.Pass+time.Second, m, Joining, "UnauthorizedOperation")
+		e.Says(e.Period+time.Second, m, Joining, "UnauthorizedOperation")
 		e.Event("FailedToCreateRoute", m.Name, "UnauthorizedOperation")
 		require.True(e, e.HasTaint(m, StartupTaint))
 		require.False(e, e.HasTaint(metal, StartupTaint))
@@ -107,13 +107,13 @@ var readiness = []Scenario{
 		e.ClusterCIDR = "172.24.0.0/16"
 		nodes := e.onOverlay(13)
 		e.Start()
-		e.nobodyIsHeld(nodes, plan.NodeNotRoutable, "13 Nodes", "100.96.0.0/20")
+		e.nobodyIsKeptEmpty(nodes, plan.NodeNotRoutable, "13 Nodes", "100.96.0.0/20")
 	}},
 	{"a role that cannot write takes no overlay cluster down", func(e *Env) {
 		e.Deny(ec2sim.Call.Write)
 		nodes := e.onOverlay(13)
 		e.Start()
-		e.nobodyIsHeld(nodes, plan.RouteWriteDenied, "none of the managed route tables")
+		e.nobodyIsKeptEmpty(nodes, plan.RouteWriteDenied, "none of the managed route tables")
 		e.Deny(nil)
 		e.Routed(nodes...)
 	}},
@@ -121,12 +121,12 @@ var readiness = []Scenario{
 		e.Deny(func(c ec2sim.Call) bool { return c.Action == "DescribeRouteTables" })
 		nodes := e.onOverlay(3)
 		e.Start()
-		e.nobodyIsHeld(nodes, plan.ReadFailed, "UnauthorizedOperation")
+		e.nobodyIsKeptEmpty(nodes, plan.ReadFailed, "UnauthorizedOperation")
 	}},
 	{"HoldNodes = false lets pods onto the waiting Nodes, and marks no other", func(e *Env) {
 		e.Running()
 		e.Deny(ec2sim.Action("CreateRoute"))
-		waiting := e.Join("held", ec2sim.SubnetA, "100.96.8.0/24")
+		waiting := e.Join("waiting", ec2sim.SubnetA, "100.96.8.0/24")
 		e.Reported(harness.Unavailable, waiting)
 		e.Kill()
 		e.Start("HoldNodes = false")

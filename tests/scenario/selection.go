@@ -37,7 +37,7 @@ var selection = []Scenario{
 		e.Event(plan.NoRouteTable, "rtb-0000dead")
 
 		unlisted := e.Join("unlisted", ec2sim.SubnetC, "100.96.9.0/24")
-		e.InTables(e.Pass, unlisted)
+		e.InTables(e.Period, unlisted)
 		e.Reported(harness.Unavailable, unlisted)
 		e.Event(plan.SubnetNotCovered, ec2sim.SubnetC, ec2sim.TableC, "TableID = "+ec2sim.TableC)
 		require.Empty(e, e.Writes(ec2sim.ToTable(ec2sim.TableC)))
@@ -62,20 +62,20 @@ var selection = []Scenario{
 			w.Subnet(ec2sim.SubnetB).Table = ""
 		})
 		e.Tables = []string{recreated, ec2sim.MainTable}
-		e.InTables(2*e.Pass, nodes...)
+		e.InTables(2*e.Period, nodes...)
 		e.Sim.Update(func(w *ec2sim.World) {
 			w.Table(ec2sim.MainTable).Main = false
 			w.Tables = append(w.Tables, &ec2sim.Table{ID: newMain, VPC: ec2sim.VPCID, Main: true})
 		})
 		e.Tables = []string{newMain}
-		e.InTables(2*e.Pass, nodes...)
+		e.InTables(2*e.Period, nodes...)
 
 		// Zone c, scaled to zero, stays current.
 		e.SetState(nodes[2], "terminated")
 		e.Delete(nodes[2])
 		e.Tables = []string{recreated, newMain, ec2sim.TableC}
 		e.Routed(e.Join("public", ec2sim.PublicSubnet, "100.96.9.0/24"))
-		e.Gone(lagBound+e.Pass, nodes[2])
+		e.Gone(lagBound+e.Period, nodes[2])
 		e.Event(plan.SubnetNotCovered, ec2sim.PublicSubnet, "ExcludeTableID")
 		require.Empty(e, e.Writes(ec2sim.ToTable(ec2sim.PublicTable)))
 	}},

@@ -42,7 +42,7 @@ var shapes = []Scenario{
 		e.Routed(late)
 		e.SetState(late, "terminated")
 		e.Delete(late)
-		e.Gone(lagBound+e.Pass, late)
+		e.Gone(lagBound+e.Period, late)
 	}},
 	{"working routes to the interface with the InternalIP stay, and its subnet counts", func(e *Env) {
 		m := harness.LaunchNth(e.Sim, 0)
@@ -68,7 +68,7 @@ var shapes = []Scenario{
 
 		e.Deny(nil)
 		m.Interface = second
-		e.InTables(time.Minute+e.Pass, m)
+		e.InTables(time.Minute+e.Period, m)
 		require.False(e, e.checkIsOn(second))
 	}},
 	{"a Node that registers again keeps its routes while it has no address", func(e *Env) {

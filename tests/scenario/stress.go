@@ -59,7 +59,7 @@ var stress = []Scenario{
 		e.SetState(nodes[0], "terminated")
 		start := time.Now()
 		e.Delete(nodes[0])
-		e.Within(2*e.Pass, func() error {
+		e.Within(2*e.Period, func() error {
 			if len(e.Sim.Calls(ec2sim.Since(start), func(c ec2sim.Call) bool { return c.Params.Has("NextToken") })) == 0 {
 				return fmt.Errorf("no later page has been asked for since %s", start)
 			}
@@ -67,7 +67,7 @@ var stress = []Scenario{
 		})
 		e.Put(nodes[0].CIDRs[0], "pcx-00000001", ec2sim.TableA)
 		e.Tables = Zones[1:]
-		e.Gone(3*e.Pass, nodes[0])
+		e.Gone(3*e.Period, nodes[0])
 		e.Settle()
 		require.Equal(e, "pcx-00000001", e.Sim.World().Table(ec2sim.TableA).Target(nodes[0].CIDRs[0]))
 	}},
@@ -79,7 +79,7 @@ var stress = []Scenario{
 		e.Register(burst...)
 		time.Sleep(3 * time.Second)
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).Remove(nodes[0].CIDRs[0]) })
-		e.InTables(2*e.Pass, nodes[0])
+		e.InTables(2*e.Period, nodes[0])
 		waiting := slices.ContainsFunc(burst, func(m harness.Machine) bool { return m.RoutedIn(e.Sim.World(), Zones...) != nil })
 		require.True(e, waiting, "the burst was over too soon to test anything")
 		e.Event(plan.Throttled, "RequestLimitExceeded")
@@ -97,7 +97,7 @@ var stress = []Scenario{
 					w.Table(ec2sim.TableB).Remove(m.CIDRs[0])
 				}
 			})
-			time.Sleep(e.Pass + 2*time.Second)
+			time.Sleep(e.Period + 2*time.Second)
 			e.Register(late)
 			e.InTables(time.Second, late)
 		}
@@ -170,7 +170,7 @@ var stress = []Scenario{
 		nodes := e.Running()
 		e.SetState(nodes[0], "terminated")
 		e.Delete(nodes[0])
-		e.Gone(lagBound+e.Pass, nodes[0])
+		e.Gone(lagBound+e.Period, nodes[0])
 		e.NoEvent(plan.ReadFailed)
 
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).NoLocalRoute = true })
@@ -183,6 +183,6 @@ var stress = []Scenario{
 		require.NoError(e, nodes[1].RoutedIn(e.Sim.World(), ec2sim.TableB))
 
 		e.Sim.Update(func(w *ec2sim.World) { w.Table(ec2sim.TableB).NoLocalRoute = false })
-		e.Gone(2*e.Pass, nodes[1])
+		e.Gone(2*e.Period, nodes[1])
 	}},
 }

@@ -44,8 +44,8 @@ func Condition(node *v1.Node, kind v1.NodeConditionType) v1.NodeCondition {
 	return v1.NodeCondition{}
 }
 
-// Held reports whether a route controller has marked the Node's network as unavailable.
-func Held(node *v1.Node) bool {
+// MarkedUnavailable reports whether a route controller has marked the Node's network as unavailable.
+func MarkedUnavailable(node *v1.Node) bool {
 	condition := Condition(node, v1.NodeNetworkUnavailable)
 	return condition.Status == v1.ConditionTrue && condition.Reason == NoRouteCreated
 }
@@ -90,7 +90,7 @@ func Release(ctx context.Context, nodes corev1.NodeInterface, node *v1.Node) err
 		})
 	}
 	var remove []v1.NodeConditionType
-	if Held(node) {
+	if MarkedUnavailable(node) {
 		remove = append(remove, v1.NodeNetworkUnavailable)
 	}
 	if set == nil && remove == nil {

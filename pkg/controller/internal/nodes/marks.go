@@ -57,7 +57,7 @@ const releasedBecause = nodepatch.Released + ": "
 func MarksOf(node *v1.Node, taint string) Marks {
 	marks := Marks{Tainted: taint != "" && nodepatch.Tainted(node, taint)}
 	switch network := nodepatch.Condition(node, v1.NodeNetworkUnavailable); {
-	case nodepatch.Held(node):
+	case nodepatch.MarkedUnavailable(node):
 		marks.Network = NoRouteCreated
 	case network.Status == v1.ConditionTrue:
 		marks.Network = OthersTrue

@@ -359,7 +359,7 @@ func TestOnlyPresentFindingsOfTheControllerAreShown(t *testing.T) {
 		{"one that the plugin can check", func(c cluster) { c.event(plan.RouteConflict, "n-1", 0) }, "", nil},
 		{"a lower quota", func(c cluster) { behind(c); c.event(plan.RouteTableFull, "rtb-1 ipv4", 0) }, "error RouteTableFull, error RouteMissing", []string{"!create-route"}},
 		{"throttled", func(c cluster) { behind(c); c.event(plan.Throttled, "vpc-1", 0) }, "error Throttled, error RouteMissing", nil},
-		{"a Node that waits", func(c cluster) { c.Details["n-1"] = snapshot.NodeDetails{Held: true, NotReady: "why"} }, "warning NodeWaiting", []string{`says "why"`}},
+		{"a Node that waits", func(c cluster) { c.Details["n-1"] = snapshot.NodeDetails{Unavailable: true, NotReady: "why"} }, "warning NodeWaiting", []string{`says "why"`}},
 	})
 }
 
@@ -430,10 +430,10 @@ func TestJoiningNodesAreWorkUnderWay(t *testing.T) {
 	const broken = "error RouteMissing, error SourceDestCheckOn"
 	runCases(t, []testCase{
 		{"tainted", func(c cluster) { join(c, 2*time.Second) }, underWay, []string{"Nothing needs doing yet", "4 changes left"}},
-		{"marked NetworkUnavailable", func(c cluster) { join(c, 0); c.Details["n-2"] = snapshot.NodeDetails{Held: true} }, underWay, nil},
+		{"marked NetworkUnavailable", func(c cluster) { join(c, 0); c.Details["n-2"] = snapshot.NodeDetails{Unavailable: true} }, underWay, nil},
 		{"not marked yet, in a burst", func(c cluster) {
 			join(c, 0)
-			c.Nodes[1].Created, c.Details = c.Now, map[string]snapshot.NodeDetails{"n-1": {Held: true}}
+			c.Nodes[1].Created, c.Details = c.Now, map[string]snapshot.NodeDetails{"n-1": {Unavailable: true}}
 		}, underWay, nil},
 		{"throttled", func(c cluster) { throttled(c, 10*time.Minute) }, "info Throttled, " + underWay, nil},
 		{"until a moment ago", func(c cluster) { throttled(c, 10*time.Minute); c.event(plan.Throttled, "vpc-1", 0).Ended = true }, underWay, nil},

@@ -49,7 +49,7 @@ func findWorkUnderWay(s *snapshot.Snapshot, c Controller) workUnderWay {
 			return work // Waiting does not fix a denial or a full table.
 		}
 	}
-	marking := slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return s.Details[node.Name].Held })
+	marking := slices.ContainsFunc(s.Nodes, func(node plan.Node) bool { return s.Details[node.Name].Unavailable })
 	blocked := map[string]bool{}
 	for _, change := range s.Plan.Deferred {
 		blocked[change.Instance], blocked[change.Obstructs] = true, true
@@ -58,7 +58,7 @@ func findWorkUnderWay(s *snapshot.Snapshot, c Controller) workUnderWay {
 	for _, node := range s.Nodes {
 		details, status := s.Details[node.Name], s.Plan.Node(node.Name)
 		notMarkedYet := marking && !node.InService && s.Now.Sub(node.Created) < markTime
-		if !details.Held && !details.Tainted && !notMarkedYet || status != nil && (blocked[node.Instance] || stuck(s, status)) {
+		if !details.Unavailable && !details.Tainted && !notMarkedYet || status != nil && (blocked[node.Instance] || stuck(s, status)) {
 			continue
 		}
 		waitsForWrites := status != nil && status.Admitted && (len(status.CIDRs) > 0 || status.OnDemand)
@@ -101,7 +101,7 @@ func (r *report) checkWaitingNodes(s *snapshot.Snapshot) {
 	for _, node := range s.Nodes {
 		details := s.Details[node.Name]
 		var signs []string
-		if details.Held {
+		if details.Unavailable {
 			signs = append(signs, "marked NetworkUnavailable")
 		}
 		if details.Tainted {

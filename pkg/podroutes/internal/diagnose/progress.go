@@ -33,7 +33,7 @@ func ProgressOf(s *snapshot.Snapshot, nodes []plan.Node) Progress {
 			continue
 		}
 		progress.Nodes++
-		if !hasRoutes(s.Plan.Node(node.Name)) || changeDue[node.Name] || details.Held || details.Tainted || details.NotReady != "" {
+		if !hasRoutes(s.Plan.Node(node.Name)) || changeDue[node.Name] || details.Unavailable || details.Tainted || details.NotReady != "" {
 			progress.Waiting = append(progress.Waiting, node.Name)
 		} else {
 			progress.Routed++

@@ -64,7 +64,7 @@ func (s *Session) nodesBy(ctx context.Context, source podcidr.Source) ([]plan.No
 func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 	details := snapshot.NodeDetails{
 		ProviderID: node.Spec.ProviderID, Labels: node.Labels,
-		Held: nodepatch.Held(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
+		Unavailable: nodepatch.MarkedUnavailable(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
 		Uninitialized: nodepatch.Tainted(node, cloudproviderapi.TaintExternalCloudProvider),
 		Joining:       nodepatch.Condition(node, nodepatch.PodRoutesReady).Reason == nodepatch.Joining, MaxPods: node.Status.Allocatable.Pods().Value(),
 		KubeletReady: nodepatch.Condition(node, v1.NodeReady).Status == v1.ConditionTrue,

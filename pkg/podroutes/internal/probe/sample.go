@@ -65,7 +65,7 @@ func whyUnfit(node snapshot.NodeDetails, named bool) string {
 		return "it is Fargate's, and runs only the pod that it was made for"
 	case !node.KubeletReady:
 		return "it is down, or its kubelet is not ready"
-	case !named && (node.Held || node.Tainted):
+	case !named && (node.Unavailable || node.Tainted):
 		return "it still waits for its routes; name it to probe it"
 	}
 	return ""

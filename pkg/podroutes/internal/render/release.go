@@ -6,8 +6,8 @@ import "github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 type WaitingNode struct {
 	Name string `json:"name"`
 	UID  string `json:"-"`
-	// Held is set if the controller has marked the Node NetworkUnavailable.
-	Held bool `json:"held"`
+	// Unavailable is set if the controller has marked the Node NetworkUnavailable.
+	Unavailable bool `json:"held"`
 	// Taint is the key of the startup taint, if the Node has it.
 	Taint string `json:"taint,omitempty"`
 	// Joining is set if PodRoutesReady says that no pod runs on the Node yet.
@@ -20,7 +20,7 @@ type WaitingNodes []WaitingNode
 func (nodes WaitingNodes) text(p *page) {
 	for _, node := range nodes {
 		p.item(plain, "", node.Name)
-		if node.Held {
+		if node.Unavailable {
 			p.item(red, "  - ", "condition NetworkUnavailable=True")
 		}
 		if node.Taint != "" {

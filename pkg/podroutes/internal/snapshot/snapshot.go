@@ -100,8 +100,8 @@ type NodeDetails struct {
 	// KubeletReady is the condition Ready. MaxPods is the most pods that the kubelet admits, or 0 if it has not said.
 	KubeletReady bool
 	MaxPods      int64
-	// Held is set while the controller marks the Node NetworkUnavailable.
-	Held bool
+	// Unavailable is set while the controller marks the Node NetworkUnavailable.
+	Unavailable bool
 	// Tainted is set while the Node has the startup taint.
 	Tainted bool
 	// Joining is set while the condition PodRoutesReady says that no pod runs on the Node yet.
