@@ -52,6 +52,15 @@ func TestExitCodeComesFromWhatIsPrinted(t *testing.T) {
 	}
 }
 
+func TestARouteThatAPrefixListDivertsIsNotOK(t *testing.T) {
+	r := newInstalledRig(t, 3, "")
+	r.sim.Update(func(w *ec2sim.World) {
+		w.PrefixLists = map[string][]string{"pl-00000001": {"100.96.1.0/28"}}
+		w.Table(ec2sim.TableA).Put("pl-00000001", "pcx-00000001")
+	})
+	r.run("status").expect(1, "RouteDiverted", "100.96.1.0/24 conflict ok ok")
+}
+
 func TestAMistypedClusterCIDRIsOneError(t *testing.T) {
 	r := newRig(t, 13)
 	r.add(controller("kube-system", "", "--cluster-cidr=100.69.0.0/16")...)

@@ -74,6 +74,12 @@ func Status(s *snapshot.Snapshot, nodes []plan.Node, findings []plan.Finding, fl
 			row := routeStatus{Node: node.Name, Instance: node.Instance, CIDR: podCIDR.CIDR, Verdict: podCIDR.Verdict, Why: podCIDR.Why, States: map[string]diagnose.State{}}
 			for t, cell := range podCIDR.Cells {
 				row.States[r.Tables[t].ID] = diagnose.StateOf(cell)
+				// The plan does not look into prefix lists, so only a finding shows that one takes the Node's traffic.
+				if slices.ContainsFunc(findings, func(f plan.Finding) bool {
+					return f.Reason == diagnose.RouteDiverted && f.Destination.Overlaps(row.CIDR) && slices.Contains(f.Nodes, node.Name) && slices.Contains(f.Tables, r.Tables[t].ID)
+				}) {
+					row.States[r.Tables[t].ID] = diagnose.Conflict
+				}
 			}
 			r.Routes = append(r.Routes, row)
 		}
