@@ -118,6 +118,9 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 
 	changes, err := s.WorkFor(*node, cidr)
 	for _, change := range changes {
+		if change.Op == plan.DisableCheck && !node.InService && err != nil && vpc.Classify(err) == vpc.Throttled {
+			continue // This Node waits for the next sync anyway, so the token is better spent on one that has its routes.
+		}
 		// The entries that come free in a full table go to the Nodes that run pods.
 		goesFirst := func(c plan.Change) bool {
 			return c.Op == plan.Create && c.Priority != plan.Joining && c.Quota() == change.Quota()

@@ -17,8 +17,9 @@ const (
 	writeAttempts = 4
 	// retriesPerSecond is the rate at which EC2 refills its default token bucket for an action.
 	retriesPerSecond = 5
-	// retryFor is how long after its first attempt a change may still be retried.
-	retryFor = 10 * time.Second
+	// retryFor is how long after its first attempt a change may still be retried. It is short, because Kubernetes' route
+	// controller tells no Node that it is ready until every call has returned. EC2 saves the unused tokens for the next sync.
+	retryFor = 2 * time.Second
 )
 
 // ErrNotDue says that a change was not made, because the latest plan no longer has it.
