@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -126,7 +127,8 @@ func (w *watcher) follow(ctx context.Context) (err error) {
 	for _, resource := range w.resources {
 		informer, watching := newInformer(w.client, w.group.WithResource(resource), changed, fail)
 		stores = append(stores, informer.GetStore())
-		running.Go(func() { informer.RunWithContext(ctx) })
+		// Its errors reach us through fail. Its own log would only have a line a minute for each absent CNI.
+		running.Go(func() { informer.RunWithContext(klog.NewContext(ctx, logr.Discard())) })
 		// A role that may list but not watch must not count as synced.
 		if !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) || !await(ctx, watching) {
 			return context.Cause(ctx)
@@ -192,7 +194,7 @@ func newInformer(client Client, resource schema.GroupVersionResource, changed ch
 		},
 	}}, &object{}, 0)
 
-	// Neither call can fail before the informer runs. The default error handler would log each absent CNI.
+	// Neither call can fail before the informer runs.
 	_ = informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { fail(err) })
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { notify(changed) },

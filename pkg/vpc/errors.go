@@ -155,25 +155,22 @@ func codeOf(err error) string {
 
 // requestError reads as the action and EC2's own words.
 type requestError struct {
-	action Action
-	err    error
+	text string
+	err  error
 }
 
+func (e *requestError) Error() string { return e.text }
+func (e *requestError) Unwrap() error { return e.err }
+
+// wrap gives an error the same text for as long as the cause is the same. That ends up in events and in Nodes'
+// conditions, so a detail that differs at every try would patch every waiting Node again and again.
 func wrap(action Action, err error) error {
 	if err == nil {
 		return nil
 	}
-	return &requestError{action, err}
-}
-
-func (e *requestError) Unwrap() error { return e.err }
-
-// Error gives the same text for as long as the cause is the same. It ends up in events and in Nodes'
-// conditions, so a detail that differs at every try would patch every waiting Node again and again.
-func (e *requestError) Error() string {
-	text := brokenConnection.ReplaceAllString(describe(e.err), "the connection was reset or closed")
+	text := brokenConnection.ReplaceAllString(describe(err), "the connection was reset or closed")
 	text = socketAddress.ReplaceAllString(text, "$1:")
-	return fmt.Sprintf("ec2:%s: %s", e.action, requestIDOrTime.ReplaceAllString(text, "..."))
+	return &requestError{fmt.Sprintf("ec2:%s: %s", action, requestIDOrTime.ReplaceAllString(text, "...")), err}
 }
 
 var (
