@@ -62,7 +62,9 @@ soak: ## Play CHECKS histories (100,000) against the loop, from a new SEED.
 fuzz: ## Fuzz the reading of the cloud config.
 	go test ./pkg/config -run '^$$' -fuzz FuzzRead -fuzztime $(or $(FUZZTIME),1m)
 
+# Each binary is replaced by a copy, as an image would hold it. Fresh from the linker, the same binary shows up to 12 MiB more resident memory.
 bench: build standard-main upstream ## Measure the binary beside upstream's; ONLY is a pattern for the rows. Linux only.
+	@for binary in bin/aws-cloud-controller-manager bin/standard-main bin/upstream/*; do cp $$binary bin/copy && mv bin/copy $$binary; done
 	@go build -o bin/tests/ ./tests/bench
 	@exec bin/tests/bench $(if $(ONLY),-only '$(ONLY)')
 
