@@ -1,9 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
@@ -14,7 +14,7 @@ import (
 func (p *planner) checkCoverage() {
 	bySubnet := map[string][]string{}
 	for _, node := range p.out.Nodes {
-		if node.Table != "" && !p.managed(node.Table) && node.needsRoutes() {
+		if node.Table != "" && p.out.Table(node.Table) == nil && node.needsRoutes() {
 			subnet := node.Interface.Subnet
 			bySubnet[subnet] = append(bySubnet[subnet], node.Name)
 		}
@@ -39,25 +39,25 @@ func (p *planner) checkCoverage() {
 }
 
 func (p *planner) coverageFix(table string) string {
-	tag := fmt.Sprintf("`aws ec2 create-tags --resources %s --tags %s`", table, strings.Join(p.clusterTags(), " "))
 	switch {
 	case slices.Contains(p.Policy.ExcludeTableIDs, table):
 		return fmt.Sprintf("Remove %s from [Routes] ExcludeTableID, or associate the subnet with a managed table.", table)
 	case p.Policy.usesClusterTag():
 		// TableID would turn the search by tag off, so it is not offered here.
-		return "Associate the subnet with a managed table, set FollowNodeSubnets = true under [Routes], or tag the table: " + tag
+		return "Associate the subnet with a managed table, set FollowNodeSubnets = true under [Routes], or tag the table: " + p.TagCommand(table, p.out)
 	}
 	return fmt.Sprintf("Add TableID = %s or FollowNodeSubnets = true under [Routes], or associate the subnet with a managed table.", table)
 }
 
-// clusterTags returns, as arguments of the AWS CLI, the tags that make a table the cluster's. They
-// include the legacy one if a managed table has it, because kops's role may write only under that.
-func (p *planner) clusterTags() []string {
-	tags := []string{phrase.ShellWord("Key=" + ClusterTagPrefix + p.Cluster.ID + ",Value=shared")}
-	if slices.ContainsFunc(p.out.Tables, func(t *ManagedTable) bool { return t.Tags[LegacyClusterTag] == p.Cluster.ID }) {
-		tags = append(tags, phrase.ShellWord("Key="+LegacyClusterTag+",Value="+p.Cluster.ID))
+// TagCommand returns, in backquotes, the command that makes one of the tables the cluster's. It adds the legacy tag if a managed table has it,
+// because kops's role may write only under that. A new tag's value is "shared", because "owned" would let an installer delete the table.
+func (in *Input) TagCommand(id string, result *Result) string {
+	key, table := ClusterTagPrefix+in.Cluster.ID, in.Tables[slices.IndexFunc(in.Tables, func(t Table) bool { return t.ID == id })]
+	tags := phrase.ShellWord("Key=" + key + ",Value=" + cmp.Or(table.Tags[key], "shared"))
+	if slices.ContainsFunc(result.Tables, func(t *ManagedTable) bool { return t.Tags[LegacyClusterTag] == in.Cluster.ID }) {
+		tags += " " + phrase.ShellWord("Key="+LegacyClusterTag+",Value="+in.Cluster.ID)
 	}
-	return tags
+	return "`aws ec2 create-tags --resources " + id + " --tags " + tags + "`"
 }
 
 func (p *planner) hasEveryPodRoute(table *Table) bool {

@@ -30,6 +30,27 @@ type Input struct {
 	Memory Memory `json:"-"`
 }
 
+// NamesThisCluster reports whether one of the IDs is the cluster's, or an alias of it.
+func (in *Input) NamesThisCluster(ids []string) bool {
+	return slices.ContainsFunc(ids, func(id string) bool { return id == in.Cluster.ID || slices.Contains(in.Policy.ClusterAliases, id) })
+}
+
+// Unread returns those of some instances that have not been read, each with its zone if a Node shows that.
+func (in *Input) Unread(ids []string) (zones map[string]string) {
+	zones = map[string]string{}
+	for _, id := range ids {
+		if _, read := in.Instances[id]; !read {
+			zones[id] = ""
+		}
+	}
+	for _, node := range in.Nodes {
+		if _, unread := zones[node.Instance]; unread {
+			zones[node.Instance] = node.Zone
+		}
+	}
+	return zones
+}
+
 // Cluster says which cluster is being routed.
 type Cluster struct {
 	ID    string         `json:"id"`

@@ -50,17 +50,17 @@ func (p *planner) ownerOf(r *Route) owner {
 	gone := instance.State == Terminated || instance.State == NotFound && !r.OtherAccount && (!instance.Omitted || p.Memory.wasPodCIDR(r.Destination))
 	switch {
 	case r.Blackhole && gone:
-		return oursIf(p.isForPods(r.Destination) || p.taggedAsOurs(instance))
+		return oursIf(p.isForPods(r.Destination) || p.NamesThisCluster(instance.Clusters))
 	case p.distrusted(instance):
 		return theirs
 	case blackholesANode && !instance.up() && !instance.Outdated:
 		return ours
 	case !p.inPodRange(r.Destination) && !wasOurs && len(p.winners.exact[r.Destination]) == 0:
-		return oursIf(instance.ended() && p.taggedAsOurs(instance))
+		return oursIf(instance.ended() && p.NamesThisCluster(instance.Clusters))
 	case instance.State == NotFound && instance.VPC == "":
 		// A providerID alone does not prove that the instance is ours.
 		return theirs
-	case p.nodeInstances[id] || wasOurs || p.taggedAsOurs(instance):
+	case p.nodeInstances[id] || wasOurs || p.NamesThisCluster(instance.Clusters):
 		return ours
 	case instance.State == Terminated:
 		// The read of the table lags. A later one will show a blackhole, which is ours.
@@ -98,18 +98,12 @@ func (p *planner) isForPods(destination netip.Prefix) bool {
 		len(p.winners.exact[destination]) > 0 || p.winners.around(destination, granted) != nil
 }
 
-func (p *planner) taggedAsOurs(instance Instance) bool {
-	return slices.ContainsFunc(instance.Clusters, func(id string) bool {
-		return id == p.Cluster.ID || slices.Contains(p.Policy.ClusterAliases, id)
-	})
-}
-
 func (p *planner) inOtherVPC(instance Instance) bool {
 	return instance.VPC != "" && instance.VPC != p.Cluster.VPC
 }
 
 func (p *planner) ofOtherCluster(instance Instance) bool {
-	return len(instance.Clusters) > 0 && !p.taggedAsOurs(instance)
+	return len(instance.Clusters) > 0 && !p.NamesThisCluster(instance.Clusters)
 }
 
 // distrusted reports whether an instance cannot be a Node of the cluster.

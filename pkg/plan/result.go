@@ -47,6 +47,23 @@ func (r *Result) Deletes() []Change {
 // Node returns the status of the named Node, or nil if it is not in Nodes.
 func (r *Result) Node(name string) *NodeStatus { return r.nodes[name] }
 
+// Table returns the managed table with an ID, or nil.
+func (r *Result) Table(id string) *ManagedTable {
+	if i := slices.IndexFunc(r.Tables, func(t *ManagedTable) bool { return t.ID == id }); i >= 0 {
+		return r.Tables[i]
+	}
+	return nil
+}
+
+// TableIDs returns the sorted IDs of the managed tables.
+func (r *Result) TableIDs() []string {
+	ids := make([]string, len(r.Tables))
+	for i, table := range r.Tables {
+		ids[i] = table.ID
+	}
+	return ids
+}
+
 // ManagedTable is a table that pod routes are kept in.
 type ManagedTable struct {
 	*Table

@@ -95,10 +95,6 @@ func hasTags(table *Table, tags []Tag) bool {
 	return true
 }
 
-func (p *planner) managed(id string) bool {
-	return slices.ContainsFunc(p.out.Tables, func(t *ManagedTable) bool { return t.ID == id })
-}
-
 // checkLocalRoute puts a table in doubt that has no route to any of the VPC's own ranges, which
 // the other tables show. The route's origin does not matter, as it may have been given another target.
 func (p *planner) checkLocalRoute(table *ManagedTable) {
@@ -115,7 +111,7 @@ func (p *planner) checkLocalRoute(table *ManagedTable) {
 
 func (p *planner) reportAbsentTables() {
 	for _, id := range p.Policy.TableIDs {
-		if p.managed(id) || slices.Contains(p.Policy.ExcludeTableIDs, id) {
+		if p.out.Table(id) != nil || slices.Contains(p.Policy.ExcludeTableIDs, id) {
 			continue
 		}
 		problem := "does not exist, or is not in " + p.Cluster.VPC

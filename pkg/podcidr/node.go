@@ -11,12 +11,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -24,15 +23,12 @@ var instanceID = regexp.MustCompile(`^i-[0-9A-Za-z-]{1,64}$`)
 
 // ListNodes asks the API server for all Nodes. It converts them a page at a time, because a whole Node is large.
 func ListNodes(ctx context.Context, client corev1.NodeInterface, convert func(*v1.Node) plan.Node) (nodes []plan.Node, err error) {
-	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	page := func(ctx context.Context, options metav1.ListOptions) (*v1.NodeList, error) {
 		ctx, cancel := context.WithTimeout(ctx, coreTimeout)
 		defer cancel()
 		return client.List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		nodes = append(nodes, convert(item.(*v1.Node)))
-		return nil
-	})
-	if err != nil {
+	}
+	if err := paging.Each(ctx, page, "", func(node *v1.Node) { nodes = append(nodes, convert(node)) }); err != nil {
 		return nil, fmt.Errorf("listing the Nodes: %w", err)
 	}
 	return nodes, nil

@@ -141,7 +141,7 @@ func (c *cleanup) chooseTables(ctx context.Context) error {
 		return nil
 	}
 
-	c.tables = s.ManagedIDs()
+	c.tables = s.Plan.TableIDs()
 	if s.Policy.FollowNodeSubnets && len(s.Plan.Nodes) == 0 {
 		// With no Nodes to follow, a route to one of the cluster's instances marks a
 		// table as followed. A blackhole does not: it could be a neighbour's.
@@ -184,7 +184,7 @@ func (c *cleanup) ownRoutes(ctx context.Context, tables []string) ([]plan.Change
 
 func (c *cleanup) warnOfController(ctx context.Context, routes []plan.Change) {
 	s := c.session
-	if c.stale || !slices.ContainsFunc(routes, func(route plan.Change) bool { return s.Managed(route.Table) != nil }) {
+	if c.stale || !slices.ContainsFunc(routes, func(route plan.Change) bool { return s.Plan.Table(route.Table) != nil }) {
 		return
 	}
 	s.ReadLeases(ctx)

@@ -308,7 +308,7 @@ func TestProbeRefusesBadArguments(t *testing.T) {
 	r := newProbeRig(t, 3)
 	for args, want := range map[string]string{
 		"--all node-1": "only one of", "--all --max-nodes=5": "only one of", "--max-nodes=1": "at least 2", "--port=80": "do not run as root",
-		"--timeout=-1s": "must be positive", "node-0 node-9": `no Node "node-9"`,
+		"--timeout=-1s": "must be positive", "node-0 node-9": `cannot find Node "node-9"`,
 		"--to=example.com": "HOST:PORT", "--to=https://example.com": "HOST:PORT", "--to=example.com:0": "HOST:PORT", "--to=:443": "HOST:PORT",
 		"--to=$(HOME):443": "HOST:PORT", "--to=2001:db8::1:443": "HOST:PORT",
 	} {

@@ -89,7 +89,7 @@ func namedNodes(all []plan.Node, names []string) ([]plan.Node, error) {
 	for _, name := range names {
 		name = strings.TrimPrefix(name, "node/")
 		if !slices.ContainsFunc(all, func(node plan.Node) bool { return node.Name == name }) {
-			return nil, fmt.Errorf("there is no Node %q", name)
+			return nil, fmt.Errorf("%w Node %q", discover.ErrNotFound, name)
 		}
 		wanted[name] = true
 	}

@@ -24,7 +24,7 @@ func TestRelease(t *testing.T) {
 
 	r.run("release").expect(2, "node-1 - condition NetworkUnavailable=True - taint readiness.k8s.io/pod-routes", "pass --yes")
 	r.run("release", "--dry-run").expect(0, "would release 2 Nodes")
-	r.run("release", "--yes", "node-0", "node-9").expect(2, `no Node "node-9"`)
+	r.run("release", "--yes", "node-0", "node-9").expect(2, `cannot find Node "node-9"`)
 	require.Equal(t, harness.Unavailable, harness.Network(r.node("node-0")))
 
 	r.stdin = strings.NewReader("yes\n")

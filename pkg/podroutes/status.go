@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -79,24 +78,18 @@ func (c *status) assess(s *discover.Session, err error) error {
 	if err != nil {
 		return err
 	}
-	chosen := map[string]bool{}
-	for name, details := range s.Details {
-		chosen[name] = len(c.names) == 0 && c.selector.Matches(labels.Set(details.Labels))
+	if c.nodes, err = namedNodes(s.Nodes, c.names); err != nil {
+		return err
 	}
-	for _, name := range c.names {
-		name = strings.TrimPrefix(name, "node/")
-		if _, exists := s.Details[name]; !exists {
-			return fmt.Errorf("%w Node %q", discover.ErrNotFound, name)
-		}
-		chosen[name] = true
+	c.session, c.nodes = s, slices.DeleteFunc(c.nodes, func(node plan.Node) bool { return !c.selector.Matches(labels.Set(s.Details[node.Name].Labels)) })
+	chosen := func(name string) bool {
+		return slices.ContainsFunc(c.nodes, func(node plan.Node) bool { return node.Name == name })
 	}
-	c.session = s
-	c.nodes = slices.DeleteFunc(slices.Clone(s.Nodes), func(node plan.Node) bool { return !chosen[node.Name] })
 	if len(c.nodes) == 0 && !c.selector.Empty() {
 		return fmt.Errorf("%w a Node that matches %s", discover.ErrNotFound, c.selector)
 	}
 	c.findings = slices.DeleteFunc(diagnose.Assess(s.Snapshot), func(f plan.Finding) bool {
-		return len(c.nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(name string) bool { return chosen[name] })
+		return len(c.nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, chosen)
 	})
 	return nil
 }

@@ -117,16 +117,7 @@ func planNode(object *v1.Node) plan.Node {
 
 // readInto reads some instances, and the pods of some Nodes, as far as it can.
 func (r *Routes) readInto(ctx context.Context, in *plan.Input, instances, nodes sets.Set[string]) error {
-	zones := map[string]string{} // They keep an impaired zone from failing the read of the others.
-	for id := range instances {
-		zones[id] = ""
-	}
-	for _, node := range in.Nodes {
-		if instances.Has(node.Instance) {
-			zones[node.Instance] = node.Zone
-		}
-	}
-	found, failures := r.options.EC2.AllInstances(ctx, zones)
+	found, failures := r.options.EC2.AllInstances(ctx, in.Unread(sets.List(instances)))
 	maps.Copy(in.Instances, found)
 	for node := range nodes {
 		pods, err := r.options.ListPods(ctx, node)

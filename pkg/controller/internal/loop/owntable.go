@@ -16,8 +16,7 @@ import (
 // A table that a Node in service uses passes, and so does one that the operator has left out on
 // purpose, since pods on an overlay need nothing of their table.
 func (j *Judge) ofUnmanagedTable(node *plan.NodeStatus) nodes.Verdict {
-	managed := slices.ContainsFunc(j.plan.Tables, func(t *plan.ManagedTable) bool { return t.ID == node.Table })
-	if managed || j.required[node.Table] || j.input.Policy.OthersLeftOut || slices.Contains(j.input.Policy.ExcludeTableIDs, node.Table) {
+	if j.plan.Table(node.Table) != nil || j.required[node.Table] || j.input.Policy.OthersLeftOut || slices.Contains(j.input.Policy.ExcludeTableIDs, node.Table) {
 		return nodes.Verdict{}
 	}
 	table := plan.TableOf(j.input.Tables, node.Interface.Subnet)

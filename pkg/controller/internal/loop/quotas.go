@@ -63,8 +63,8 @@ func (g *Gate) Full(tables []plan.Table) map[plan.Quota]bool {
 
 // used returns how many routes count against a quota in the current plan.
 func (g *Gate) used(key plan.Quota) int {
-	if i := slices.IndexFunc(g.plan.Tables, func(t *plan.ManagedTable) bool { return t.ID == key.Table }); i >= 0 {
-		return g.plan.Tables[i].Used[key.Family]
+	if table := g.plan.Table(key.Table); table != nil {
+		return table.Used[key.Family]
 	}
 	return 0
 }

@@ -93,7 +93,7 @@ type loggedChange struct {
 
 // logPlan logs a change of the managed tables, and once each, the changes that are planned but not being made.
 func (s *step) logPlan(previous *plan.Result) {
-	if ids := tableIDs(s.plan); !slices.Equal(ids, tableIDs(previous)) {
+	if ids := s.plan.TableIDs(); !slices.Equal(ids, cmp.Or(previous, &plan.Result{}).TableIDs()) {
 		s.log.Info("Managed route tables changed", "tables", ids)
 	}
 	logged := map[loggedChange]bool{}
@@ -114,15 +114,6 @@ func (s *step) logPlan(previous *plan.Result) {
 		}
 	}
 	s.logged = logged
-}
-
-func tableIDs(result *plan.Result) (ids []string) {
-	if result != nil {
-		for _, table := range result.Tables {
-			ids = append(ids, table.ID)
-		}
-	}
-	return ids
 }
 
 func describe(change *plan.Change) []any {

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -81,7 +80,7 @@ func uncheckedTableOf(s *snapshot.Snapshot, subnet string) *plan.Table {
 // howToManage says how to add a table to those that are managed.
 func howToManage(s *snapshot.Snapshot, id string) string {
 	// A TableID would end the search by cluster tag, so it is offered only if there is no such search.
-	advice := "tag the table: " + tagCommand(s, id)
+	advice := "tag the table: " + s.TagCommand(id, s.Plan)
 	if len(s.Policy.TableIDs) > 0 || len(s.Policy.TableTags) > 0 {
 		advice = "add this under [Routes]: `TableID = " + id + "`" + offerTags(s, id)
 	}
@@ -92,17 +91,5 @@ func howToManage(s *snapshot.Snapshot, id string) string {
 }
 
 func offerTags(s *snapshot.Snapshot, id string) string {
-	return " If the controller's role may write only to tables with the cluster's tags, as under kops, add any that are missing: " + tagCommand(s, id)
-}
-
-// tagCommand gives a table the cluster's tag, and the legacy one if a managed table has that. A new tag's
-// value is "shared", because "owned" would let an installer delete a table that it did not create.
-func tagCommand(s *snapshot.Snapshot, id string) string {
-	key := plan.ClusterTagPrefix + s.Cluster.ID
-	table := s.Tables[slices.IndexFunc(s.Tables, func(t plan.Table) bool { return t.ID == id })]
-	tags := phrase.ShellWord("Key=" + key + ",Value=" + cmp.Or(table.Tags[key], "shared"))
-	if slices.ContainsFunc(s.Plan.Tables, func(t *plan.ManagedTable) bool { return t.Tags[plan.LegacyClusterTag] == s.Cluster.ID }) {
-		tags += " " + phrase.ShellWord("Key="+plan.LegacyClusterTag+",Value="+s.Cluster.ID)
-	}
-	return "`aws ec2 create-tags --resources " + id + " --tags " + tags + "`"
+	return " If the controller's role may write only to tables with the cluster's tags, as under kops, add any that are missing: " + s.TagCommand(id, s.Plan)
 }

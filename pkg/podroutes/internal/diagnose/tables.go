@@ -51,7 +51,7 @@ func (r *report) markFullTables(s *snapshot.Snapshot) {
 
 // tablesInUse returns the tables that are managed, or that a Node's subnet uses.
 func tablesInUse(s *snapshot.Snapshot) []plan.Table {
-	ids := s.ManagedIDs()
+	ids := s.Plan.TableIDs()
 	for _, node := range tableUsers(s) {
 		ids = append(ids, node.Table)
 	}
@@ -106,7 +106,7 @@ func (r *report) checkGateways(s *snapshot.Snapshot) {
 // Node that gets a pod CIDR there would receive a part of their traffic.
 func (r *report) checkRoutesOfOthers(s *snapshot.Snapshot) {
 	accounted := map[entry]bool{}
-	ours, unread := plan.Removals(s.Input, s.ManagedIDs())
+	ours, unread := plan.Removals(s.Input, s.Plan.TableIDs())
 	for _, change := range ours {
 		accounted[entry{change.Table, change.Destination}] = true
 	}

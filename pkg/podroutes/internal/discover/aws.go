@@ -83,18 +83,7 @@ func (s *Session) ReadTables(ctx context.Context) error {
 // ReadInstances reads those of the instances that are not known yet, as far as it can.
 func (s *Session) ReadInstances(ctx context.Context, ids []string) error {
 	_, err := retried(func() (any, error) {
-		zones := map[string]string{}
-		for _, id := range ids {
-			if _, known := s.Instances[id]; !known {
-				zones[id] = ""
-			}
-		}
-		for _, node := range s.Nodes {
-			if _, wanted := zones[node.Instance]; wanted {
-				zones[node.Instance] = node.Zone
-			}
-		}
-		found, err := s.EC2.AllInstances(ctx, zones)
+		found, err := s.EC2.AllInstances(ctx, s.Unread(ids))
 		maps.Copy(s.Instances, found)
 		return nil, err
 	})

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
@@ -36,7 +37,7 @@ var ciliumKeys = []string{
 // readServiceCIDRs reads the ranges that Services get their addresses from.
 func (s *Session) readServiceCIDRs(ctx context.Context) {
 	s.ServiceCIDRs = map[netip.Prefix]string{}
-	err := each(ctx, s.Kube.NetworkingV1().ServiceCIDRs().List, "", func(object *networkingv1.ServiceCIDR) {
+	err := paging.Each(ctx, s.Kube.NetworkingV1().ServiceCIDRs().List, "", func(object *networkingv1.ServiceCIDR) {
 		for _, text := range object.Spec.CIDRs {
 			if cidr, err := netip.ParsePrefix(text); err == nil {
 				s.ServiceCIDRs[cidr] = object.Name
@@ -63,7 +64,7 @@ func (k *Kube) readCilium(ctx context.Context) (*snapshot.Cilium, error) {
 	found, err := k.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, ciliumConfig, metav1.GetOptions{})
 	if err != nil {
 		found = nil
-		err = each(ctx, k.CoreV1().ConfigMaps(metav1.NamespaceAll).List, "metadata.name="+ciliumConfig, func(configMap *v1.ConfigMap) {
+		err = paging.Each(ctx, k.CoreV1().ConfigMaps(metav1.NamespaceAll).List, "metadata.name="+ciliumConfig, func(configMap *v1.ConfigMap) {
 			if configMap.Name == ciliumConfig {
 				found = cmp.Or(found, configMap)
 			}
@@ -123,7 +124,7 @@ func (k *Kube) readCalico(ctx context.Context) (*snapshot.Calico, error) {
 func readSpecs[Spec any](ctx context.Context, k *Kube, resource schema.GroupVersionResource) (map[string]Spec, error) {
 	specs := map[string]Spec{}
 	var decodeErr error
-	err := each(ctx, k.Dynamic.Resource(resource).List, "", func(object *unstructured.Unstructured) {
+	err := paging.Each(ctx, k.Dynamic.Resource(resource).List, "", func(object *unstructured.Unstructured) {
 		var decoded struct{ Spec Spec }
 		text, err := object.MarshalJSON()
 		if err := cmp.Or(err, json.Unmarshal(text, &decoded)); err != nil {

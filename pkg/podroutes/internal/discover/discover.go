@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
@@ -174,7 +175,7 @@ func (s *Session) readPodsOf(ctx context.Context, nodes []string) error {
 	const few = 5
 	if len(nodes) > few {
 		byNode := map[string][]plan.Pod{}
-		err := each(ctx, s.Kube.CoreV1().Pods(v1.NamespaceAll).List, "", func(object *v1.Pod) {
+		err := paging.Each(ctx, s.Kube.CoreV1().Pods(v1.NamespaceAll).List, "", func(object *v1.Pod) {
 			if pod := podcidr.PlanPod(object); len(pod.Addresses) > 0 {
 				byNode[object.Spec.NodeName] = append(byNode[object.Spec.NodeName], pod)
 			}

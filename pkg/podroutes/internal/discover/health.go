@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
@@ -24,7 +25,7 @@ const eventSource = "multiroute"
 
 // readPods reads the addresses of the running pods.
 func (s *Session) readPods(ctx context.Context) {
-	s.PodsErr = each(ctx, s.Kube.CoreV1().Pods(metav1.NamespaceAll).List, "status.phase=Running", func(pod *v1.Pod) {
+	s.PodsErr = paging.Each(ctx, s.Kube.CoreV1().Pods(metav1.NamespaceAll).List, "status.phase=Running", func(pod *v1.Pod) {
 		if !pod.Spec.HostNetwork {
 			s.Pods = append(s.Pods, convertPod(pod))
 		}
@@ -52,7 +53,7 @@ func convertPod(pod *v1.Pod) snapshot.Pod {
 
 // readEvents reads the events in which the controller reports its findings.
 func (s *Session) readEvents(ctx context.Context) {
-	s.EventsErr = each(ctx, s.Kube.CoreV1().Events(metav1.NamespaceAll).List, "source="+eventSource, func(event *v1.Event) {
+	s.EventsErr = paging.Each(ctx, s.Kube.CoreV1().Events(metav1.NamespaceAll).List, "source="+eventSource, func(event *v1.Event) {
 		if subject, isFinding := event.Annotations[plan.SubjectAnnotation]; isFinding {
 			s.Events = append(s.Events, snapshot.Event{
 				Reason: plan.Reason(event.Reason), Subject: subject, Severity: plan.Severity(event.Annotations[plan.SeverityAnnotation]),
@@ -77,7 +78,7 @@ func (s *Session) ReadLeases(ctx context.Context) {
 	}
 	c.Leases, c.LeasesErr = map[string]snapshot.Lease{}, nil
 	for _, namespace := range sets.List(namespaces) {
-		c.LeasesErr = errors.Join(c.LeasesErr, each(ctx, s.Kube.CoordinationV1().Leases(namespace).List, "", func(lease *coordinationv1.Lease) {
+		c.LeasesErr = errors.Join(c.LeasesErr, paging.Each(ctx, s.Kube.CoordinationV1().Leases(namespace).List, "", func(lease *coordinationv1.Lease) {
 			c.Leases[namespace+"/"+lease.Name] = convertLease(lease.Spec)
 		}))
 	}
@@ -99,7 +100,7 @@ func (s *Session) readHeartbeats(ctx context.Context) {
 		return
 	}
 	s.Heartbeats = map[string]time.Duration{}
-	s.HeartbeatsErr = each(ctx, s.Kube.CoordinationV1().Leases(v1.NamespaceNodeLease).List, "", func(lease *coordinationv1.Lease) {
+	s.HeartbeatsErr = paging.Each(ctx, s.Kube.CoordinationV1().Leases(v1.NamespaceNodeLease).List, "", func(lease *coordinationv1.Lease) {
 		s.Heartbeats[lease.Name] = time.Since(convertLease(lease.Spec).Renewed)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -16,7 +17,7 @@ import (
 // so errors are ignored.
 func (k *Kube) installersClusterCIDR(ctx context.Context) snapshot.Setting {
 	var allocator, proxy snapshot.Setting
-	_ = each(ctx, k.CoreV1().Pods(metav1.NamespaceSystem).List, "", func(pod *v1.Pod) {
+	_ = paging.Each(ctx, k.CoreV1().Pods(metav1.NamespaceSystem).List, "", func(pod *v1.Pod) {
 		allocator.Offer(clusterCIDRFlag(pod, "kube-controller-manager"), "Pod kube-system/"+pod.Name)
 		proxy.Offer(clusterCIDRFlag(pod, "kube-proxy"), "Pod kube-system/"+pod.Name)
 	})

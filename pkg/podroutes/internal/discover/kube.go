@@ -8,12 +8,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
@@ -58,15 +56,4 @@ func Connect(ctx context.Context, flags *genericclioptions.ConfigFlags) (*Kube, 
 		return nil, fmt.Errorf("cannot list the Nodes of the cluster at %s: %w", rest.Host, err)
 	}
 	return &Kube{Interface: typed, Dynamic: untyped, CNI: cni, Namespace: namespace}, nil
-}
-
-// each visits the items of a list, which it reads in pages.
-func each[Item, List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), fieldSelector string, visit func(Item)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{FieldSelector: fieldSelector}, func(item runtime.Object) error {
-		visit(item.(Item))
-		return nil
-	})
 }

@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/snapshot"
 )
 
@@ -40,10 +41,10 @@ type workload struct {
 // listWorkloads returns the cloud-controller-managers that Deployments and DaemonSets run.
 func (k *Kube) listWorkloads(ctx context.Context, namespace string) ([]*workload, error) {
 	var found []*workload
-	deploymentsErr := each(ctx, k.AppsV1().Deployments(namespace).List, "", func(d *appsv1.Deployment) {
+	deploymentsErr := paging.Each(ctx, k.AppsV1().Deployments(namespace).List, "", func(d *appsv1.Deployment) {
 		found = append(found, workloadsIn("Deployment", d.ObjectMeta, &d.Spec.Template.Spec, int(d.Status.ReadyReplicas))...)
 	})
-	daemonSetsErr := each(ctx, k.AppsV1().DaemonSets(namespace).List, "", func(d *appsv1.DaemonSet) {
+	daemonSetsErr := paging.Each(ctx, k.AppsV1().DaemonSets(namespace).List, "", func(d *appsv1.DaemonSet) {
 		found = append(found, workloadsIn("DaemonSet", d.ObjectMeta, &d.Spec.Template.Spec, int(d.Status.NumberReady))...)
 	})
 	return found, cmp.Or(deploymentsErr, daemonSetsErr)
@@ -57,7 +58,7 @@ func (k *Kube) listBarePods(ctx context.Context, namespace string) ([]*workload,
 		options.LabelSelector = "!pod-template-hash,!pod-template-generation"
 		return k.CoreV1().Pods(namespace).List(ctx, options)
 	}
-	err := each(ctx, list, "", func(p *v1.Pod) {
+	err := paging.Each(ctx, list, "", func(p *v1.Pod) {
 		ready := 0
 		if p.Status.Phase == v1.PodRunning {
 			ready = 1

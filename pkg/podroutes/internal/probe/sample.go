@@ -84,7 +84,7 @@ func Sample(nodes []Node, limit int, full func(Node) bool) (sample []Node, misse
 	// turns holds the first Nodes of each zone's first class, then of each zone's second class, and so on.
 	turns, classesInZone := make([][]Node, len(nodes)), map[string]int{}
 	var seconds []Node
-	for _, class := range byClass(nodes) {
+	for _, class := range group.By(nodes, Node.vpcClass) {
 		fits := func(node Node) bool { return !full(node) }
 		if first := slices.IndexFunc(class, fits); first >= 0 {
 			turn := classesInZone[class[0].Zone]
@@ -98,14 +98,12 @@ func Sample(nodes []Node, limit int, full func(Node) bool) (sample []Node, misse
 	return append(sample, seconds...)[:min(limit, len(sample)+len(seconds))], max(0, len(sample)-limit)
 }
 
-func byClass(nodes []Node) [][]Node {
-	return group.By(nodes, func(node Node) string { return node.class })
-}
+func (n Node) vpcClass() string { return n.class }
 
 // peersOf returns the Nodes that each Node sends to: all others, if they are few. Otherwise it has
 // one of each class, so that the answers use its route in each subnet's table, and they take turns.
 func peersOf(nodes []Node) map[string][]Node {
-	peers, classes := map[string][]Node{}, byClass(nodes)
+	peers, classes := map[string][]Node{}, group.By(nodes, Node.vpcClass)
 	wanted := len(nodes) - 1
 	if len(nodes) > DefaultSample {
 		wanted = min(max(minPeers, len(classes)), DefaultSample-1)

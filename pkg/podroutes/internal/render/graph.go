@@ -79,7 +79,7 @@ func Graph(s *snapshot.Snapshot, findings []plan.Finding) string {
 	zones, subnetsOf := map[string][]network.Subnet{}, map[string][]network.Subnet{}
 	for _, table := range g.Tables {
 		for _, subnet := range g.SubnetsOf(&table) {
-			if g.Managed(table.ID) != nil || nodesBySubnet[subnet.ID] != nil {
+			if g.Plan.Table(table.ID) != nil || nodesBySubnet[subnet.ID] != nil {
 				zones[subnet.Zone], subnetsOf[table.ID] = append(zones[subnet.Zone], subnet), append(subnetsOf[table.ID], subnet)
 			}
 		}
@@ -95,7 +95,7 @@ func Graph(s *snapshot.Snapshot, findings []plan.Finding) string {
 	}
 	var row []string
 	for _, table := range g.Tables {
-		if g.Managed(table.ID) != nil || subnetsOf[table.ID] != nil {
+		if g.Plan.Table(table.ID) != nil || subnetsOf[table.ID] != nil {
 			g.drawTable(&table, subnetsOf[table.ID])
 			row = append(row, quote(table.ID))
 		}
@@ -119,7 +119,7 @@ func (g *graph) title() []string {
 
 func (g *graph) drawTable(table *plan.Table, subnets []network.Subnet) {
 	look, summary := lookOther, "not managed"
-	if managed := g.Managed(table.ID); managed != nil {
+	if managed := g.Plan.Table(table.ID); managed != nil {
 		look, summary = lookGood, "all pod routes"
 		if managed.Missing > 0 {
 			summary = phrase.Count(managed.Missing, "pod route") + " missing"

@@ -29,7 +29,7 @@ type planReport struct {
 func Plan(s *snapshot.Snapshot, findings []plan.Finding, flags Flags, all bool) Report {
 	findings = slices.DeleteFunc(slices.Clone(findings), func(f plan.Finding) bool { return diagnose.AwaitsWrite(s, f) })
 	return &planReport{
-		header: headerOf(s), Tables: s.ManagedIDs(), Progress: diagnose.ProgressOf(s, s.Nodes),
+		header: headerOf(s), Tables: s.Plan.TableIDs(), Progress: diagnose.ProgressOf(s, s.Nodes),
 		Changes: orEmpty(s.Plan.Changes), Deferred: orEmpty(s.Plan.Deferred), Findings: flags.addToFixes(findings), all: all,
 	}
 }

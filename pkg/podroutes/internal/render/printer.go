@@ -152,9 +152,4 @@ func (h header) writeFindings(p *page, findings []plan.Finding, all bool) {
 }
 
 // orEmpty keeps a list from being null in JSON.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
-}
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }

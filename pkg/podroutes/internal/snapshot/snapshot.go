@@ -4,7 +4,10 @@
 package snapshot
 
 import (
+	"cmp"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
@@ -153,4 +156,24 @@ type Trial struct {
 	Optional bool
 	// Denial is EC2's refusal, if it has refused. Failure is any other error.
 	Denial, Failure string
+}
+
+// SubnetsOf returns the subnets that use a table. If the subnets could not be
+// read, only those that are associated with the table or have a Node are known.
+func (s *Snapshot) SubnetsOf(table *plan.Table) []network.Subnet {
+	known := map[string]network.Subnet{}
+	for _, id := range table.Subnets {
+		known[id] = network.Subnet{ID: id}
+	}
+	for _, node := range s.Plan.Nodes {
+		if node.Table == table.ID {
+			known[node.Interface.Subnet] = network.Subnet{ID: node.Interface.Subnet, Zone: s.Instances[node.Instance].Zone}
+		}
+	}
+	for _, subnet := range s.Network.Subnets {
+		if used := plan.TableOf(s.Tables, subnet.ID); used != nil && used.ID == table.ID {
+			known[subnet.ID] = subnet
+		}
+	}
+	return slices.SortedFunc(maps.Values(known), func(a, b network.Subnet) int { return cmp.Compare(a.ID, b.ID) })
 }
