@@ -152,7 +152,12 @@ func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
 		switch {
 		case cell.State == Missing:
 			change.Op, change.Reason = Create, "the table has no route to the Node"
-			displaced = p.widerRouteElsewhere(table, podCIDR)
+			if displaced = widerRoute(table, podCIDR.CIDR); displaced != nil && p.instanceBehind(displaced) == change.Instance {
+				if displaced.Interface != change.Interface && p.moveMustWait(displaced, podCIDR.node) {
+					continue
+				}
+				displaced = nil // The traffic stays with this Node.
+			}
 		case cell.State == Wrong && !p.RangesUnknown && !p.moveMustWait(cell.Route, podCIDR.node):
 			change.Op, change.Reason = Replace, "the route does not lead to the Node's interface"
 			if cell.Route.Blackhole {
@@ -169,10 +174,10 @@ func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
 	}
 }
 
-// widerRouteElsewhere returns the working route to another instance that carries a pod CIDR's traffic now, or nil.
-func (p *planner) widerRouteElsewhere(table *ManagedTable, podCIDR *CIDRStatus) *Route {
-	for bits := podCIDR.CIDR.Bits() - 1; bits >= 0 && len(table.working) > 0; bits-- {
-		if route := table.working[widen(podCIDR.CIDR, bits)]; route != nil && p.instanceBehind(route) != podCIDR.node.Instance {
+// widerRoute returns the working route that carries the traffic for a range without a route of its own, or nil.
+func widerRoute(table *ManagedTable, cidr netip.Prefix) *Route {
+	for bits := cidr.Bits() - 1; bits >= 0 && len(table.working) > 0; bits-- {
+		if route := table.working[widen(cidr, bits)]; route != nil {
 			return route
 		}
 	}

@@ -28,7 +28,7 @@ func (p *planner) interfaceOf(node Node) Interface {
 // interfaceInUse returns the target of a working route for a Node's pods, or "" if it has none.
 func (p *planner) interfaceInUse(node Node) string {
 	for route := range p.routesTo(node.Instance) {
-		forPods := slices.Contains(node.PodCIDRs, route.Destination) || len(node.PodCIDRs) == 0 && p.inPodRange(route.Destination)
+		forPods := slices.ContainsFunc(node.PodCIDRs, route.Destination.Overlaps) || len(node.PodCIDRs) == 0 && p.inPodRange(route.Destination)
 		if forPods && !route.Blackhole {
 			return route.Interface
 		}

@@ -108,6 +108,14 @@ func (j *Judge) PutInService(node *plan.NodeStatus) {
 		return
 	}
 	j.required[node.Table], j.inService = true, append(j.inService, node)
+	for _, podCIDR := range node.CIDRs {
+		for i, cell := range podCIDR.Cells {
+			// The Node may have got a range back whose route is being removed.
+			if table := j.plan.Tables[i].ID; cell.State == plan.Correct && j.gaps[table].Ready() && j.gate.Unsettled(Slot{table, podCIDR.CIDR}) {
+				j.gaps[table] = waiting(errOwnTable)
+			}
+		}
+	}
 	for _, change := range j.byInstance[node.Instance] {
 		// The others wait neither for a route that reaches this Node by another interface, nor for one whose target EC2 refuses.
 		if change.Op == plan.DisableCheck || change.Live && change.From == change.Instance || j.gaps[change.Table].Blocked || change.TargetRejected {

@@ -70,6 +70,11 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"its own table lacks a joining Node": {arrange: func(w world) { w.Add("n", "a", "a", "b"); w.Add("new", "b") }},
 		"its source/destination check is on": {arrange: func(w world) { w.Add("n", "a", "a", "b"); checkOn(w) }, cause: "being written"},
 		"its route may be being removed":     {arrange: func(w world) { w.Add("n", "a", "a", "b") }, facts: facts{unsettled: "a"}, cause: "not settled"},
+		"so may that of a Node in service": {arrange: func(w world) {
+			w.Add("old", "b", "a", "b").InService = true
+			n := w.Add("n", "a")
+			n.PodCIDRs, n.OnDemand = nil, true
+		}, facts: facts{unsettled: "a"}, cause: "still being filled"},
 		"another's route occupies its range": {arrange: func(w world) {
 			w.Put("a", plan.Route{Destination: w.Add("n", "a", "b").PodCIDRs[0], Origin: plan.Static, Gateway: "pcx-1"})
 		}, cause: "pcx-1", blocked: true},
