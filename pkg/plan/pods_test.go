@@ -140,3 +140,16 @@ func TestBlackholeOfANodeWhoseInstanceWasAlreadyGoneIsOurs(t *testing.T) {
 	w.Nodes = nil
 	require.Equal(t, []string{"delete rtb-a 10.20.0.0/24 eni-gone"}, brief(w.compute().Changes))
 }
+
+func TestRouteInsideANodesOwnWiderOneKeepsItsPodsReachable(t *testing.T) {
+	w := newWorld("a")
+	address := netip.MustParseAddr("10.0.0.9")
+	w.node("x", "a", "100.96.5.0/24", func(i *plan.Instance) {
+		i.Interfaces[0].SourceDestCheck, i.Interfaces[0].Addresses = true, []netip.Addr{address}
+		i.Interfaces = append(i.Interfaces, plan.Interface{ID: "eni-second", Subnet: "subnet-a", Device: 1})
+	})
+	w.route(0, "100.96.4.0/23", "x").Interface = "eni-second"
+	require.Equal(t, "eni-second", w.compute().Changes[0].Interface, "with no address yet, the working route shows the interface")
+	w.Nodes[0].Address = address
+	require.Equal(t, []string{"disable-source-dest-check  invalid Prefix i-x"}, brief(w.compute().Changes), "the route waits for that")
+}
