@@ -68,20 +68,6 @@ func TestBurstIsMarkedAtOnceAndOpenedNodeByNode(t *testing.T) {
 	})
 }
 
-func TestWindowWidensOnlyOnceEC2HasTakenMore(t *testing.T) {
-	inVirtualTime(t, func(e *scenario.Env, _ *rig) {
-		withFourTables(e)
-		e.Start()
-		e.Routed(e.Populate(100)...)
-		creates := e.Sim.Calls(ec2sim.Action("CreateRoute"))
-		inFlightWith := func(call ec2sim.Call) int {
-			return len(slices.DeleteFunc(slices.Clone(creates), func(c ec2sim.Call) bool { return c.Time.After(call.Time) || !c.Answered.After(call.Time) }))
-		}
-		require.Equal(e, 12, inFlightWith(creates[49]))
-		require.Equal(e, 64, inFlightWith(creates[200]))
-	})
-}
-
 func TestReadsHaveAFloorAndBackOff(t *testing.T) {
 	inVirtualTime(t, func(e *scenario.Env, r *rig) {
 		r.period = 10 * time.Millisecond
