@@ -39,8 +39,9 @@ type ec2 struct {
 
 	// writes holds a controller's last change to each route and, with no destination, anybody else's to each table.
 	writes map[slot]write
-	// foreignSince holds when somebody else last made each route.
+	// foreignSince holds when somebody else last made each route, and foreignTimes how often they have.
 	foreignSince map[slot]time.Time
+	foreignTimes map[slot]int
 }
 
 type ec2Failures struct {
@@ -64,7 +65,7 @@ func newEC2(h *history) *ec2 {
 	e := &ec2{
 		h: h, Direct: ec2sim.NewDirect(ec2sim.ThreeZones(), func() time.Time { return h.now }, h.Rand), upstreamIAM: h.chance(2),
 		lag: oneOf(h, 0, 2*time.Second, 8*time.Second), slowReads: oneOf(h, 0, 0, 0, 0, 3*time.Second, 7*time.Second),
-		quotas: map[string]int{}, writes: map[slot]write{}, foreignSince: map[slot]time.Time{},
+		quotas: map[string]int{}, writes: map[slot]write{}, foreignSince: map[slot]time.Time{}, foreignTimes: map[slot]int{},
 	}
 	e.quirks = ec2sim.Quirks{
 		DuplicateCreateFails: h.chance(2), StoppedTargetFails: h.chance(2), TerminatedKeepsID: h.chance(2), StoppedLosesID: h.chance(2),

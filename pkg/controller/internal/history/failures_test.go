@@ -36,6 +36,7 @@ func (h *history) addForeignRoute() {
 	if !h.hidesItsOwner(route) {
 		h.say("%s gets the foreign route %v", table, route)
 		h.ec2.foreignSince[slot{table, destinationOf(route)}] = h.now
+		h.ec2.foreignTimes[slot{table, destinationOf(route)}]++
 		h.ec2.changeTable(table, func(t *ec2sim.Table) {
 			t.Remove(route.Destination)
 			t.Routes = append(t.Routes, route)

@@ -42,9 +42,9 @@ func (h *history) mayCutOff(w sentWrite, m *machine, p pod, was ec2sim.Route) bo
 
 // mayChangeForeign reports whether a write is excused for deleting or replacing somebody else's route.
 func (h *history) mayChangeForeign(w sentWrite, route ec2sim.Route) bool {
-	// EC2's deletes are unconditional, so a route that somebody puts in the place of ours just before one is lost.
+	// EC2's deletes are unconditional, so a route that somebody puts in the place of ours, or of a blackhole on a pod CIDR, just before one is lost.
 	at := slot{w.table, w.destination}
-	swapped := h.ec2.writes[at].by != nil && h.now.Sub(h.ec2.foreignSince[at]) < h.ec2.lag+h.moment()
+	swapped := (h.ec2.writes[at].by != nil || h.ec2.foreignTimes[at] > 1 && w.isForAPodCIDR()) && h.now.Sub(h.ec2.foreignSince[at]) < h.ec2.lag+h.moment()
 	// A blackhole exactly on a Node's pod CIDR is replaced whoever made it, unless its instance is tagged for another cluster.
 	return swapped || route.State == "blackhole" && w.isForAPodCIDR()
 }
@@ -88,7 +88,9 @@ func (h *history) isNotWaitedFor(c *controller, n watchedNode, watched []watched
 func (h *history) routeIsInTheWay(table *ec2sim.Table, cidr netip.Prefix, to *machine) bool {
 	return slices.ContainsFunc(table.Routes, func(route ec2sim.Route) bool {
 		destination := destinationOf(route)
-		return h.behind(route.Target) != to && destination.Overlaps(cidr) && (contains(cidr, destination) || !h.foreign(route.Target))
+		// A Node with no providerID yet could be on any instance, and so could its pods.
+		mayHavePods := !h.foreign(route.Target) || strings.HasPrefix(route.Target, "eni-") && destination.Bits() > 0
+		return h.behind(route.Target) != to && destination.Overlaps(cidr) && (contains(cidr, destination) || mayHavePods)
 	})
 }
 
