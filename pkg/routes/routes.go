@@ -27,9 +27,6 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// readLag is how far EC2's reads are assumed to trail its writes.
-const readLag = 10 * time.Second
-
 // Options are all required.
 type Options struct {
 	EC2     *vpc.Client
@@ -161,7 +158,7 @@ func (r *Routes) apply(ctx context.Context, s *snapshot, d *destination, change 
 	action := vpc.ActionFor(change, s.input.Instances[change.Instance])
 	// A route that reaches the Node must not be deleted even for a moment. It may lead to another
 	// interface of the Node, or EC2 may still be showing the route that ours has just replaced.
-	mayReachNode := change.Live && change.From == change.Instance || s.began.Sub(d.created[change.Table]) < readLag
+	mayReachNode := change.Live && change.From == change.Instance || s.began.Sub(d.created[change.Table]) < vpc.ReadLag
 	if action != vpc.ReplaceRoute || mayReachNode {
 		return r.writer.Write(ctx, action, change, r.replan)
 	}

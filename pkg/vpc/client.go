@@ -22,6 +22,9 @@ import (
 // more than a sync.
 const callTimeout = 15 * time.Second
 
+// ReadLag is how far EC2's reads are assumed to trail its writes.
+const ReadLag = 10 * time.Second
+
 // maxPages is where a read is given up. At 100 tables a page, it is a hundred
 // times what a VPC may have by default.
 const maxPages = 200
@@ -50,6 +53,9 @@ const (
 	ModifyInstanceAttribute         Action = "ModifyInstanceAttribute"
 	ModifyNetworkInterfaceAttribute Action = "ModifyNetworkInterfaceAttribute"
 )
+
+// WriteActions are the actions that change something. EC2 has a token bucket for each.
+var WriteActions = []Action{CreateRoute, ReplaceRoute, DeleteRoute, ModifyInstanceAttribute, ModifyNetworkInterfaceAttribute}
 
 // Client speaks to EC2 about one VPC. It is safe for concurrent use, and must not
 // be copied once it has been used.
@@ -110,9 +116,7 @@ func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
 	return c.HTTPClient.Do(request)
 }
 
-func (a Action) writes() bool {
-	return slices.Contains([]Action{CreateRoute, ReplaceRoute, DeleteRoute, ModifyInstanceAttribute, ModifyNetworkInterfaceAttribute}, a)
-}
+func (a Action) writes() bool { return slices.Contains(WriteActions, a) }
 
 // readPages returns the items of all pages of a read, or none and an error. request
 // builds the request for a token, and unpack returns a page's items and the next token.

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// refillRate is what EC2's default bucket for a mutating action gains a second.
-	refillRate = 5.0
+	// RefillRate is what EC2's default bucket for a mutating action gains a second.
+	RefillRate = 5.0
 	slowest    = 0.25
 	// slowdown and doublingTime make a saw tooth around the true rate with a
 	// period of about 20 s. The bucket saves up what the low half leaves unused.
@@ -40,7 +40,7 @@ func (p *Pacer) Throttled(sent, now time.Time) {
 	if !sent.After(p.throttled) {
 		return // It was in flight when the pace was last cut.
 	}
-	p.base = max(min(p.rate(now)*slowdown, refillRate), slowest)
+	p.base = max(min(p.rate(now)*slowdown, RefillRate), slowest)
 	p.throttled = now
 	p.Sent(now)
 }

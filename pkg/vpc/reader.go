@@ -217,11 +217,8 @@ func (r *TableReader) managedIDs(tables []plan.Table, subnets []string) []string
 }
 
 // selectedBy asks the planner which tables a policy selects in a cluster with no Nodes.
-func (r *TableReader) selectedBy(policy plan.Policy, tables []plan.Table) (ids []string) {
-	for _, table := range plan.Compute(plan.Input{Cluster: plan.Cluster{ID: r.Cluster.ID}, Policy: policy, Tables: tables}).Tables {
-		ids = append(ids, table.ID)
-	}
-	return ids
+func (r *TableReader) selectedBy(policy plan.Policy, tables []plan.Table) []string {
+	return plan.Compute(plan.Input{Cluster: plan.Cluster{ID: r.Cluster.ID}, Policy: policy, Tables: tables}).TableIDs()
 }
 
 func idsOf(tables []plan.Table) (ids []string) {

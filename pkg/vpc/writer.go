@@ -15,8 +15,6 @@ import (
 const (
 	// writeAttempts is the most requests that a Writer makes for one change.
 	writeAttempts = 4
-	// retriesPerSecond is the rate at which EC2 refills its default token bucket for an action.
-	retriesPerSecond = 5
 	// retryFor is how long after its first attempt a change may still be retried. It is short, because Kubernetes' route
 	// controller tells no Node that it is ready until every call has returned. EC2 saves the unused tokens for the next sync.
 	retryFor = 2 * time.Second
@@ -39,8 +37,8 @@ type Writer struct {
 // NewWriter returns a Writer that sends its requests through the client.
 func NewWriter(client *Client) *Writer {
 	w := &Writer{client: client, retries: map[Action]*rate.Limiter{}}
-	for _, action := range []Action{CreateRoute, ReplaceRoute, DeleteRoute, ModifyInstanceAttribute, ModifyNetworkInterfaceAttribute} {
-		w.retries[action] = rate.NewLimiter(retriesPerSecond, 1)
+	for _, action := range WriteActions {
+		w.retries[action] = rate.NewLimiter(RefillRate, 1)
 	}
 	return w
 }

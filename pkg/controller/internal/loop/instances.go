@@ -8,6 +8,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 var (
@@ -153,7 +154,7 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 		old.Outdated = false
 		instance = old
 	}
-	maps.DeleteFunc(e.checkOff, func(_ string, at time.Time) bool { return !e.sent.Before(at.Add(lagBound)) })
+	maps.DeleteFunc(e.checkOff, func(_ string, at time.Time) bool { return !e.sent.Before(at.Add(vpc.ReadLag)) })
 	for eni := range e.checkOff {
 		instance = withCheckOff(instance, eni)
 	}
@@ -164,7 +165,7 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 			e.unknownSince = now
 		}
 		// A new instance is unknown to reads for a while, too.
-		instance.Outdated = e.sent.Before(e.unknownSince.Add(lagBound))
+		instance.Outdated = e.sent.Before(e.unknownSince.Add(vpc.ReadLag))
 		e.Failure.Fail(nil, e.sent, now, unusableRetry)
 	case instance.Primary().ID == "" && instance.State != plan.Terminated:
 		e.Failure.Fail(nil, e.sent, now, unusableRetry)

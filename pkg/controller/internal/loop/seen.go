@@ -9,9 +9,6 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// lagBound is how far EC2's reads are assumed to trail its writes.
-const lagBound = 10 * time.Second
-
 // Seen is all that has been read, and how recently. It decides nothing.
 type Seen struct {
 	Tables    *Tables

@@ -8,6 +8,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 // Slot is one destination in one table. EC2 writes to a slot, whatever route is in it.
@@ -30,7 +31,7 @@ type Tables struct {
 	tables []plan.Table
 	// firstRead is when the first successful read was sent.
 	firstRead time.Time
-	// writes are those that have succeeded since lagBound before the last read.
+	// writes are those that have succeeded since vpc.ReadLag before the last read.
 	writes map[Slot]write
 	// failedRemovals holds when a delete or replace ended with an unknown outcome, and
 	// failedCreates when a create showed that its slot may hold a route that no read has shown.
@@ -60,7 +61,7 @@ func (t *Tables) Accept(tables []plan.Table, now time.Time) {
 	if t.Outdated.Due(t.Sent) {
 		t.Outdated = backoff.Alarm{}
 	}
-	settled := func(_ Slot, at time.Time) bool { return !t.Sent.Before(at.Add(lagBound)) }
+	settled := func(_ Slot, at time.Time) bool { return !t.Sent.Before(at.Add(vpc.ReadLag)) }
 	maps.DeleteFunc(t.writes, func(slot Slot, w write) bool { return settled(slot, w.at) })
 	maps.DeleteFunc(t.failedRemovals, settled)
 	maps.DeleteFunc(t.failedCreates, settled)
@@ -81,7 +82,7 @@ func (t *Tables) Accept(tables []plan.Table, now time.Time) {
 	var latest time.Time
 	for _, w := range t.writes {
 		if !w.shown && w.at.Before(t.Sent) {
-			latest = backoff.Later(latest, w.at.Add(lagBound))
+			latest = backoff.Later(latest, w.at.Add(vpc.ReadLag))
 		}
 	}
 	t.Outdated.Set(latest)
@@ -95,7 +96,7 @@ func (t *Tables) Wrote(slot Slot, route *plan.Route, now time.Time) {
 // RemovalFailed records a delete or replace that may or may not have taken effect.
 func (t *Tables) RemovalFailed(slot Slot, now time.Time) {
 	t.failedRemovals[slot] = now
-	t.Outdated.Set(now.Add(lagBound))
+	t.Outdated.Set(now.Add(vpc.ReadLag))
 }
 
 // CreateFailed records a create that may have taken effect, or that found its slot taken.
@@ -143,7 +144,7 @@ func overlay(read []plan.Route, writes map[netip.Prefix]*plan.Route) []plan.Rout
 // of the next. It then returns the time from which a read would settle the matter.
 func (t *Tables) SafeToWrite(slot Slot) (safe bool, readFrom time.Time) {
 	if at, failed := t.failedRemovals[slot]; failed {
-		return false, at.Add(lagBound)
+		return false, at.Add(vpc.ReadLag)
 	}
 	return true, time.Time{}
 }
@@ -152,11 +153,11 @@ func (t *Tables) SafeToWrite(slot Slot) (safe bool, readFrom time.Time) {
 // of: our own, the previous leader's, and whatever a failed create left there. If it
 // may not, it returns the time from which another read could.
 func (t *Tables) UpToDate(slot Slot) (upToDate bool, readFrom time.Time) {
-	if from := t.firstRead.Add(lagBound); t.Last.Sent.Before(from) {
+	if from := t.firstRead.Add(vpc.ReadLag); t.Last.Sent.Before(from) {
 		return false, from
 	}
 	if at, failed := t.failedCreates[slot]; failed {
-		return false, at.Add(lagBound)
+		return false, at.Add(vpc.ReadLag)
 	}
 	if w, written := t.writes[slot]; written && !w.shown {
 		return false, w.at

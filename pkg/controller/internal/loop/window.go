@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// bucketSize is a little more than EC2's default token bucket holds, and refill is what that gains in a second.
-	bucketSize, refill = 55, 5
+	// bucketSize is a little more than EC2's default token bucket holds.
+	bucketSize = 55
 	// narrowWindow and wideWindow are the numbers of requests in flight before and after EC2 has taken more than that.
 	narrowWindow, wideWindow = 12, 64
 )
@@ -37,7 +37,7 @@ func (r *rate) window() int {
 }
 
 func (r *rate) accepted(now time.Time) {
-	r.beyondRefill, r.acceptedAt = max(0, r.beyondRefill-refill*now.Sub(r.acceptedAt).Seconds())+1, now
+	r.beyondRefill, r.acceptedAt = max(0, r.beyondRefill-vpc.RefillRate*now.Sub(r.acceptedAt).Seconds())+1, now
 }
 
 func (r *rate) throttled(err error, sent, now time.Time) {

@@ -43,8 +43,7 @@ type Gate struct {
 // newGate returns a Gate that judges by what seen holds. Call Review before Check.
 func newGate(seen *Seen, log logr.Logger) *Gate {
 	g := &Gate{seen: seen, log: log, inFlight: inFlight{}, rates: map[vpc.Action]*rate{}, failures: newFailures(), quotas: quotas{}, noReplace: map[string]time.Time{}}
-	// EC2 has a token bucket for each action.
-	for _, action := range []vpc.Action{vpc.CreateRoute, vpc.ReplaceRoute, vpc.DeleteRoute, vpc.ModifyInstanceAttribute, vpc.ModifyNetworkInterfaceAttribute} {
+	for _, action := range vpc.WriteActions {
 		g.rates[action] = &rate{}
 	}
 	return g
