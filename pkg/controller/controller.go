@@ -14,8 +14,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -33,150 +31,136 @@ const ShortestPeriod = loop.ShortestPeriod
 // Settings are the operator's choices.
 type Settings = loop.Settings
 
-// Options is all that a Controller needs.
+// Options is all that Run needs.
 type Options struct {
 	Settings
 	// StartupTaint is the key of the taint that a Node loses once its routes are ready. It may be empty.
 	StartupTaint string
 
-	EC2 vpc.API
+	EC2 *vpc.Client
 	// PodCIDRs reads the Nodes' pod CIDRs, and their pods.
 	PodCIDRs podcidr.Reader
-	Nodes    coreinformers.NodeInformer
+	// Nodes is started by the caller.
+	Nodes cache.SharedInformer
 	// LiveNodes lists the Nodes, Conditions patches their status, and Taints patches the
 	// Nodes themselves. Under some installers each of these takes another account.
 	LiveNodes, Conditions, Taints corev1.NodeInterface
 	Events                        corev1.EventInterface
-	// LeaseValidUntil returns the time until which no other Controller can be the leader.
+	// LeaseValidUntil returns the time until which no other process can be the leader.
 	// It must not block. It is nil if there is no leader election.
 	LeaseValidUntil func() time.Time
 }
 
-// Controller keeps the routes. Only one may run for a cluster at a time.
-type Controller struct {
-	opts        Options
-	ec2         *vpc.Client
-	tables      *vpc.TableReader
-	nodesSynced cache.InformerSynced
-	// requests are the goroutines that Run has started.
+// driver is the state of one Run.
+type driver struct {
+	Options
+	tables *vpc.TableReader
+	// requests are the goroutines that Run has started, and inputs has their answers and the watches' events.
 	requests sync.WaitGroup
-
-	// mu guards inputs, which wait for the next step. wake holds a token while there are any.
-	mu     sync.Mutex
-	inputs []loop.Input
-	wake   chan struct{}
-}
-
-// New returns a Controller. Call it before the informers are started.
-func New(opts Options) (*Controller, error) {
-	registerMetrics()
-	c := &Controller{opts: opts, wake: make(chan struct{}, 1)}
-	c.ec2 = &vpc.Client{API: opts.EC2, VPC: opts.Cluster.VPC, Observe: observeRequest}
-	c.tables = &vpc.TableReader{Client: c.ec2, Cluster: opts.Cluster, Policy: opts.Policy}
-	if err := c.watchNodes(); err != nil {
-		return nil, fmt.Errorf("watching Nodes: %w", err)
-	}
-	return c, nil
+	inputs   chan loop.Input
 }
 
 // Run keeps the routes until ctx ends, and then returns nil. It returns an error if this process must
 // stop leading, so that a standby or a fresh process takes over: its lease has lapsed, it is cut off
 // from EC2, or its watch of the Nodes has stopped. Once it has returned, no request is in flight.
-func (c *Controller) Run(ctx context.Context) error {
-	defer c.requests.Wait()
+func Run(ctx context.Context, opts Options) error {
+	registerMetrics()
+	opts.EC2.Observe = observeRequest
+	// The buffer lets one step take in a whole burst.
+	d := &driver{Options: opts, tables: &vpc.TableReader{Client: opts.EC2, Cluster: opts.Cluster, Policy: opts.Policy}, inputs: make(chan loop.Input, 1024)}
+	defer d.requests.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	log := klog.FromContext(ctx)
-	log.Info("Keeping pod routes", "cluster", c.opts.Cluster.ID, "vpc", c.opts.Cluster.VPC,
-		"clusterCIDRs", c.opts.Cluster.CIDRs, "podCIDRSource", c.opts.PodCIDRs.Source, "dryRun", c.opts.DryRun)
-	if !cache.WaitForCacheSync(ctx.Done(), c.nodesSynced) {
-		return nil
+	log.Info("Keeping pod routes", "cluster", d.Cluster.ID, "vpc", d.Cluster.VPC, "clusterCIDRs", d.Cluster.CIDRs, "podCIDRSource", d.PodCIDRs.Source, "dryRun", d.DryRun)
+	nodesSeen, err := d.Nodes.AddEventHandler(d.nodeHandler(ctx))
+	if err != nil {
+		return fmt.Errorf("watching Nodes: %w", err)
 	}
-	c.requests.Go(func() {
-		c.opts.PodCIDRs.Watch(ctx, c.cachedNodes, func(snapshot podcidr.Snapshot) {
-			c.tell(loop.Ranges{Unknown: !snapshot.Synced, NotInstalled: snapshot.NotInstalled, Findings: snapshot.Findings, Apply: snapshot.Apply})
-		})
+	d.requests.Go(func() {
+		if cache.WaitFor(ctx, "", nodesSeen.HasSyncedChecker()) {
+			d.PodCIDRs.Watch(ctx, d.cachedNodes, func(snapshot podcidr.Snapshot) {
+				d.tell(ctx, loop.Ranges{Unknown: !snapshot.Synced, NotInstalled: snapshot.NotInstalled, Findings: snapshot.Findings, Apply: snapshot.Apply})
+			})
+		}
 	})
 
-	core, recorder := loop.New(c.opts.Settings, log), newRecorder(ctx, c.opts.Events)
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		inputs := c.takeInputs()
-		if c.opts.LeaseValidUntil != nil {
-			inputs = append(inputs, loop.Lease{ValidUntil: c.opts.LeaseValidUntil()})
+	core, recorder := loop.New(d.Settings, log), newRecorder(ctx, d.Events)
+	for out := (loop.Output{}); ; {
+		inputs := d.awaitInputs(ctx, out.Wake)
+		if ctx.Err() != nil {
+			return nil
 		}
-		out := core.Step(time.Now(), inputs...)
-		if out.StepDown != nil && ctx.Err() == nil {
+		if out = core.Step(time.Now(), inputs...); out.StepDown != nil {
 			return out.StepDown
 		}
-		c.startRequests(ctx, out)
+		d.startRequests(ctx, out)
 		exportMetrics(out)
 		for _, event := range out.Events {
-			c.sendEvent(recorder, event)
-		}
-
-		timer.Reset(time.Until(out.Wake))
-		select {
-		case <-ctx.Done():
-		case <-c.wake:
-		case <-timer.C:
+			d.sendEvent(recorder, event)
 		}
 	}
-	return nil
 }
 
-// watchNodes tells the loop of each Node that comes, goes or changes in a way that matters
+// awaitInputs waits until something happens or it is time to wake, and returns all that has happened.
+func (d *driver) awaitInputs(ctx context.Context, wake time.Time) (inputs []loop.Input) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Until(wake)):
+	case first := <-d.inputs:
+		inputs = append(inputs, first)
+	}
+	for range len(d.inputs) {
+		inputs = append(inputs, <-d.inputs)
+	}
+	if d.LeaseValidUntil != nil {
+		inputs = append(inputs, loop.Lease{ValidUntil: d.LeaseValidUntil()})
+	}
+	return inputs
+}
+
+// tell passes something that has happened to the next step.
+func (d *driver) tell(ctx context.Context, input loop.Input) {
+	select {
+	case d.inputs <- input:
+	case <-ctx.Done():
+	}
+}
+
+// nodeHandler tells the loop of each Node that comes, goes or changes in a way that matters
 // to it. A heartbeat does not. No change is skipped, because the loop has to see that a
 // condition was set before it can tell that something has cleared it.
-func (c *Controller) watchNodes() error {
+func (d *driver) nodeHandler(ctx context.Context) cache.ResourceEventHandler {
 	seen := func(object any) loop.NodeSeen {
 		node := object.(*v1.Node)
-		return loop.NodeSeen{Node: podcidr.PlanNode(node), Marks: nodes.MarksOf(node, c.opts.StartupTaint)}
+		return loop.NodeSeen{Node: podcidr.PlanNode(node), Marks: nodes.MarksOf(node, d.StartupTaint)}
 	}
-	registration, err := c.opts.Nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(added any) { c.tell(seen(added)) },
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: func(added any) { d.tell(ctx, seen(added)) },
 		UpdateFunc: func(before, after any) {
 			if node := seen(after); !reflect.DeepEqual(node, seen(before)) {
-				c.tell(node)
+				d.tell(ctx, node)
 			}
 		},
 		DeleteFunc: func(deleted any) {
 			if name, err := cache.DeletionHandlingObjectToName(deleted); err == nil {
-				c.tell(loop.NodeGone{Name: name.Name})
+				d.tell(ctx, loop.NodeGone{Name: name.Name})
 			}
 		},
-	})
-	if err == nil {
-		c.nodesSynced = registration.HasSynced
 	}
-	return err
 }
 
-func (c *Controller) cachedNodes() []plan.Node {
-	objects, _ := c.opts.Nodes.Lister().List(labels.Everything()) // Listing a cache cannot fail.
-	cached := make([]plan.Node, len(objects))
-	for i, object := range objects {
-		cached[i] = podcidr.PlanNode(object)
+func (d *driver) cachedNodes() (cached []plan.Node) {
+	for _, object := range d.Nodes.GetStore().List() {
+		cached = append(cached, podcidr.PlanNode(object.(*v1.Node)))
 	}
 	return cached
 }
 
-// tell passes something that has happened to the next step.
-func (c *Controller) tell(input loop.Input) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.inputs = append(c.inputs, input)
-	select {
-	case c.wake <- struct{}{}:
-	default:
+// cachedNode returns the named Node, or an empty one.
+func (d *driver) cachedNode(name string) *v1.Node {
+	if object, found, _ := d.Nodes.GetStore().GetByKey(name); found {
+		return object.(*v1.Node)
 	}
-}
-
-func (c *Controller) takeInputs() []loop.Input {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	inputs := c.inputs
-	c.inputs = nil
-	return inputs
+	return &v1.Node{}
 }

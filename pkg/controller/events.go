@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
@@ -26,10 +25,10 @@ func newRecorder(ctx context.Context, sink corev1.EventInterface) record.EventRe
 }
 
 // sendEvent sends an event to the first Node concerned, or else to the table or VPC.
-func (c *Controller) sendEvent(recorder record.EventRecorder, e loop.Event) {
-	object := &v1.ObjectReference{Kind: "VPC", Name: c.opts.Cluster.VPC}
+func (d *driver) sendEvent(recorder record.EventRecorder, e loop.Event) {
+	object := &v1.ObjectReference{Kind: "VPC", Name: d.Cluster.VPC}
 	if len(e.Nodes) > 0 {
-		object = &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.Nodes[0], UID: types.UID(e.NodeUID)}
+		object = &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: e.Nodes[0], UID: d.cachedNode(e.Nodes[0]).UID}
 	} else if len(e.Tables) > 0 {
 		object = &v1.ObjectReference{Kind: "RouteTable", Name: e.Tables[0]}
 	}

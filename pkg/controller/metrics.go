@@ -68,7 +68,7 @@ func gauge(name, help string, labels ...string) *metrics.Desc {
 	return desc
 }
 
-// registerMetrics is called by New, so a replica that does not lead exports none of them.
+// registerMetrics is called by Run, so a replica that does not lead exports none of them.
 var registerMetrics = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(checkRepairs, repairs, routeLatency, readyLatency, ec2Requests, ec2Duration)
 	legacyregistry.CustomMustRegister(gauges)
@@ -112,53 +112,42 @@ func (c *collector) CollectWithStability(ch chan<- metrics.Metric) {
 	if status == nil {
 		return
 	}
-	type series struct {
-		desc   *metrics.Desc
-		labels [3]string
+	set := func(desc *metrics.Desc, value int, labels ...string) {
+		ch <- metrics.NewLazyConstMetric(desc, metrics.GaugeValue, float64(value), labels...)
 	}
-	values := map[series]int{}
-	add := func(desc *metrics.Desc, value int, labels ...string) {
-		s := series{desc: desc}
-		copy(s.labels[:], labels)
-		values[s] += value
-	}
-	addGauges(status, add)
-	for s, value := range values {
-		ch <- metrics.NewLazyConstMetric(s.desc, metrics.GaugeValue, float64(value), slices.DeleteFunc(s.labels[:], func(l string) bool { return l == "" })...)
-	}
-}
-
-// addGauges calls add for each series. Calls for the same series add up.
-func addGauges(status *loop.Status, add func(desc *metrics.Desc, value int, labels ...string)) {
-	add(tableRouteQuota, status.Policy.RouteQuota)
-	add(dryRun, map[bool]int{true: 1}[status.DryRun])
-	add(lastSync, int(max(status.TablesRead.Unix(), 0)))
+	set(tableRouteQuota, status.Policy.RouteQuota)
+	set(dryRun, map[bool]int{true: 1}[status.DryRun])
+	set(lastSync, int(max(status.TablesRead.Unix(), 0)))
+	set(routesUnclaimed, len(status.Plan.Deletes()))
 	for state, count := range status.Nodes {
-		add(nodesByState, count, state)
+		set(nodesByState, count, state)
 	}
-	for _, reason := range plan.Reasons() {
-		add(openFindings, 0, string(reason))
-	}
-	broken := map[string]int{}
+
+	byReason, byTable, broken := map[plan.Reason]int{}, map[[3]string]int{}, map[string]int{}
 	inService := func(name string) bool { return status.Plan.Node(name).InService }
 	for _, f := range status.Findings {
-		add(openFindings, 1, string(f.Reason))
+		byReason[f.Reason]++
 		for _, table := range f.Tables {
-			add(tableFindings, 1, string(f.Reason), string(f.Severity), table)
+			byTable[[3]string{string(f.Reason), string(f.Severity), table}]++
 		}
 		if f.Reason == plan.SubnetNotCovered && f.Severity == plan.Error && slices.ContainsFunc(f.Nodes, inService) {
 			broken[f.Tables[0]] = 1
 		}
 	}
-	for _, table := range status.Plan.Tables {
-		broken[table.ID] = table.Broken
-		add(routesMissing, table.Missing, table.ID)
-		for family, used := range table.Used {
-			add(tableRoutes, used, table.ID, string(family))
-		}
+	for _, reason := range plan.Reasons() {
+		set(openFindings, byReason[reason], string(reason))
+	}
+	for labels, count := range byTable {
+		set(tableFindings, count, labels[:]...)
 	}
 	for table, count := range broken {
-		add(routesBroken, count, table)
+		set(routesBroken, count, table)
 	}
-	add(routesUnclaimed, len(status.Plan.Deletes()))
+	for _, table := range status.Plan.Tables {
+		set(routesBroken, table.Broken, table.ID)
+		set(routesMissing, table.Missing, table.ID)
+		for family, used := range table.Used {
+			set(tableRoutes, used, table.ID, string(family))
+		}
+	}
 }

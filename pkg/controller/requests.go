@@ -15,38 +15,38 @@ import (
 const apiTimeout = 15 * time.Second
 
 // startRequests makes each request of a step in a goroutine of its own.
-func (c *Controller) startRequests(ctx context.Context, out loop.Output) {
-	start := func(request func() loop.Input) { c.requests.Go(func() { c.tell(request()) }) }
+func (d *driver) startRequests(ctx context.Context, out loop.Output) {
+	start := func(request func() loop.Input) { d.requests.Go(func() { d.tell(ctx, request()) }) }
 	for _, write := range out.Writes {
 		start(func() loop.Input {
-			return loop.Written{Write: write, Err: c.asLeader(func() error { return c.ec2.Write(ctx, write.Action, write.Change) })}
+			return loop.Written{Write: write, Err: d.asLeader(func() error { return d.EC2.Write(ctx, write.Action, write.Change) })}
 		})
 	}
 	for _, patch := range out.Patches {
 		start(func() loop.Input {
-			return loop.NodePatched{Request: patch, Err: c.asLeader(func() error { return c.patchNode(ctx, patch) })}
+			return loop.NodePatched{Request: patch, Err: d.asLeader(func() error { return d.patchNode(ctx, patch) })}
 		})
 	}
 	if len(out.ReadInstances) > 0 {
-		c.requests.Go(func() {
-			c.ec2.Instances(ctx, out.ReadInstances, func(lookup vpc.Lookup) { c.tell(loop.InstancesRead{Lookup: lookup}) })
+		d.requests.Go(func() {
+			d.EC2.Instances(ctx, out.ReadInstances, func(lookup vpc.Lookup) { d.tell(ctx, loop.InstancesRead{Lookup: lookup}) })
 		})
 	}
 	if out.ReadTables {
 		start(func() loop.Input {
-			tables, err := c.tables.Read(ctx, out.Subnets)
+			tables, err := d.tables.Read(ctx, out.Subnets)
 			return loop.TablesRead{Tables: tables, Err: err}
 		})
 	}
 	if out.ListNodes {
 		start(func() loop.Input {
-			listed, err := podcidr.ListNodes(ctx, c.opts.LiveNodes, podcidr.PlanNode)
+			listed, err := podcidr.ListNodes(ctx, d.LiveNodes, podcidr.PlanNode)
 			return loop.NodesListed{Nodes: listed, Err: err}
 		})
 	}
 	for _, name := range out.ListPods {
 		start(func() loop.Input {
-			pods, err := c.opts.PodCIDRs.ListPods(ctx, name)
+			pods, err := d.PodCIDRs.ListPods(ctx, name)
 			return loop.PodsListed{Node: name, Pods: pods, Err: err}
 		})
 	}
@@ -54,19 +54,19 @@ func (c *Controller) startRequests(ctx context.Context, out loop.Output) {
 
 // asLeader makes a write unless the lease has lapsed. The loop has looked at the lease too, but the
 // process may have been paused since. If it lapses during the write, the next step ends Run, which cancels it.
-func (c *Controller) asLeader(write func() error) error {
-	if c.opts.LeaseValidUntil != nil && !time.Now().Before(c.opts.LeaseValidUntil()) {
+func (d *driver) asLeader(write func() error) error {
+	if d.LeaseValidUntil != nil && !time.Now().Before(d.LeaseValidUntil()) {
 		return loop.ErrLeaseLapsed
 	}
 	return write()
 }
 
-func (c *Controller) patchNode(ctx context.Context, patch nodes.Request) error {
-	node, err := c.opts.Nodes.Lister().Get(patch.Name)
-	if err != nil || string(node.UID) != patch.UID {
+func (d *driver) patchNode(ctx context.Context, patch nodes.Request) error {
+	node := d.cachedNode(patch.Name)
+	if string(node.UID) != patch.UID {
 		return fmt.Errorf("there is no longer a Node %s with UID %s", patch.Name, patch.UID)
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	return nodes.Writer{Conditions: c.opts.Conditions, Taints: c.opts.Taints, TaintKey: c.opts.StartupTaint}.Write(ctx, node, patch.Patch)
+	return nodes.Writer{Conditions: d.Conditions, Taints: d.Taints, TaintKey: d.StartupTaint}.Write(ctx, node, patch.Patch)
 }

@@ -30,6 +30,7 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/controller"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/cni"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
@@ -95,15 +96,13 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 	factory, core := informers.NewSharedInformerFactory(r.kube, 0), r.kube.CoreV1()
 	options := controller.Options{
 		Settings:     controller.Settings{Cluster: cluster, Policy: cfg.Policy, Period: r.period, DryRun: cfg.DryRun, HoldNodes: cfg.HoldNodes},
-		StartupTaint: cfg.StartupTaint, EC2: r.sim.Client(), Nodes: factory.Core().V1().Nodes(),
+		StartupTaint: cfg.StartupTaint, EC2: vpc.NewClient(r.sim.Client(), ec2sim.VPCID), Nodes: factory.Core().V1().Nodes().Informer(),
 		PodCIDRs:  podcidr.Reader{Source: cfg.PodCIDRSource, Cluster: cluster, Client: r.cni.Client(), ListPods: podcidr.NewPodLister(core)},
 		LiveNodes: core.Nodes(), Conditions: core.Nodes(), Taints: core.Nodes(), Events: core.Events(""),
 	}
 	if r.adjust != nil {
 		r.adjust(&options)
 	}
-	routes, err := controller.New(options)
-	require.NoError(r.t, err)
 
 	logger := funcr.New(func(_, line string) {
 		r.mu.Lock()
@@ -112,7 +111,7 @@ func (r *rig) start(cloudConfig, clusterCIDR string) (kill func()) {
 	}, funcr.Options{Verbosity: 3})
 	var running sync.WaitGroup
 	running.Go(func() {
-		if routes.Run(klog.NewContext(ctx, logger)) != nil {
+		if controller.Run(klog.NewContext(ctx, logger), options) != nil {
 			r.stepDowns.Add(1)
 		}
 	})

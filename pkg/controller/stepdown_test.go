@@ -25,6 +25,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
 	"github.com/multiroute-ccm/multiroute/tests/scenario"
@@ -58,7 +59,7 @@ func (o outage) prepare(r *rig) (begin, end func()) {
 	options := r.sim.Client().Options()
 	way := &link{HTTPClient: options.HTTPClient}
 	options.HTTPClient = way
-	r.adjust = func(o *controller.Options) { o.EC2 = ec2.New(options) }
+	r.adjust = func(o *controller.Options) { o.EC2 = vpc.NewClient(ec2.New(options), ec2sim.VPCID) }
 	set := func(o outage) {
 		r.sim.Configure(func(s *ec2sim.Settings) { s.Fault, s.Deny = o.fault, o.deny })
 		if way.answer.Store(nil); o.answer != nil {

@@ -77,17 +77,16 @@ func (c *cloud) findCluster(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.ec2 = awsclient.EC2(sdk, c.config)
-	client := &vpc.Client{API: c.ec2, VPC: c.cluster.VPC}
+	c.ec2 = awsclient.EC2(sdk, c.config, c.cluster.VPC)
 	if c.cluster.VPC != "" {
 		// Any answer will do, even a denial or throttling. The leader reports those.
-		if _, err := client.Tables(ctx); !vpc.Answered(err) {
+		if _, err := c.ec2.Tables(ctx); !vpc.Answered(err) {
 			return temporary{err}
 		}
 		return nil
 	}
 
-	found, err := client.AllInstances(ctx, map[string]string{self.InstanceID: ""})
+	found, err := c.ec2.AllInstances(ctx, map[string]string{self.InstanceID: ""})
 	if err != nil && vpc.Classify(err) != vpc.Denied {
 		return temporary{err}
 	}
@@ -95,7 +94,7 @@ func (c *cloud) findCluster(ctx context.Context) (err error) {
 	if instance.VPC == "" {
 		return fmt.Errorf("finding this machine's instance %s in %s: %w", self.InstanceID, sdk.Region, cmp.Or(err, cloudprovider.InstanceNotFound))
 	}
-	c.cluster.VPC, c.cluster.ID = instance.VPC, cmp.Or(c.cluster.ID, cmp.Or(instance.Clusters...))
+	c.ec2.VPC, c.cluster.VPC, c.cluster.ID = instance.VPC, instance.VPC, cmp.Or(c.cluster.ID, cmp.Or(instance.Clusters...))
 	return nil
 }
 

@@ -56,7 +56,7 @@ type cloud struct {
 	upstream func() *upstream.Cloud
 	routes   func() *routes.Routes
 	// ec2 and cluster are set by start, if routes are on. Initialize and SetInformers set the rest.
-	ec2       vpc.API
+	ec2       *vpc.Client
 	cluster   plan.Cluster
 	clients   cloudprovider.ControllerClientBuilder
 	informers informers.SharedInformerFactory
@@ -114,7 +114,7 @@ func (c *cloud) newRoutes() *routes.Routes {
 		exitOn(utilfeature.DefaultMutableFeatureGate.Set(string(gate) + "=false"))
 	}
 	return routes.New(routes.Options{
-		EC2: &vpc.Client{API: c.ec2, VPC: c.cluster.VPC}, Cluster: c.cluster, Policy: c.config.Policy,
+		EC2: c.ec2, Cluster: c.cluster, Policy: c.config.Policy,
 		CachedNodes: c.informers.Core().V1().Nodes().Lister(),
 		LiveNodes:   trimmedNodes{c.clients.ClientOrDie(routeController).CoreV1().Nodes(), true},
 		ListPods:    podcidr.NewPodLister(c.clients.ClientOrDie(nodeController).CoreV1()),

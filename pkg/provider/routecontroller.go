@@ -27,14 +27,10 @@ func (m *manager) startRoutes(ctx context.Context, cfg *appconfig.CompletedConfi
 	if err != nil {
 		return fmt.Errorf("building the clients for routes: %w", err)
 	}
-	routes, err := controller.New(options)
-	if err != nil {
-		return fmt.Errorf("setting up routes: %w", err)
-	}
 	m.writing <- struct{}{}
 	go func() {
 		defer func() { <-m.writing }()
-		if err := routes.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithName("multiroute"))); err != nil {
+		if err := controller.Run(klog.NewContext(ctx, klog.FromContext(ctx).WithName("multiroute")), options); err != nil {
 			m.stop(fmt.Errorf("stepped down, so that a standby or a fresh process can take over: %w", err))
 		}
 	}()
@@ -66,7 +62,7 @@ func (m *manager) routeOptions(cfg *appconfig.CompletedConfig) (controller.Optio
 		StartupTaint: c.config.StartupTaint,
 		EC2:          c.ec2,
 		PodCIDRs:     podcidr.Reader{Source: c.config.PodCIDRSource, Cluster: c.cluster, Client: cni, ListPods: account.listPods},
-		Nodes:        cfg.SharedInformers.Core().V1().Nodes(),
+		Nodes:        cfg.SharedInformers.Core().V1().Nodes().Informer(),
 		LiveNodes:    trimmedNodes{cfg.Client.CoreV1().Nodes(), true},
 		Conditions:   conditions.Nodes(),
 		Taints:       account,

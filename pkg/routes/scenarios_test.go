@@ -44,7 +44,7 @@ func newRoutes(e *scenario.Env, cached corelisters.NodeLister, cloudConfig, clus
 	cidrs, _, err := config.ParseClusterCIDRs(clusterCIDR)
 	require.NoError(e, err)
 	return routes.New(routes.Options{
-		EC2: &vpc.Client{API: e.Sim.Client(), VPC: ec2sim.VPCID}, Cluster: plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID, CIDRs: cidrs},
+		EC2: vpc.NewClient(e.Sim.Client(), ec2sim.VPCID), Cluster: plan.Cluster{ID: ec2sim.ClusterID, VPC: ec2sim.VPCID, CIDRs: cidrs},
 		Policy: cfg.Policy, CachedNodes: cached, LiveNodes: e.Kube.CoreV1().Nodes(), ListPods: podcidr.NewPodLister(e.Kube.CoreV1()),
 	})
 }

@@ -8,9 +8,6 @@ package vpc
 import (
 	"context"
 	"fmt"
-	"io"
-	"net/http"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -29,21 +26,10 @@ const ReadLag = 10 * time.Second
 // times what a VPC may have by default.
 const maxPages = 200
 
-// API is the part of *ec2.Client that is needed to maintain routes.
-type API interface {
-	ec2.DescribeRouteTablesAPIClient
-	ec2.DescribeInstancesAPIClient
-	CreateRoute(context.Context, *ec2.CreateRouteInput, ...func(*ec2.Options)) (*ec2.CreateRouteOutput, error)
-	ReplaceRoute(context.Context, *ec2.ReplaceRouteInput, ...func(*ec2.Options)) (*ec2.ReplaceRouteOutput, error)
-	DeleteRoute(context.Context, *ec2.DeleteRouteInput, ...func(*ec2.Options)) (*ec2.DeleteRouteOutput, error)
-	ModifyInstanceAttribute(context.Context, *ec2.ModifyInstanceAttributeInput, ...func(*ec2.Options)) (*ec2.ModifyInstanceAttributeOutput, error)
-	ModifyNetworkInterfaceAttribute(context.Context, *ec2.ModifyNetworkInterfaceAttributeInput, ...func(*ec2.Options)) (*ec2.ModifyNetworkInterfaceAttributeOutput, error)
-}
-
 // Action is the name of an EC2 action, as IAM spells it after "ec2:".
 type Action string
 
-// The actions of API.
+// The actions that are needed to maintain routes.
 const (
 	DescribeRouteTables             Action = "DescribeRouteTables"
 	DescribeInstances               Action = "DescribeInstances"
@@ -57,92 +43,66 @@ const (
 // WriteActions are the actions that change something. EC2 has a token bucket for each.
 var WriteActions = []Action{CreateRoute, ReplaceRoute, DeleteRoute, ModifyInstanceAttribute, ModifyNetworkInterfaceAttribute}
 
-// Client speaks to EC2 about one VPC. It is safe for concurrent use, and must not
-// be copied once it has been used.
+// Client speaks to EC2 about one VPC. It is safe for concurrent use.
 type Client struct {
-	API API
 	VPC string
 	// Observe, if set, is told of every request. The code is "OK", EC2's error
 	// code, or "NoResponse".
 	Observe func(action Action, code string, took time.Duration)
 
-	signing signing
+	api       *ec2.Client
+	transport *transport
 }
 
-// operation is a method of the SDK's client.
-type operation[In, Out any] = func(context.Context, In, ...func(*ec2.Options)) (Out, error)
+// NewClient returns a Client with the settings of one of the SDK's, but without the SDK's
+// retries. A retried delete could remove a route that somebody created in between.
+func NewClient(sdk *ec2.Client, vpcID string) *Client {
+	options := sdk.Options()
+	t := &transport{signer: options.HTTPSignerV4, client: options.HTTPClient}
+	options.HTTPSignerV4, options.HTTPClient = t, t
+	options.AuthSchemes = nil // They hold the old signer, and are built again.
+	options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0
+	options.Credentials = markedCredentials{options.Credentials}
+	return &Client{VPC: vpcID, api: ec2.New(options), transport: t}
+}
 
-// call makes one request, with a deadline and without the SDK's own retries. A
-// retried delete could remove a route that somebody created in between.
-//
-// The one exception is a read that EC2 refused because our clock is wrong. It is
-// sent again with EC2's time, so that a caller who reads first never notices.
-func call[In, Out any](ctx context.Context, c *Client, action Action, send operation[In, Out], in In) (Out, error) {
+// call makes one request, with a deadline.
+func (c *Client) call(ctx context.Context, action Action, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	attempt := func() (out Out, clockCorrected bool, err error) {
-		var skew time.Duration
-		start := time.Now()
-		out, err = send(ctx, in, func(o *ec2.Options) {
-			o.Retryer = aws.NopRetryer{}
-			o.HTTPClient = plainBodies{o.HTTPClient}
-			skew = c.signing.configure(o)
-			if action.writes() {
-				o.APIOptions = append(o.APIOptions, checkReceipt(action))
-			}
-		})
-		if c.Observe != nil {
-			c.Observe(action, codeOf(err), time.Since(start))
-		}
-		return out, err != nil && c.signing.learn(err, skew), wrap(action, err)
+	start := time.Now()
+	err := send(ctx)
+	if c.Observe != nil {
+		c.Observe(action, codeOf(err), time.Since(start))
 	}
-	out, clockCorrected, err := attempt()
-	if clockCorrected && !action.writes() {
-		out, _, err = attempt()
-	}
-	return out, err
+	return wrap(action, err)
 }
 
-// plainBodies hides the WriteTo method of a request's body. The SDK closes the body
-// as soon as the answer begins, and its WriteTo then fails with io.EOF. If net/http
-// has not yet checked that the body is at its end, it treats that as a broken request
-// and closes the connection under the answer. The SDK's retries usually hide this.
-type plainBodies struct{ ec2.HTTPClient }
-
-func (c plainBodies) Do(request *http.Request) (*http.Response, error) {
-	if request.Body != nil && request.Body != http.NoBody {
-		request.Body = struct{ io.ReadCloser }{request.Body}
-	}
-	return c.HTTPClient.Do(request)
+// paginator is one of the SDK's.
+type paginator[Page any] interface {
+	HasMorePages() bool
+	NextPage(context.Context, ...func(*ec2.Options)) (Page, error)
 }
 
-func (a Action) writes() bool { return slices.Contains(WriteActions, a) }
-
-// readPages returns the items of all pages of a read, or none and an error. request
-// builds the request for a token, and unpack returns a page's items and the next token.
-// A page may be empty and still have one.
-func readPages[In, Out, Item any](ctx context.Context, c *Client, action Action, send operation[In, Out],
-	request func(token *string) In, unpack func(Out) ([]Item, *string),
-) ([]Item, error) {
-	var all []Item
-	var token *string
-	seen := map[string]bool{}
+// readPages returns the items of all pages of a read, or none and an error.
+func readPages[Page, Item any](ctx context.Context, c *Client, action Action, pages paginator[Page], itemsOf func(Page) []Item) (all []Item, err error) {
 	for range maxPages {
-		page, err := call(ctx, c, action, send, request(token))
-		if err != nil {
+		skew := c.transport.skew.Load()
+		err := c.call(ctx, action, func(ctx context.Context) error {
+			page, err := pages.NextPage(ctx)
+			if err == nil {
+				all = append(all, itemsOf(page)...)
+			}
+			return err
+		})
+		// A read that EC2 has refused because our clock is wrong is sent again, so that a caller who reads first never notices.
+		if err != nil && c.transport.skew.Load() == skew {
 			return nil, err
-		}
-		items, next := unpack(page)
-		all = append(all, items...)
-		if aws.ToString(next) == "" {
+		} else if !pages.HasMorePages() {
 			return all, nil
 		}
-		if seen[*next] {
-			return nil, fmt.Errorf("%w: its pages go round in a circle", errImplausible)
-		}
-		seen[*next], token = true, next
 	}
-	return nil, fmt.Errorf("%w: it has not ended after %d pages", errImplausible, maxPages)
+	return nil, fmt.Errorf("ec2:%s: %w: it has not ended after %d pages", action, errImplausible, maxPages)
 }
 
 func (c *Client) inVPC() []types.Filter {

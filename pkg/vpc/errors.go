@@ -126,9 +126,6 @@ func refusedByProxy(err error) bool {
 
 // ec2Error returns the error that EC2 answered with, if it did.
 func ec2Error(err error) (smithy.APIError, bool) {
-	if _, fromSTS := errors.AsType[*credentialsError](err); fromSTS {
-		return nil, false
-	}
 	apiErr, ok := errors.AsType[smithy.APIError](err)
 	// The SDK makes this code up for a body that has none.
 	return apiErr, ok && apiErr.ErrorCode() != "UnknownError"
@@ -184,7 +181,7 @@ var (
 // describe returns the cause of an error, without the SDK's wrapping.
 func describe(err error) string {
 	if credentials, ok := errors.AsType[*credentialsError](err); ok {
-		return credentials.Error()
+		return "cannot get AWS credentials: " + describe(credentials.error)
 	}
 	if apiErr, ok := ec2Error(err); ok {
 		// The encoded message is a kilobyte that only sts:DecodeAuthorizationMessage reads.

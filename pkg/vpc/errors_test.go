@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -38,7 +37,7 @@ func someChange(sim *ec2sim.Sim) plan.Change {
 
 // with returns a client of the simulator that has other options.
 func with(sim *ec2sim.Sim, change func(*ec2.Options)) *vpc.Client {
-	return &vpc.Client{API: ec2.New(sim.Client().Options(), change), VPC: ec2sim.VPCID}
+	return vpc.NewClient(ec2.New(sim.Client().Options(), change), ec2sim.VPCID)
 }
 
 type doer func(*http.Request) (*http.Response, error)
@@ -95,9 +94,8 @@ func TestAnswersAreClassified(t *testing.T) {
 		{429, "Slow down", vpc.Throttled},
 		{502, "<html><body>Bad gateway</body></html>", vpc.Uncertain},
 		{200, "", vpc.Uncertain},
-		{200, "<CreateRouteResponse><requestId>1</requestId></CreateRouteResponse>", vpc.Uncertain},
+		{200, `<CreateRouteResponse xmlns="x"/>`, vpc.Uncertain},
 		{200, "<CreateRouteResponse><return>false</return></CreateRouteResponse>", vpc.Uncertain},
-		{200, "<DeleteRouteResponse><return>true</return></DeleteRouteResponse>", vpc.Uncertain},
 	} {
 		err := answering(test.status, test.body).Write(t.Context(), vpc.CreateRoute, plan.Change{})
 		require.Error(t, err, "%v", test)
@@ -112,10 +110,10 @@ func TestAnswered(t *testing.T) {
 		require.Error(t, err)
 		return !vpc.Answered(err)
 	}
-	require.True(t, unanswered(&vpc.Client{API: ec2sim.ClientAt(harness.Nowhere)}), "a refused connection")
+	require.True(t, unanswered(vpc.NewClient(ec2sim.ClientAt(harness.Nowhere), "")), "a refused connection")
 	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer hangsUp.Close()
-	require.True(t, unanswered(&vpc.Client{API: ec2sim.ClientAt(hangsUp.URL)}), "a broken connection")
+	require.True(t, unanswered(vpc.NewClient(ec2sim.ClientAt(hangsUp.URL), "")), "a broken connection")
 	synctest.Test(t, func(t *testing.T) {
 		sim, client := setUp()
 		inject(sim, ec2sim.Hang)
@@ -174,9 +172,9 @@ func TestProxyRefusesTheConnection(t *testing.T) {
 		t.Cleanup(proxy.Close)
 		address, err := url.Parse(proxy.URL)
 		require.NoError(t, err)
-		client := &vpc.Client{API: ec2sim.ClientAt("https://"+address.Host, func(o *ec2.Options) {
+		client := vpc.NewClient(ec2sim.ClientAt("https://"+address.Host, func(o *ec2.Options) {
 			o.HTTPClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(address)}}
-		})}
+		}), "")
 		_, err = client.Tables(t.Context())
 		require.ErrorContains(t, err, "the proxy refused to connect")
 		require.Equal(t, vpc.ClientFailure, vpc.Classify(err))
@@ -188,7 +186,7 @@ func TestUntrustedCertificate(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	_, err := (&vpc.Client{API: ec2sim.ClientAt(server.URL)}).Tables(t.Context())
+	_, err := vpc.NewClient(ec2sim.ClientAt(server.URL), "").Tables(t.Context())
 	require.ErrorContains(t, err, "certificate")
 	require.Equal(t, vpc.ClientFailure, vpc.Classify(err))
 }
@@ -222,26 +220,6 @@ func TestWrongClockIsCorrected(t *testing.T) {
 	require.Equal(t, []string{"RequestExpired", "OK", "OK"}, codes(5))
 }
 
-func TestRefusedCredentialsAreFetchedAgainButNotForEveryRequest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		sim, _ := setUp()
-		fetched := 0
-		client := with(sim, func(o *ec2.Options) {
-			o.Credentials = aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-				fetched++
-				return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy", CanExpire: true, Expires: time.Now().Add(time.Hour)}, nil
-			}))
-		})
-		inject(sim, ec2sim.RequestExpired)
-		for range 50 {
-			_, err := client.Tables(t.Context())
-			require.Error(t, err)
-			time.Sleep(time.Second)
-		}
-		require.Equal(t, 3, fetched, "at first, after the first refusal, and 30 s later")
-	})
-}
-
 func TestAnswersThatCannotBeEC2s(t *testing.T) {
 	tables := func(_ *ec2sim.Sim, c *vpc.Client) error { _, err := c.Tables(t.Context()); return err }
 	instances := func(sim *ec2sim.Sim, c *vpc.Client) error {
@@ -255,8 +233,8 @@ func TestAnswersThatCannotBeEC2s(t *testing.T) {
 		words string
 		calls int
 	}{
-		{ec2sim.EmptyAnswer, tables, "it has no route table", 1},
-		{ec2sim.EmptyAnswer, instances, "it has no list of instances", 1},
+		{ec2sim.EmptyAnswer, tables, "it has no result", 1},
+		{ec2sim.EmptyAnswer, instances, "it has no result", 1},
 		{ec2sim.NoLocalRoutes, tables, "no table has a local route", 1},
 		{ec2sim.EndlessPages, tables, "it has not ended after 200 pages", 200},
 		{ec2sim.EndlessPages, instances, "it has not ended after 200 pages", 200},
@@ -278,13 +256,10 @@ func TestAnswersThatCannotBeEC2s(t *testing.T) {
 		for _, action := range writes {
 			err := client.Write(t.Context(), action, someChange(sim))
 			require.ErrorContains(t, err, "ec2:"+string(action)+": ")
-			require.ErrorContains(t, err, "does not confirm the write")
+			require.ErrorContains(t, err, "it has no result")
 			require.Equal(t, vpc.Uncertain, vpc.Classify(err))
 		}
 	}
-
-	_, err := answering(http.StatusOK, "<R><nextToken>same</nextToken></R>").Tables(t.Context())
-	require.ErrorContains(t, err, "go round in a circle")
 }
 
 func TestUnknownVPC(t *testing.T) {
@@ -292,24 +267,16 @@ func TestUnknownVPC(t *testing.T) {
 	client.VPC = "vpc-00000404"
 	_, err := readerOf(client, plan.Policy{}).Read(t.Context(), nil)
 	require.ErrorIs(t, err, vpc.ErrNoTables)
-	_, err = answering(http.StatusOK, "<R><routeTableSet><item><routeTableId>rtb-1</routeTableId><vpcId>vpc-2</vpcId></item></routeTableSet></R>").Tables(t.Context())
-	require.ErrorContains(t, err, "it has table rtb-1 of vpc-2")
 }
 
-func TestAnInstanceWithNoStateFailsAlone(t *testing.T) {
-	client := answering(http.StatusOK, `<R><reservationSet><item><instancesSet>
+func TestInstanceWithNoStateCountsAsLeftOut(t *testing.T) {
+	found, err := answering(http.StatusOK, `<DescribeInstancesResponse><reservationSet><item><instancesSet>
 		<item><instanceId>i-1</instanceId><instanceState><name>running</name></instanceState></item>
 		<item><instanceId>i-2</instanceId></item>
-	</instancesSet></item></reservationSet></R>`)
-	var read, failed []string
-	client.Instances(t.Context(), map[string]string{"i-1": "", "i-2": "", "i-3": ""}, func(lookup vpc.Lookup) {
-		for _, instance := range lookup.Instances {
-			read = append(read, instance.ID)
-		}
-		failed = append(failed, lookup.Failed...)
-	})
-	require.ElementsMatch(t, []string{"i-1", "i-3"}, read)
-	require.Equal(t, []string{"i-2"}, failed)
+	</instancesSet></item></reservationSet></DescribeInstancesResponse>`).AllInstances(t.Context(), map[string]string{"i-1": "", "i-2": ""})
+	require.NoError(t, err)
+	require.Equal(t, plan.Running, found["i-1"].State)
+	require.True(t, found["i-2"].Omitted)
 }
 
 // net/http may look for the end of a request's body after the answer has begun.

@@ -91,7 +91,8 @@ func (c *Client) lookUp(ctx context.Context, ids []string, deliver func(Lookup))
 	for len(ids) > 0 {
 		found, err := c.describeInstances(ctx, ids)
 		if err == nil {
-			return deliverFound(ids, found, deliver)
+			deliver(Lookup{Instances: found})
+			break
 		}
 		// One unknown ID fails the request, and the message names it.
 		named := instanceIDPattern.FindAllString(err.Error(), -1)
@@ -113,58 +114,29 @@ func (c *Client) lookUp(ctx context.Context, ids []string, deliver func(Lookup))
 	return Lookup{}
 }
 
-// deliverFound delivers the instances of an answer, and returns those that it has with no state.
-func deliverFound(ids []string, found map[string]plan.Instance, deliver func(Lookup)) Lookup {
-	var read, garbled Lookup
-	for _, id := range ids {
-		switch instance, listed := found[id]; {
-		case !listed:
-			read.Instances = append(read.Instances, plan.Instance{ID: id, State: plan.NotFound, Omitted: true})
-		case instance.State == "":
-			garbled.Failed = append(garbled.Failed, id)
-			garbled.Err = implausible(DescribeInstances, "it has instance %s with no state", slices.Min(garbled.Failed))
-		default:
-			read.Instances = append(read.Instances, instance)
-		}
+// describeInstances returns one instance for each of the IDs, which are sorted.
+func (c *Client) describeInstances(ctx context.Context, ids []string) ([]plan.Instance, error) {
+	pages := ec2.NewDescribeInstancesPaginator(c.api, &ec2.DescribeInstancesInput{InstanceIds: ids})
+	reservations, err := readPages(ctx, c, DescribeInstances, pages, func(out *ec2.DescribeInstancesOutput) []types.Reservation { return out.Reservations })
+	found := make([]plan.Instance, len(ids))
+	for i, id := range ids {
+		found[i] = plan.Instance{ID: id, State: plan.NotFound, Omitted: true}
 	}
-	if len(read.Instances) > 0 {
-		deliver(read)
-	}
-	return garbled
-}
-
-func (c *Client) describeInstances(ctx context.Context, ids []string) (map[string]plan.Instance, error) {
-	hasList := false
-	reservations, err := readPages(ctx, c, DescribeInstances, c.API.DescribeInstances,
-		func(token *string) *ec2.DescribeInstancesInput {
-			return &ec2.DescribeInstancesInput{InstanceIds: ids, NextToken: token}
-		},
-		func(out *ec2.DescribeInstancesOutput) ([]types.Reservation, *string) {
-			hasList = hasList || out.Reservations != nil
-			return out.Reservations, out.NextToken
-		})
-	// EC2 sends the list even when it is empty. A proxy's page must not read as "all have ended".
-	if err == nil && !hasList {
-		err = implausible(DescribeInstances, "it has no list of instances")
-	}
-	found := make(map[string]plan.Instance, len(ids))
 	for _, reservation := range reservations {
-		for i := range reservation.Instances {
-			instance := convertInstance(&reservation.Instances[i])
-			instance.Owner = aws.ToString(reservation.OwnerId)
-			found[instance.ID] = instance
+		for _, in := range reservation.Instances {
+			// One that is shown without a state counts as left out, which proves nothing about it.
+			if i, asked := slices.BinarySearch(ids, aws.ToString(in.InstanceId)); asked && in.State != nil {
+				found[i] = convertInstance(&in, aws.ToString(reservation.OwnerId))
+			}
 		}
 	}
 	return found, err
 }
 
-func convertInstance(in *types.Instance) plan.Instance {
+func convertInstance(in *types.Instance, owner string) plan.Instance {
 	instance := plan.Instance{
-		ID: aws.ToString(in.InstanceId), VPC: aws.ToString(in.VpcId),
+		ID: aws.ToString(in.InstanceId), VPC: aws.ToString(in.VpcId), Owner: owner, State: plan.State(in.State.Name),
 		Clusters: plan.ClusterIDs(tagMap(in.Tags)),
-	}
-	if in.State != nil {
-		instance.State = plan.State(in.State.Name)
 	}
 	if in.Placement != nil {
 		instance.Zone = aws.ToString(in.Placement.AvailabilityZone)

@@ -35,15 +35,15 @@ const (
 // the VPC. Of the prefix lists it reads those that the tables, or the security
 // groups of the instances, name. A part that cannot be read is left out, and
 // the result says why. The result's type is internal, and may change.
-func (c *Client) Network(ctx context.Context, api *ec2.Client, tables []plan.Table, instances map[string]plan.Instance) network.VPC {
+func (c *Client) Network(ctx context.Context, tables []plan.Table, instances map[string]plan.Instance) network.VPC {
 	v := network.VPC{PrefixLists: map[string][]netip.Prefix{}}
-	v.Subnets, v.SubnetsErr = c.subnets(ctx, api)
+	v.Subnets, v.SubnetsErr = c.subnets(ctx)
 	inUse := groupsInUse(instances)
-	v.Groups, v.GroupsErr = c.allGroups(ctx, api, inUse)
-	v.ACLs, v.ACLsErr = c.acls(ctx, api)
-	v.Attachments, v.AttachmentsErr = c.attachments(ctx, api)
+	v.Groups, v.GroupsErr = c.allGroups(ctx, inUse)
+	v.ACLs, v.ACLsErr = c.acls(ctx)
+	v.Attachments, v.AttachmentsErr = c.attachments(ctx)
 	for _, id := range prefixListsInUse(tables, inUse, v.Groups) {
-		entries, err := c.prefixList(ctx, api, id)
+		entries, err := c.prefixList(ctx, id)
 		if err != nil {
 			v.PrefixListsErr = err
 			continue
@@ -53,12 +53,9 @@ func (c *Client) Network(ctx context.Context, api *ec2.Client, tables []plan.Tab
 	return v
 }
 
-func (c *Client) subnets(ctx context.Context, api ec2.DescribeSubnetsAPIClient) ([]network.Subnet, error) {
-	found, err := readPages(ctx, c, describeSubnets, api.DescribeSubnets,
-		func(token *string) *ec2.DescribeSubnetsInput {
-			return &ec2.DescribeSubnetsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token}
-		},
-		func(out *ec2.DescribeSubnetsOutput) ([]types.Subnet, *string) { return out.Subnets, out.NextToken })
+func (c *Client) subnets(ctx context.Context) ([]network.Subnet, error) {
+	pages := ec2.NewDescribeSubnetsPaginator(c.api, &ec2.DescribeSubnetsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage)})
+	found, err := readPages(ctx, c, describeSubnets, pages, func(out *ec2.DescribeSubnetsOutput) []types.Subnet { return out.Subnets })
 	var subnets []network.Subnet
 	for _, in := range found {
 		subnet := network.Subnet{ID: aws.ToString(in.SubnetId), Zone: aws.ToString(in.AvailabilityZone), Tags: tagMap(in.Tags)}
@@ -81,14 +78,14 @@ func (c *Client) subnets(ctx context.Context, api ec2.DescribeSubnetsAPIClient) 
 
 // allGroups returns the VPC's security groups, and any others that are in use. A group
 // that is associated with the VPC is listed only under the VPC that it was created in.
-func (c *Client) allGroups(ctx context.Context, api ec2.DescribeSecurityGroupsAPIClient, inUse []string) (map[string]network.Group, error) {
-	groups, err := c.groups(ctx, api, c.inVPC())
+func (c *Client) allGroups(ctx context.Context, inUse []string) (map[string]network.Group, error) {
+	groups, err := c.groups(ctx, c.inVPC())
 	if err != nil {
 		return nil, err
 	}
 	others := slices.DeleteFunc(slices.Clone(inUse), func(id string) bool { _, read := groups[id]; return read })
 	for ids := range slices.Chunk(others, valuesPerFilter) {
-		found, err := c.groups(ctx, api, []types.Filter{{Name: aws.String("group-id"), Values: ids}})
+		found, err := c.groups(ctx, []types.Filter{{Name: aws.String("group-id"), Values: ids}})
 		if err != nil {
 			return nil, err
 		}
@@ -97,14 +94,9 @@ func (c *Client) allGroups(ctx context.Context, api ec2.DescribeSecurityGroupsAP
 	return groups, nil
 }
 
-func (c *Client) groups(ctx context.Context, api ec2.DescribeSecurityGroupsAPIClient, filters []types.Filter) (map[string]network.Group, error) {
-	found, err := readPages(ctx, c, describeSecurityGroups, api.DescribeSecurityGroups,
-		func(token *string) *ec2.DescribeSecurityGroupsInput {
-			return &ec2.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(itemsPerPage), NextToken: token}
-		},
-		func(out *ec2.DescribeSecurityGroupsOutput) ([]types.SecurityGroup, *string) {
-			return out.SecurityGroups, out.NextToken
-		})
+func (c *Client) groups(ctx context.Context, filters []types.Filter) (map[string]network.Group, error) {
+	pages := ec2.NewDescribeSecurityGroupsPaginator(c.api, &ec2.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(itemsPerPage)})
+	found, err := readPages(ctx, c, describeSecurityGroups, pages, func(out *ec2.DescribeSecurityGroupsOutput) []types.SecurityGroup { return out.SecurityGroups })
 	groups := make(map[string]network.Group, len(found))
 	for _, in := range found {
 		groups[aws.ToString(in.GroupId)] = network.Group{Inbound: groupRules(in.IpPermissions), Outbound: groupRules(in.IpPermissionsEgress)}
@@ -112,14 +104,9 @@ func (c *Client) groups(ctx context.Context, api ec2.DescribeSecurityGroupsAPICl
 	return groups, err
 }
 
-func (c *Client) acls(ctx context.Context, api ec2.DescribeNetworkAclsAPIClient) ([]network.ACL, error) {
-	found, err := readPages(ctx, c, describeNetworkACLs, api.DescribeNetworkAcls,
-		func(token *string) *ec2.DescribeNetworkAclsInput {
-			return &ec2.DescribeNetworkAclsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token}
-		},
-		func(out *ec2.DescribeNetworkAclsOutput) ([]types.NetworkAcl, *string) {
-			return out.NetworkAcls, out.NextToken
-		})
+func (c *Client) acls(ctx context.Context) ([]network.ACL, error) {
+	pages := ec2.NewDescribeNetworkAclsPaginator(c.api, &ec2.DescribeNetworkAclsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage)})
+	found, err := readPages(ctx, c, describeNetworkACLs, pages, func(out *ec2.DescribeNetworkAclsOutput) []types.NetworkAcl { return out.NetworkAcls })
 	var acls []network.ACL
 	for _, in := range found {
 		acls = append(acls, convertACL(in))
@@ -128,14 +115,11 @@ func (c *Client) acls(ctx context.Context, api ec2.DescribeNetworkAclsAPIClient)
 }
 
 // attachments returns the transit gateway attachments that carry traffic.
-func (c *Client) attachments(ctx context.Context, api ec2.DescribeTransitGatewayVpcAttachmentsAPIClient) ([]network.Attachment, error) {
-	found, err := readPages(ctx, c, describeAttachments, api.DescribeTransitGatewayVpcAttachments,
-		func(token *string) *ec2.DescribeTransitGatewayVpcAttachmentsInput {
-			return &ec2.DescribeTransitGatewayVpcAttachmentsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage), NextToken: token}
-		},
-		func(out *ec2.DescribeTransitGatewayVpcAttachmentsOutput) ([]types.TransitGatewayVpcAttachment, *string) {
-			return out.TransitGatewayVpcAttachments, out.NextToken
-		})
+func (c *Client) attachments(ctx context.Context) ([]network.Attachment, error) {
+	pages := ec2.NewDescribeTransitGatewayVpcAttachmentsPaginator(c.api, &ec2.DescribeTransitGatewayVpcAttachmentsInput{Filters: c.inVPC(), MaxResults: aws.Int32(itemsPerPage)})
+	found, err := readPages(ctx, c, describeAttachments, pages, func(out *ec2.DescribeTransitGatewayVpcAttachmentsOutput) []types.TransitGatewayVpcAttachment {
+		return out.TransitGatewayVpcAttachments
+	})
 	var attachments []network.Attachment
 	for _, in := range found {
 		if in.State == types.TransitGatewayAttachmentStateAvailable || in.State == types.TransitGatewayAttachmentStateModifying {
@@ -145,14 +129,9 @@ func (c *Client) attachments(ctx context.Context, api ec2.DescribeTransitGateway
 	return attachments, err
 }
 
-func (c *Client) prefixList(ctx context.Context, api ec2.GetManagedPrefixListEntriesAPIClient, id string) ([]netip.Prefix, error) {
-	found, err := readPages(ctx, c, getPrefixListEntries, api.GetManagedPrefixListEntries,
-		func(token *string) *ec2.GetManagedPrefixListEntriesInput {
-			return &ec2.GetManagedPrefixListEntriesInput{PrefixListId: &id, MaxResults: aws.Int32(entriesPerPage), NextToken: token}
-		},
-		func(out *ec2.GetManagedPrefixListEntriesOutput) ([]types.PrefixListEntry, *string) {
-			return out.Entries, out.NextToken
-		})
+func (c *Client) prefixList(ctx context.Context, id string) ([]netip.Prefix, error) {
+	pages := ec2.NewGetManagedPrefixListEntriesPaginator(c.api, &ec2.GetManagedPrefixListEntriesInput{PrefixListId: &id, MaxResults: aws.Int32(entriesPerPage)})
+	found, err := readPages(ctx, c, getPrefixListEntries, pages, func(out *ec2.GetManagedPrefixListEntriesOutput) []types.PrefixListEntry { return out.Entries })
 	var entries []netip.Prefix
 	for _, entry := range found {
 		entries = append(entries, parsePrefix(entry.Cidr))

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -40,9 +39,9 @@ type TableReader struct {
 // Read returns, sorted by ID, at least the tables that the policy selects, as they are now, and those
 // that the given subnets use. After an error, nothing has been forgotten. Calls must not overlap.
 func (r *TableReader) Read(ctx context.Context, subnets []string) ([]plan.Table, error) {
-	tables, paged, err := r.readFiltered(ctx, subnets)
+	tables, err := r.readFiltered(ctx, subnets)
 	if tables == nil && err == nil {
-		if tables, paged, err = r.Client.readTables(ctx, r.Client.tablesMatching(nil)); err == nil {
+		if tables, err = r.Client.Tables(ctx); err == nil {
 			r.nextExtra = time.Now().Add(extraRequestGap)
 		}
 	}
@@ -50,27 +49,16 @@ func (r *TableReader) Read(ctx context.Context, subnets []string) ([]plan.Table,
 		return nil, err
 	}
 	r.remember(tables, subnets)
-	if !paged || len(r.managed) == 0 {
+	if len(tables) <= tablesPerPage || len(r.managed) == 0 {
 		return tables, nil
 	}
-
-	// A delete rests on this answer, and its first page may be old by now. A request by ID has only one page.
-	fresh, _, err := r.Client.readTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: idsOf(r.managed)})
-	if err == nil && !slices.Equal(idsOf(fresh), idsOf(r.managed)) {
-		err = implausible(DescribeRouteTables, "it does not have the tables that were asked for")
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, table := range fresh {
-		i, _ := slices.BinarySearchFunc(tables, table, byID)
-		tables[i].Routes = table.Routes
-	}
-	return tables, checkAllTables(tables)
+	// A delete rests on this answer, and its first page may be old by now.
+	fresh, err := r.Client.Tables(ctx, anyOf("route-table-id", idsOf(r.managed)...)...)
+	return merge(tables, fresh), err
 }
 
 // readFiltered returns no tables and no error if the whole VPC has to be read instead.
-func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (tables []plan.Table, paged bool, err error) {
+func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (tables []plan.Table, err error) {
 	everySync, extra := r.requests()
 	if time.Now().Before(r.nextExtra) {
 		tables, extra = slices.Clone(r.unmanaged), nil
@@ -79,14 +67,14 @@ func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (table
 	needsAll := r.Policy.FollowNodeSubnets || len(r.Policy.TableIDs) > 0 && len(r.Policy.TableTags) > 0 ||
 		len(r.onMain) > 0 && slices.ContainsFunc(r.managed, func(t plan.Table) bool { return t.Main })
 	if !r.crowded && (needsAll || len(extra) > 1) {
-		return nil, false, nil
+		return nil, nil
 	}
 	var fresh []plan.Table
 	for _, filters := range append(extra, everySync) {
-		if fresh, paged, err = r.Client.readTables(ctx, r.Client.tablesMatching(filters)); err != nil {
-			return nil, false, err
+		if fresh, err = r.Client.Tables(ctx, filters...); err != nil {
+			return nil, err
 		}
-		tables = append(slices.DeleteFunc(tables, func(old plan.Table) bool { return supersede(fresh, old) }), fresh...)
+		tables = merge(tables, fresh)
 	}
 
 	// A managed table that the last request missed is newly selected, no longer selected, or was lost on the way.
@@ -95,22 +83,24 @@ func (r *TableReader) readFiltered(ctx context.Context, subnets []string) (table
 		table := plan.TableOf(tables, subnet)
 		return table == nil || !slices.Contains(table.Subnets, subnet) && !slices.Contains(r.onMain, subnet)
 	}
-	showsVPC := checkAllTables(tables) == nil
+	showsVPC := len(plan.VPCCIDRs(tables)) > 0
 	if slices.ContainsFunc(append(idsOf(r.managed), r.managedIDs(tables, subnets)...), missed) || slices.ContainsFunc(subnets, unexplained) || !showsVPC {
-		return nil, false, nil
+		return nil, nil
 	}
 	if len(extra) > 0 {
 		r.nextExtra = time.Now().Add(time.Duration(len(extra)) * extraRequestGap)
 	}
-	slices.SortFunc(tables, byID)
-	return tables, paged, nil
+	return tables, nil
 }
 
-// supersede reports whether newer tables show that what was read of an older one no longer holds.
-func supersede(newer []plan.Table, old plan.Table) bool {
-	return slices.ContainsFunc(newer, func(t plan.Table) bool {
-		return t.ID == old.ID || t.Main && old.Main || slices.ContainsFunc(t.Subnets, func(s string) bool { return slices.Contains(old.Subnets, s) })
-	})
+// merge returns, sorted by ID, the newer tables and those of the older ones that they do not contradict.
+func merge(older, newer []plan.Table) []plan.Table {
+	contradicted := func(old plan.Table) bool {
+		return slices.ContainsFunc(newer, func(t plan.Table) bool {
+			return t.ID == old.ID || t.Main && old.Main || slices.ContainsFunc(t.Subnets, func(s string) bool { return slices.Contains(old.Subnets, s) })
+		})
+	}
+	return slices.SortedFunc(slices.Values(append(slices.DeleteFunc(older, contradicted), newer...)), byID)
 }
 
 // requests returns the filters of one request that finds all the managed tables, and of the extra ones that

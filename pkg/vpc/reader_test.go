@@ -114,27 +114,10 @@ func TestReaderFollowsTheVPCCheaply(t *testing.T) {
 
 func TestManagedTablesAreReadAgainAfterSeveralPages(t *testing.T) {
 	sim, client := setUp()
-	sim.Configure(func(s *ec2sim.Settings) { s.PageSize = 2 })
-	_, err := readerOf(client, plan.Policy{}).Read(t.Context(), nil)
+	sim.Update(func(w *ec2sim.World) { w.AddNeighbours(100, 1) })
+	tables, err := readerOf(client, plan.Policy{}).Read(t.Context(), nil)
 	require.NoError(t, err)
+	require.Len(t, tables, 103)
 	require.Len(t, sim.Calls(), 3)
-	require.Equal(t, ec2sim.TableC, sim.Calls()[2].Params.Get("RouteTableId.3"))
-}
-
-func TestHalfFailedReadLosesNoTable(t *testing.T) {
-	sim, client := setUp()
-	reader := readerOf(client, plan.Policy{})
-	before, err := reader.Read(t.Context(), nil)
-	require.NoError(t, err)
-	require.Len(t, before, 3)
-
-	filtered := func(c ec2sim.Call) bool { return c.Params.Has("Filter.2.Name") }
-	sim.Configure(func(s *ec2sim.Settings) { s.Fault = ec2sim.Always(ec2sim.EmptyAnswer, filtered) })
-	after, err := reader.Read(t.Context(), nil)
-	require.NoError(t, err)
-	require.Subset(t, after, before)
-
-	inject(sim, ec2sim.EmptyAnswer)
-	_, err = reader.Read(t.Context(), nil)
-	require.ErrorIs(t, err, vpc.ErrNoTables)
+	require.Equal(t, ec2sim.TableC, sim.Calls()[2].Params.Get("Filter.2.Value.3"))
 }

@@ -3,6 +3,7 @@ package vpc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -17,40 +18,38 @@ import (
 // tablesPerPage is the most that DescribeRouteTables allows.
 const tablesPerPage = 100
 
-// Tables returns every route table of the VPC, sorted by ID, or none and an error.
-func (c *Client) Tables(ctx context.Context) ([]plan.Table, error) {
-	tables, _, err := c.readTables(ctx, c.tablesMatching(nil))
-	return tables, err
-}
+// ErrNoTables is in the error of Tables when the answer has no table. Every VPC has
+// a main table, so the VPC is in another account or region.
+var ErrNoTables = errors.New("it has no route table, or these credentials do not see the VPC in this region")
 
-// tablesMatching returns the request for the VPC's tables that match all of the filters.
-func (c *Client) tablesMatching(filters []types.Filter) ec2.DescribeRouteTablesInput {
-	return ec2.DescribeRouteTablesInput{Filters: append(c.inVPC(), filters...), MaxResults: aws.Int32(tablesPerPage)}
-}
-
-// readTables returns tables sorted by ID, and whether they came in several pages.
-func (c *Client) readTables(ctx context.Context, query ec2.DescribeRouteTablesInput) (tables []plan.Table, paged bool, err error) {
-	found, paged, err := c.describeTables(ctx, query)
+// Tables returns the VPC's route tables that match all of the filters, sorted by ID, or none and an error.
+func (c *Client) Tables(ctx context.Context, filters ...types.Filter) (tables []plan.Table, err error) {
+	found, err := c.describeTables(ctx, append(c.inVPC(), filters...))
 	for _, in := range found {
-		table := convertTable(in)
-		tables, err = append(tables, table), cmp.Or(err, c.checkTable(table, aws.ToString(in.VpcId)))
+		tables = append(tables, convertTable(in))
 	}
-	if wholeVPC := len(query.Filters) == 1; wholeVPC && err == nil {
-		err = checkAllTables(tables)
+	switch {
+	case err != nil || len(filters) > 0:
+	case len(tables) == 0:
+		err = ErrNoTables
+	case len(plan.VPCCIDRs(tables)) == 0:
+		// The planner learns from the local routes which addresses are the VPC's own, so some table
+		// has to show them. A single table may not: its owner can point them at an appliance.
+		err = fmt.Errorf("%w: no table has a local route", errImplausible)
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
+		return nil, fmt.Errorf("reading the route tables of %s: %w", c.VPC, err)
 	}
 	// Pages can overlap when tables come and go between them.
 	slices.SortStableFunc(tables, byID)
-	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), paged, nil
+	return slices.CompactFunc(tables, func(a, b plan.Table) bool { return a.ID == b.ID }), nil
 }
 
 func byID(a, b plan.Table) int { return cmp.Compare(a.ID, b.ID) }
 
 // FindVPCs returns the region's VPCs that have a matching route table.
 func (c *Client) FindVPCs(ctx context.Context, match func(plan.Table) bool) ([]string, error) {
-	tables, _, err := c.describeTables(ctx, ec2.DescribeRouteTablesInput{MaxResults: aws.Int32(tablesPerPage)})
+	tables, err := c.describeTables(ctx, nil)
 	var ids []string
 	for _, table := range tables {
 		if id := aws.ToString(table.VpcId); !slices.Contains(ids, id) && match(convertTable(table)) {
@@ -60,17 +59,9 @@ func (c *Client) FindVPCs(ctx context.Context, match func(plan.Table) bool) ([]s
 	return ids, err
 }
 
-func (c *Client) describeTables(ctx context.Context, query ec2.DescribeRouteTablesInput) (tables []types.RouteTable, paged bool, err error) {
-	tables, err = readPages(ctx, c, DescribeRouteTables, c.API.DescribeRouteTables,
-		func(token *string) *ec2.DescribeRouteTablesInput {
-			page := query
-			page.NextToken, paged = token, token != nil
-			return &page
-		},
-		func(out *ec2.DescribeRouteTablesOutput) ([]types.RouteTable, *string) {
-			return out.RouteTables, out.NextToken
-		})
-	return tables, paged, err
+func (c *Client) describeTables(ctx context.Context, filters []types.Filter) ([]types.RouteTable, error) {
+	pages := ec2.NewDescribeRouteTablesPaginator(c.api, &ec2.DescribeRouteTablesInput{Filters: filters, MaxResults: aws.Int32(tablesPerPage)})
+	return readPages(ctx, c, DescribeRouteTables, pages, func(out *ec2.DescribeRouteTablesOutput) []types.RouteTable { return out.RouteTables })
 }
 
 func convertTable(in types.RouteTable) plan.Table {

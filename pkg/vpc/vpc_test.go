@@ -9,7 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -19,7 +18,7 @@ import (
 
 func setUp() (*ec2sim.Sim, *vpc.Client) {
 	sim := ec2sim.New(ec2sim.ThreeZones())
-	return sim, &vpc.Client{API: sim.Client(), VPC: ec2sim.VPCID}
+	return sim, vpc.NewClient(sim.Client(), ec2sim.VPCID)
 }
 
 // launch spreads instances over the zones, and returns their IDs and zones.
@@ -170,7 +169,7 @@ func TestEveryInterfaceIsDescribed(t *testing.T) {
 	second.SourceDestCheck = false
 	world.AttachCard(instance, 1)
 	slices.Reverse(instance.Interfaces) // Device 0 of card 1 is listed after that of card 0.
-	client := &vpc.Client{API: ec2sim.New(world).Client(), VPC: ec2sim.VPCID}
+	client := vpc.NewClient(ec2sim.New(world).Client(), ec2sim.VPCID)
 
 	found, err := client.AllInstances(t.Context(), map[string]string{instance.ID: ""})
 	require.NoError(t, err)
@@ -192,7 +191,7 @@ func TestGroupAssociatedFromAnotherVPCIsRead(t *testing.T) {
 		w.PrefixLists = map[string][]string{"pl-1": {ec2sim.ClusterCIDR}}
 		w.Groups = append(w.Groups, ec2sim.Group{ID: "sg-shared", VPC: "vpc-other", Ingress: ec2sim.AllTraffic("pl-1")}, ec2sim.Group{ID: "sg-unused", VPC: "vpc-other"})
 	})
-	read := client.Network(t.Context(), sim.Client(), nil, map[string]plan.Instance{"i-1": {Interfaces: []plan.Interface{{SecurityGroups: []string{ec2sim.NodeGroup, "sg-shared", "sg-unseen"}}}}})
+	read := client.Network(t.Context(), nil, map[string]plan.Instance{"i-1": {Interfaces: []plan.Interface{{SecurityGroups: []string{ec2sim.NodeGroup, "sg-shared", "sg-unseen"}}}}})
 	require.NoError(t, read.GroupsErr)
 	require.Len(t, read.Groups, 2)
 	require.Len(t, read.Groups["sg-shared"].Inbound, 1)
@@ -200,10 +199,10 @@ func TestGroupAssociatedFromAnotherVPCIsRead(t *testing.T) {
 }
 
 func TestDisassociatedIPv6BlockIsNotTheSubnets(t *testing.T) {
-	client := answering(http.StatusOK, `<R><subnetSet><item><ipv6CidrBlockAssociationSet>
+	client := answering(http.StatusOK, `<DescribeSubnetsResponse><subnetSet><item><ipv6CidrBlockAssociationSet>
 		<item><ipv6CidrBlock>2001:db8:0:1::/64</ipv6CidrBlock><ipv6CidrBlockState><state>disassociated</state></ipv6CidrBlockState></item>
 		<item><ipv6CidrBlock>2001:db8:0:2::/64</ipv6CidrBlock><ipv6CidrBlockState><state>associated</state></ipv6CidrBlockState></item>
-	</ipv6CidrBlockAssociationSet></item></subnetSet></R>`)
-	read := client.Network(t.Context(), client.API.(*ec2.Client), nil, nil)
+	</ipv6CidrBlockAssociationSet></item></subnetSet></DescribeSubnetsResponse>`)
+	read := client.Network(t.Context(), nil, nil)
 	require.Equal(t, []netip.Prefix{netip.MustParsePrefix("2001:db8:0:2::/64")}, read.Subnets[0].CIDRs)
 }

@@ -33,7 +33,7 @@ func ActionFor(change plan.Change, instance plan.Instance) Action {
 
 // Write makes one request for a change. Deleting a route that is not there succeeds.
 func (c *Client) Write(ctx context.Context, action Action, change plan.Change) error {
-	err := c.write(ctx, action, change, nil)
+	err := c.call(ctx, action, func(ctx context.Context) error { return c.write(ctx, action, change, nil) })
 	if err != nil && action == DeleteRoute && Classify(err) == RouteNotFound {
 		return nil
 	}
@@ -42,7 +42,7 @@ func (c *Client) Write(ctx context.Context, action Action, change plan.Change) e
 
 // Try asks EC2 whether the caller is allowed to make a Write, and changes nothing.
 func (c *Client) Try(ctx context.Context, action Action, change plan.Change) error {
-	err := c.write(ctx, action, change, aws.Bool(true))
+	err := c.call(ctx, action, func(ctx context.Context) error { return c.write(ctx, action, change, aws.Bool(true)) })
 	if codeOf(err) == "DryRunOperation" {
 		return nil
 	}
@@ -62,23 +62,23 @@ func (c *Client) write(ctx context.Context, action Action, change plan.Change, d
 
 	switch action {
 	case CreateRoute:
-		_, err = call(ctx, c, action, c.API.CreateRoute, &ec2.CreateRouteInput{
+		_, err = c.api.CreateRoute(ctx, &ec2.CreateRouteInput{
 			RouteTableId: &change.Table, DestinationCidrBlock: v4, DestinationIpv6CidrBlock: v6, NetworkInterfaceId: &change.Interface, DryRun: dryRun,
 		})
 	case ReplaceRoute:
-		_, err = call(ctx, c, action, c.API.ReplaceRoute, &ec2.ReplaceRouteInput{
+		_, err = c.api.ReplaceRoute(ctx, &ec2.ReplaceRouteInput{
 			RouteTableId: &change.Table, DestinationCidrBlock: v4, DestinationIpv6CidrBlock: v6, NetworkInterfaceId: &change.Interface, DryRun: dryRun,
 		})
 	case DeleteRoute:
-		_, err = call(ctx, c, action, c.API.DeleteRoute, &ec2.DeleteRouteInput{
+		_, err = c.api.DeleteRoute(ctx, &ec2.DeleteRouteInput{
 			RouteTableId: &change.Table, DestinationCidrBlock: v4, DestinationIpv6CidrBlock: v6, DryRun: dryRun,
 		})
 	case ModifyInstanceAttribute:
-		_, err = call(ctx, c, action, c.API.ModifyInstanceAttribute, &ec2.ModifyInstanceAttributeInput{
+		_, err = c.api.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{
 			InstanceId: &change.Instance, SourceDestCheck: off, DryRun: dryRun,
 		})
 	case ModifyNetworkInterfaceAttribute:
-		_, err = call(ctx, c, action, c.API.ModifyNetworkInterfaceAttribute, &ec2.ModifyNetworkInterfaceAttributeInput{
+		_, err = c.api.ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{
 			NetworkInterfaceId: &change.Interface, SourceDestCheck: off, DryRun: dryRun,
 		})
 	default:

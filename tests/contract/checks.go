@@ -82,7 +82,7 @@ func tablesAreWhole(ctx context.Context, f *fixture) (string, error) {
 }
 
 func unknownVPC(ctx context.Context, f *fixture) (string, error) {
-	_, err := (&vpc.Client{API: f.api, VPC: "vpc-0123456789abcdef0"}).Tables(ctx)
+	_, err := vpc.NewClient(f.api, "vpc-0123456789abcdef0").Tables(ctx)
 	if !errors.Is(err, vpc.ErrNoTables) {
 		return "", errors.Join(errors.New("the answer was not an empty list"), err)
 	}

@@ -40,7 +40,7 @@ func simulated(settings ec2sim.Settings) *fixture {
 	settings.Quotas = map[string]int{f.tables[1]: smallQuota}
 	sim.Configure(func(s *ec2sim.Settings) { *s = settings })
 	f.api = sim.Client()
-	f.client = &vpc.Client{API: f.api, VPC: ec2sim.VPCID}
+	f.client = vpc.NewClient(f.api, ec2sim.VPCID)
 	f.deleteDoomed = func(context.Context) error {
 		sim.Update(func(w *ec2sim.World) {
 			instance, _ := w.Attached(f.doomed)

@@ -38,7 +38,7 @@ func (t *throwaway) build(ctx context.Context) (*fixture, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fixture{api: t.api, client: &vpc.Client{API: t.api, VPC: vpcID}, tables: make([]string, tableCount)}
+	f := &fixture{api: t.api, client: vpc.NewClient(t.api, vpcID), tables: make([]string, tableCount)}
 	f.deleteDoomed = func(ctx context.Context) error { return t.remove(ctx, f.doomed) }
 	for i := range f.tables {
 		if f.tables[i], err = t.create(ctx, t.createTable, vpcID); err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 // refreshEarly has temporary credentials renewed just before they expire, so that none
@@ -48,7 +49,7 @@ func Load(ctx context.Context, cfg *config.Config, region string, askMFA func() 
 }
 
 // EC2 returns a client that honours [ServiceOverride].
-func EC2(sdk aws.Config, cfg *config.Config) *ec2.Client {
-	return ec2.NewFromConfig(sdk, append(cfg.Upstream.GetEC2EndpointOpts(sdk.Region),
-		ec2.WithEndpointResolverV2(cfg.Upstream.GetCustomEC2Resolver()))...)
+func EC2(sdk aws.Config, cfg *config.Config, vpcID string) *vpc.Client {
+	options := append(cfg.Upstream.GetEC2EndpointOpts(sdk.Region), ec2.WithEndpointResolverV2(cfg.Upstream.GetCustomEC2Resolver()))
+	return vpc.NewClient(ec2.NewFromConfig(sdk, options...), vpcID)
 }

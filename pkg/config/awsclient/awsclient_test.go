@@ -124,7 +124,7 @@ func (i *issuer) client(cloudConfig string) *vpc.Client {
 	require.NoError(i, err)
 	sdk, err := awsclient.Load(i.Context(), cfg, ec2sim.Region, nil)
 	require.NoError(i, err)
-	return &vpc.Client{API: awsclient.EC2(sdk, cfg), VPC: ec2sim.VPCID}
+	return awsclient.EC2(sdk, cfg, ec2sim.VPCID)
 }
 
 // requireServed checks that EC2 answers a request that is signed with an issued session.

@@ -101,8 +101,6 @@ type Output struct {
 type Event struct {
 	plan.Finding
 	Ended bool
-	// NodeUID is that of the finding's first Node.
-	NodeUID string
 }
 
 // Status is where things stand. Nothing changes it once it has been returned.

@@ -47,7 +47,8 @@ func (s *step) countRepairs(previous *plan.Result) {
 	for _, table := range slices.Sorted(maps.Keys(s.repairs.counts)) {
 		if c := s.repairs.counts[table]; !unfinished[table] || s.nextPlan.Await(c.since.Add(gatherRepairs), s.now) {
 			delete(s.repairs.counts, table)
-			s.logFinding(s.emit(repaired(table, c.writes)).Finding)
+			s.logFinding(repaired(table, c.writes))
+			s.emit(repaired(table, c.writes))
 		}
 	}
 }

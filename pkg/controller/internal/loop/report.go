@@ -29,8 +29,8 @@ type findingKey struct {
 }
 
 type announcement struct {
-	// event is the last that was sent for the finding.
-	event Event
+	// finding is as it was last sent.
+	finding plan.Finding
 	// gone is when the finding was first missed since.
 	sent, gone time.Time
 }
@@ -41,14 +41,15 @@ func (s *step) announce(findings []plan.Finding) {
 	for _, finding := range findings {
 		key := findingKey{finding.Reason, finding.Subject}
 		a, known := s.announced[key]
-		isNew := !known || a.event.Severity != finding.Severity
+		isNew := !known || a.finding.Severity != finding.Severity
 		if isNew {
 			s.logFinding(finding)
 		}
 		if isNew || s.now.Sub(a.sent) >= repeatEvents {
-			a.event, a.sent = s.emit(finding), s.now
+			s.emit(finding)
+			a.finding, a.sent = finding, s.now
 		}
-		holds[key], s.announced[key] = true, announcement{event: a.event, sent: a.sent}
+		holds[key], s.announced[key] = true, announcement{finding: a.finding, sent: a.sent}
 		s.nextPlan.Set(a.sent.Add(repeatEvents))
 	}
 
@@ -64,8 +65,7 @@ func (s *step) announce(findings []plan.Finding) {
 		s.announced[key] = a
 		if s.nextPlan.Await(a.gone.Add(endedAfter), s.now) {
 			delete(s.announced, key)
-			a.event.Ended = true
-			s.out.Events = append(s.out.Events, a.event)
+			s.out.Events = append(s.out.Events, Event{Finding: a.finding, Ended: true})
 			s.log.Info("A problem has ended", "reason", key.reason, "subject", key.subject)
 		}
 	}
@@ -75,15 +75,8 @@ func (s *step) logFinding(f plan.Finding) {
 	s.log.Info("Found a problem", "reason", f.Reason, "severity", f.Severity, "message", f.Message, "remedy", f.Fix)
 }
 
-func (s *step) emit(finding plan.Finding) Event {
-	event := Event{Finding: finding}
-	if len(finding.Nodes) > 0 {
-		if node := s.nodes.Node(finding.Nodes[0]); node != nil {
-			event.NodeUID = node.UID
-		}
-	}
-	s.out.Events = append(s.out.Events, event)
-	return event
+func (s *step) emit(finding plan.Finding) {
+	s.out.Events = append(s.out.Events, Event{Finding: finding})
 }
 
 type loggedChange struct {

@@ -50,8 +50,7 @@ func (s *Session) connectAWS(ctx context.Context) (err error) {
 	if _, err := s.sdk.Credentials.Retrieve(ctx); err != nil {
 		return fmt.Errorf("found no usable AWS credentials; set AWS_PROFILE or log in (%w)", cmp.Or(context.Cause(ctx), err))
 	}
-	s.api = awsclient.EC2(s.sdk, s.Config)
-	s.EC2 = &vpc.Client{API: s.api}
+	s.EC2 = awsclient.EC2(s.sdk, s.Config, "")
 	return nil
 }
 
@@ -94,7 +93,7 @@ func (s *Session) ReadInstances(ctx context.Context, ids []string) error {
 func (s *Session) ReadNetwork(ctx context.Context) {
 	// The result keeps the error of each part, so the one that asks for another try is dropped.
 	s.Network, _ = retried(func() (network.VPC, error) {
-		v := s.EC2.Network(ctx, s.api, s.Tables, s.Instances)
+		v := s.EC2.Network(ctx, s.Tables, s.Instances)
 		failures := []error{v.SubnetsErr, v.GroupsErr, v.ACLsErr, v.AttachmentsErr, v.PrefixListsErr}
 		if i := slices.IndexFunc(failures, transient); i >= 0 {
 			return v, failures[i]

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
@@ -72,7 +71,6 @@ type Session struct {
 	// tenants are the workloads that run in the cluster, and serve another one.
 	tenants []string
 	sdk     aws.Config
-	api     *ec2.Client
 }
 
 // Cluster reads the Nodes, the controller's workload and its cloud config. It does not speak to AWS.
