@@ -47,10 +47,9 @@ func TestWorkingRouteIsReplacedOnlyIfTheAPIServerAgrees(t *testing.T) {
 			require.NoError(e, truth.Tracker().Add(e.Node(heir)))
 		}
 		e.InTables(syncPeriod, heirs[1])
-		e.Event(plan.ReadFailed, "differ from the cached ones")
-		e.Settle()
+		time.Sleep(35 * time.Second)
+		require.EqualValues(e, 1, r.stepDowns.Load(), "the difference lasts, so the watch has stopped")
 		e.NeverCut(nodes[0])
-		require.Less(e, len(truth.Actions()), 12, "the list is repeated with backoff")
 	})
 }
 

@@ -35,16 +35,14 @@ func (in *Input) NamesThisCluster(ids []string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool { return id == in.Cluster.ID || slices.Contains(in.Policy.ClusterAliases, id) })
 }
 
-// Unread returns those of some instances that have not been read, each with its zone if a Node shows that.
-func (in *Input) Unread(ids []string) (zones map[string]string) {
-	zones = map[string]string{}
+// Zones returns the zone of each of some instances, or "" if neither an earlier read nor a Node shows it.
+func (in *Input) Zones(ids []string) map[string]string {
+	zones := map[string]string{}
 	for _, id := range ids {
-		if _, read := in.Instances[id]; !read {
-			zones[id] = ""
-		}
+		zones[id] = in.Instances[id].Zone
 	}
 	for _, node := range in.Nodes {
-		if _, unread := zones[node.Instance]; unread {
+		if zone, wanted := zones[node.Instance]; wanted && zone == "" {
 			zones[node.Instance] = node.Zone
 		}
 	}

@@ -117,7 +117,7 @@ func planNode(object *v1.Node) plan.Node {
 
 // readInto reads some instances, and the pods of some Nodes, as far as it can.
 func (r *Routes) readInto(ctx context.Context, in *plan.Input, instances, nodes sets.Set[string]) error {
-	found, failures := r.options.EC2.AllInstances(ctx, in.Unread(sets.List(instances)))
+	found, failures := r.options.EC2.AllInstances(ctx, in.Zones(sets.List(instances)))
 	maps.Copy(in.Instances, found)
 	for node := range nodes {
 		pods, err := r.options.ListPods(ctx, node)

@@ -39,8 +39,9 @@ type Wait struct {
 	Reason Reason
 	// Until is when asking again may give another answer. It is zero if only the answer to a request can.
 	Until time.Time
-	// Read is the read that could give another answer.
-	Read Read
+	// Read is the read that could give another answer, if it is sent at ReadFrom or later.
+	Read     *Tracker
+	ReadFrom time.Time
 	// Bucket is the change's action, if it waits for a token. All changes that wait for one bucket have the same Until.
 	Bucket vpc.Action
 
@@ -92,8 +93,8 @@ func (g *Gate) firstObstacle(change *plan.Change, now time.Time) Wait {
 	if waits, until := g.failures.backingOff(change, g.inFlight, now); waits {
 		return Wait{Reason: Backoff, Until: until}
 	}
-	if justified, read := g.justified(change, now); !justified {
-		return Wait{Reason: NeedsRead, Read: read}
+	if read, from := g.missingRead(change, now); read != nil {
+		return Wait{Reason: NeedsRead, Read: read, ReadFrom: from}
 	}
 	return Wait{}
 }
@@ -168,62 +169,56 @@ func (g *Gate) addFailure(wait *Wait, change *plan.Change, now time.Time) {
 // Freshness is how soon a write that takes traffic from a route must follow the reads that justify it.
 const Freshness = 2 * time.Second
 
-// justified reports whether the reads so far justify a change. If not, it names the one read that could.
-func (g *Gate) justified(change *plan.Change, now time.Time) (bool, Read) {
-	if safe, from := g.seen.Tables.SafeToWrite(SlotOf(change)); !safe {
-		return false, Read{TablesFrom: from}
+// missingRead returns the one read that could justify a change, and from when. It returns nil if the reads so far do.
+func (g *Gate) missingRead(change *plan.Change, now time.Time) (*Tracker, time.Time) {
+	tables := &g.seen.Tables
+	// After a delete or replace with an unknown outcome nothing may be written, as that request might yet land on top of the next.
+	if upToDate, from := tables.UpToDate(SlotOf(change)); !upToDate && (removes(change) || tables.doubts[SlotOf(change)].removal) {
+		return &tables.Tracker, from
 	}
+	// A free entry may be free because the route of a Node in service was wiped.
+	takesFreeEntry := g.quotaOf(change) != nil && change.Priority == plan.Joining
 	switch {
 	case change.From != "":
-		return g.safeToTakeTraffic(change, now)
-	case g.quotaOf(change) != nil && change.Priority == plan.Joining:
-		// The entry may be free because the route of a Node in service was wiped.
-		return now.Sub(g.seen.Tables.Last.Answered) <= Freshness, Read{TablesFrom: now}
+		return g.nextReadBeforeTakingTraffic(change, now), now
+	case takesFreeEntry && now.Sub(tables.Last.Answered) > Freshness:
+		return &tables.Tracker, now
 	}
-	return true, Read{}
+	return nil, now
 }
 
-// safeToTakeTraffic is for a delete, a replace, or a create inside a working route. It takes these
+// nextReadBeforeTakingTraffic is for a delete, a replace, or a create inside a working route. It takes these
 // reads in a row: of the Nodes, if the route works; of its instance; of the pods behind it; and of the
 // tables. The tables come last, because EC2 deletes and replaces whatever the slot holds by then.
-func (g *Gate) safeToTakeTraffic(change *plan.Change, now time.Time) (bool, Read) {
-	tables := g.seen.Tables
-	if tables.Failure.Failing() {
-		return false, Read{} // That read is being retried in any case.
+func (g *Gate) nextReadBeforeTakingTraffic(change *plan.Change, now time.Time) *Tracker {
+	seen := g.seen
+	if seen.Tables.Failure.Failing() {
+		return &seen.Tables.Tracker // The others would be too old by the time it succeeds.
 	}
-	if upToDate, from := tables.UpToDate(SlotOf(change)); !upToDate && removes(change) {
-		// The read that is wanted may have been made already, and have lagged.
-		return false, Read{TablesFrom: backoff.Later(from, now)}
-	}
-
+	var reads []*Tracker
 	var chain []Timing
-	var reads []Read
-	need := func(last Timing, read Read) {
-		chain, reads = append(chain, last), append(reads, read)
-	}
+	need := func(read *Tracker) { reads, chain = append(reads, read), append(chain, read.Last) }
 	if change.Live {
-		need(g.seen.Nodes.Last, Read{Nodes: true})
+		need(&seen.Nodes.Tracker)
 	}
-	if _, isInstance := g.seen.Instances.Known()[change.From]; isInstance {
-		need(g.seen.Instances.Status(change.From).Last, Read{Instance: change.From})
+	// An instance that cannot be read is left out, so that a new Node can take its range over while its zone is impaired.
+	if instance := seen.Instances.readings[change.From]; instance != nil && instance.Failure.Err == nil {
+		need(&instance.Tracker)
 	}
 	if change.Live {
 		for _, name := range g.plan.NodesAskedAbout(change.From) {
-			last := g.seen.Pods[name].Last
-			if last.Sent.Before(g.dueSince[KeyOf(change)]) {
-				last = Timing{} // A pod that was there before the change became due must never be missed.
+			if need(&seen.Pods[name].Tracker); seen.Pods[name].Last.Sent.Before(g.dueSince[KeyOf(change)]) {
+				chain[len(chain)-1] = Timing{} // A pod that was there before the change became due must never be missed.
 			}
-			need(last, Read{PodsOf: name})
 		}
 	}
-	need(tables.Last, Read{TablesFrom: now})
+	need(&seen.Tables.Tracker)
 
-	next := NextInChain(chain, now, Freshness)
-	if change.Live && next > 0 && !g.seen.Nodes.Confirm(change) {
-		next = 0
+	switch next := NextInChain(chain, now, Freshness); {
+	case change.Live && next > 0 && !seen.Nodes.Confirm(change):
+		return &seen.Nodes.Tracker
+	case next < len(chain):
+		return reads[next]
 	}
-	if next < len(chain) {
-		return false, reads[next]
-	}
-	return true, Read{}
+	return nil
 }

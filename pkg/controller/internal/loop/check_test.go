@@ -29,7 +29,7 @@ func newRig() *rig {
 		r.world.Instances["i-"+name].Interfaces[0].SourceDestCheck = true
 	}
 	r.Gate = New(Settings{}, logr.Discard()).gate
-	r.seen.Tables.Start(start)
+	r.seen.Tables.Sent = start
 	r.seen.Tables.Accept(r.world.Tables, start)
 	r.replan()
 	return r
@@ -113,15 +113,17 @@ func TestCheckOfTheRouteOfNodeNInTableA(t *testing.T) {
 				r.world.Tables[0].Routes, r.now = nil, at(5)
 				r.replan()
 			},
-			Wait{Reason: NeedsRead, Read: Read{TablesFrom: at(5)}},
+			Wait{Reason: NeedsRead, ReadFrom: at(5)},
 		},
 		"a delete of its slot may yet land": {
-			func(r *rig) { r.seen.Tables.RemovalFailed(SlotOf(r.change("n", "a")), start) },
-			Wait{Reason: NeedsRead, Read: Read{TablesFrom: at(10)}},
+			func(r *rig) { r.seen.Tables.doubts[SlotOf(r.change("n", "a"))] = doubt{start, true} },
+			Wait{Reason: NeedsRead, ReadFrom: at(10)},
 		},
 	} {
 		r := newRig()
-		test.arrange(r)
+		if test.arrange(r); test.want.Reason == NeedsRead {
+			test.want.Read = &r.seen.Tables.Tracker
+		}
 		require.Equal(t, test.want, r.Check(r.change("n", "a"), r.now), name)
 		require.Equal(t, test.want, r.Check(r.change("n", "a"), r.now), "%s, asked again", name)
 	}

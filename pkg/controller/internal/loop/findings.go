@@ -24,7 +24,7 @@ func (s *step) findings() (findings []plan.Finding, obstacle error) {
 	findings = slices.Concat(s.ranges.Findings, s.nodeFindings())
 	if s.started {
 		findings = append(findings, slices.DeleteFunc(slices.Clone(s.plan.Findings), func(f plan.Finding) bool {
-			return f.Reason == plan.SubnetNotCovered && !s.subnetsTableIsKnown(f.Subject)
+			return f.Reason == plan.SubnetNotCovered && s.subnetsTableIsUnknown(f.Subject)
 		})...)
 	}
 
@@ -83,7 +83,7 @@ func (s *step) failedReads() (reads []failedRead) {
 	unreadable := 0
 	var instancesErr error
 	for _, id := range s.plan.Instances {
-		if failure := s.seen.Instances.Status(id).Failure; s.lasts(failure) && failure.Err != nil {
+		if failure := s.seen.Instances.Reading(id).Failure; s.lasts(failure) && failure.Err != nil {
 			unreadable, instancesErr = unreadable+1, cmp.Or(instancesErr, failure.Err)
 		}
 	}

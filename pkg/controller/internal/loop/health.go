@@ -18,7 +18,7 @@ const (
 	// cutOffLimit is how long no request may reach EC2. It outlasts a network's brief failures, and
 	// lets a standby route a new Node within three minutes.
 	cutOffLimit = 2 * time.Minute
-	// auditEvery is the time between two comparisons of the cached Nodes with the API server's.
+	// auditEvery is the longest time between two comparisons of the cached Nodes with the API server's.
 	// After auditAgainAfter, a watch that works has delivered whatever the first one missed.
 	auditEvery      = 5 * time.Minute
 	auditAgainAfter = 30 * time.Second
@@ -33,7 +33,13 @@ type health struct {
 	cutOff backoff.Backoff
 	// nextAudit is when the Nodes are next listed, and differences are those that the last audit found.
 	nextAudit   time.Time
-	differences map[string]plan.Node
+	differences map[string]difference
+}
+
+// difference is a Node as the API server has been listing it for a while, and as the cache does not show it.
+type difference struct {
+	listed plan.Node
+	since  time.Time
 }
 
 func (in Lease) apply(s *step) {
@@ -60,12 +66,16 @@ func (s *step) stepDownIfCutOff() {
 // audit compares the last list of the Nodes with the cache. A change may be on its way to the
 // cache, so only a difference that is still the same a while later shows a stopped watch.
 func (s *step) audit() {
-	h := &s.health
+	h, differing := &s.health, Differences(s.cachedNodes(), s.seen.Nodes.Listed)
 	earlier := h.differences
-	h.differences, h.nextAudit = Differences(s.seen.Nodes.Cached, s.seen.Nodes.Listed), s.now.Add(auditEvery)
-	for _, name := range slices.Sorted(maps.Keys(h.differences)) {
-		h.nextAudit = s.now.Add(auditAgainAfter)
-		if listed, differed := earlier[name]; differed && SameRoutes(listed, h.differences[name]) {
+	h.differences, h.nextAudit = map[string]difference{}, s.now.Add(auditEvery)
+	for _, name := range slices.Sorted(maps.Keys(differing)) {
+		d, differed := earlier[name]
+		if !differed || !SameRoutes(d.listed, differing[name]) {
+			d = difference{differing[name], s.now}
+		}
+		h.differences[name], h.nextAudit = d, s.now.Add(auditAgainAfter)
+		if s.now.Sub(d.since) >= auditAgainAfter {
 			s.out.StepDown = fmt.Errorf("a watch has stopped: for %s the cache has not shown Node %s as the API server lists it", auditAgainAfter, name)
 		}
 	}

@@ -44,9 +44,9 @@ type Loop struct {
 	// departed are the deleted Nodes that the memory has yet to be told of. A new leader may see a Node for only a moment.
 	departed []plan.Node
 	health   health
-	// subnetSeen is when a Node was first found in each subnet that has one. A read of
-	// the tables from before then may lack the subnet's table.
-	subnetSeen map[string]time.Time
+	// subnets are those that Nodes use. The latest read of the tables has asked about
+	// subnetsAsked, and the latest that has been answered about subnetsRead.
+	subnets, subnetsAsked, subnetsRead []string
 
 	// plan is the latest one, input is what it was made from, and waits has the gate's
 	// latest answer for each of its changes.
@@ -71,10 +71,10 @@ type Loop struct {
 // New returns a Loop that knows nothing yet.
 func New(settings Settings, log logr.Logger) *Loop {
 	settings.Period = max(settings.Period, ShortestPeriod)
-	seen := &Seen{Tables: NewTables(), Instances: NewInstances(), Pods: Pods{}}
+	seen := newSeen()
 	return &Loop{
 		settings: settings, log: log, nodes: nodes.NewTracker(settings.HoldNodes), seen: seen, gate: newGate(seen, log),
-		announced: map[findingKey]announcement{}, repairs: repairs{counts: map[string]count{}},
+		announced: map[findingKey]announcement{}, repairs: repairs{counts: map[string]int{}},
 	}
 }
 
@@ -95,7 +95,6 @@ func (l *Loop) Step(now time.Time, inputs ...Input) Output {
 	s.stepDownIfCutOff()
 	s.wake.Set(now.Add(l.settings.Period))
 	if l.ranges != nil && s.out.StepDown == nil {
-		s.sweepInstances()
 		previous, planning := l.plan, l.nextPlan.Due(now)
 		if planning {
 			s.replan()

@@ -53,7 +53,7 @@ func (s *step) nodeChanged(node plan.Node) {
 	// The watch has delivered news of this Node, so what the last audit saw of it is no sign of a stopped watch.
 	delete(s.health.differences, node.Name)
 	if node.Instance != "" {
-		s.seen.Instances.NodeChanged(node.Instance, node.Zone)
+		s.seen.Instances.Reading(node.Instance).nodeChanged = s.now
 	}
 	s.planNow()
 }
@@ -123,9 +123,9 @@ func (s *step) verdict(judge *Judge, node *plan.NodeStatus) nodes.Verdict {
 		return waiting(errRangesUnknown)
 	case !s.started:
 		return waiting(errNotStarted)
-	case s.seen.Instances.Status(node.Instance).NodeChanged:
+	case s.seen.Instances.Reading(node.Instance).Awaited():
 		return waiting(errInstanceStale)
-	case !s.subnetsTableIsKnown(node.Interface.Subnet):
+	case s.subnetsTableIsUnknown(node.Interface.Subnet):
 		return waiting(errNewSubnet)
 	}
 	return judge.Verdict(node)
@@ -133,7 +133,7 @@ func (s *step) verdict(judge *Judge, node *plan.NodeStatus) nodes.Verdict {
 
 // unlessReadingIsOld is the last word on a Node that is otherwise ready. It has a new plan made when the verdict expires.
 func (s *step) unlessReadingIsOld(instance string) nodes.Verdict {
-	reading := s.seen.Instances.Status(instance)
+	reading := s.seen.Instances.Reading(instance)
 	switch {
 	case reading.Failure.Err != nil:
 		return nodes.Verdict{Cause: reading.Failure.Err, Blocked: reading.Failure.Lasts(s.now)}
@@ -146,14 +146,14 @@ func (s *step) unlessReadingIsOld(instance string) nodes.Verdict {
 // keepReadingsFresh reads the instances of the Nodes that may soon be ready before their readings are too old,
 // so that no Node waits for that. They are read together, in one request. A failing read has its own backoff.
 func (s *step) keepReadingsFresh(instances []string) {
-	instances = slices.DeleteFunc(instances, func(id string) bool { return s.settings.DryRun || s.seen.Instances.Status(id).Failure.Failing() })
+	instances = slices.DeleteFunc(instances, func(id string) bool { return s.settings.DryRun || s.seen.Instances.Reading(id).Failure.Failing() })
 	aging := func(id string) bool {
-		read := s.seen.Instances.Status(id).Last.Answered
+		read := s.seen.Instances.Reading(id).Last.Answered
 		return !read.IsZero() && s.nextPlan.Await(read.Add(min(s.settings.Period, oldestReading)*9/10), s.now)
 	}
 	if slices.ContainsFunc(instances, aging) {
 		for _, id := range instances {
-			s.seen.Instances.Refresh(id)
+			s.seen.Instances.Reading(id).Want(s.now)
 		}
 	}
 }

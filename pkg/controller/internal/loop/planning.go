@@ -38,7 +38,7 @@ func (s *step) replan() {
 		s.memory.Saw(s.departed[0])
 	}
 	s.input = plan.Input{
-		Cluster: s.settings.Cluster, Policy: s.settings.Policy, Tables: tables, Instances: s.seen.Instances.Known(),
+		Cluster: s.settings.Cluster, Policy: s.settings.Policy, Tables: tables, Instances: s.seen.Instances.Known,
 		Nodes: planned, RangesUnknown: s.ranges.Unknown, Pods: s.seen.Pods.Known(), Memory: s.memory,
 	}
 	s.plan = plan.Compute(s.input)
@@ -54,7 +54,7 @@ func (s *step) replan() {
 // assess draws the conclusions from a new plan and the gate's answers: the findings, and where each Node stands.
 func (s *step) assess(previous *plan.Result) {
 	if !s.started {
-		unread := func(id string) bool { return s.seen.Instances.Status(id).Last.Answered.IsZero() }
+		unread := func(id string) bool { return s.seen.Instances.Reading(id).Unread() }
 		s.started, previous = !s.seen.Tables.Last.Answered.IsZero() && !slices.ContainsFunc(s.plan.Instances, unread), nil
 	}
 	findings, obstacle := s.findings()

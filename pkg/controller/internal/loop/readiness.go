@@ -109,9 +109,9 @@ func (j *Judge) PutInService(node *plan.NodeStatus) {
 	}
 	j.required[node.Table], j.inService = true, append(j.inService, node)
 	for _, podCIDR := range node.CIDRs {
-		for i, cell := range podCIDR.Cells {
-			// The Node may have got a range back whose route is being removed.
-			if table := j.plan.Tables[i].ID; cell.State == plan.Correct && j.gaps[table].Ready() && j.gate.Unsettled(Slot{table, podCIDR.CIDR}) {
+		for i := range podCIDR.Cells {
+			// What the table seems to hold for the Node, its own route or one that is in the way, may be gone.
+			if table := j.plan.Tables[i].ID; j.gaps[table].Ready() && j.gate.Unsettled(Slot{table, podCIDR.CIDR}) {
 				j.gaps[table] = waiting(errOwnTable)
 			}
 		}
@@ -195,7 +195,7 @@ func (j *Judge) ofFirstRange(node *plan.NodeStatus) nodes.Verdict {
 
 // waitFor is the verdict for a Node that waits for a read of an instance.
 func (j *Judge) waitFor(instance, why string) nodes.Verdict {
-	failure := j.seen.Instances.Status(instance).Failure
+	failure := cmp.Or(j.seen.Instances.readings[instance], &Reading{}).Failure
 	if failure.Err != nil {
 		return nodes.Verdict{Cause: fmt.Errorf("%s: %w", why, failure.Err), Blocked: failure.Lasts(j.now)}
 	}

@@ -33,7 +33,7 @@ func (f facts) judge(w *plantest.World) (*plan.Result, *Judge) {
 	}
 	for _, node := range w.Nodes {
 		for _, cidr := range node.PodCIDRs {
-			s.seen.Tables.RemovalFailed(Slot{Table: f.unsettled, Destination: cidr}, at(0))
+			s.seen.Tables.doubts[Slot{Table: f.unsettled, Destination: cidr}] = doubt{at(0), true}
 		}
 	}
 	return s.plan, newJudge(s)
@@ -72,6 +72,12 @@ func TestReadinessOfNodeN(t *testing.T) {
 		"its route may be being removed":     {arrange: func(w world) { w.Add("n", "a", "a", "b") }, facts: facts{unsettled: "a"}, cause: "not settled"},
 		"so may that of a Node in service": {arrange: func(w world) {
 			w.Add("old", "b", "a", "b").InService = true
+			n := w.Add("n", "a")
+			n.PodCIDRs, n.OnDemand = nil, true
+		}, facts: facts{unsettled: "a"}, cause: "still being filled"},
+		"or the route that is in that Node's way": {arrange: func(w world) {
+			w.Put("a", plan.Route{Destination: w.Add("old", "b", "b").PodCIDRs[0], Origin: plan.Static, Instance: "i-n", Interface: "eni-n"})
+			w.Nodes[0].InService = true
 			n := w.Add("n", "a")
 			n.PodCIDRs, n.OnDemand = nil, true
 		}, facts: facts{unsettled: "a"}, cause: "still being filled"},

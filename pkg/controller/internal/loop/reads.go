@@ -12,7 +12,8 @@ type Timing struct {
 	Sent, Answered time.Time
 }
 
-// Tracker follows the reads of one thing, of which one at a time is in flight.
+// Tracker follows the reads of one thing: the tables, the Nodes, an instance, or a Node's pods.
+// One read at a time is in flight.
 type Tracker struct {
 	// Last is the latest read that succeeded.
 	Last Timing
@@ -20,20 +21,39 @@ type Tracker struct {
 	Sent     time.Time
 	InFlight bool
 	Failure  backoff.Backoff
+	// due is when the next read is to be sent, and gap is the least time between two that are wanted.
+	due backoff.Alarm
+	gap time.Duration
 }
 
-// Start records a request.
-func (t *Tracker) Start(now time.Time) { t.Sent, t.InFlight = now, true }
+// Want asks for a read at a given time, or sooner. It does nothing while a read is in flight, or waits for its
+// retry. Each step asks anew for what it needs, and so goes on asking if that read does not bring it.
+func (t *Tracker) Want(at time.Time) {
+	if !t.InFlight && t.Failure.Err == nil {
+		t.due.Set(backoff.Later(at, t.Sent.Add(t.gap)))
+	}
+}
+
+// StartIfDue reports whether a read is to be sent now, and records it if so. Otherwise it sets wake for the next one.
+func (t *Tracker) StartIfDue(now time.Time, wake *backoff.Alarm) bool {
+	if !t.due.Due(now) {
+		wake.Set(t.due.At)
+		return false
+	}
+	t.Sent, t.InFlight, t.due = now, true, backoff.Alarm{}
+	return true
+}
 
 // Succeed records the answer.
 func (t *Tracker) Succeed(now time.Time) {
 	t.InFlight, t.Last, t.Failure = false, Timing{t.Sent, now}, backoff.Backoff{}
 }
 
-// Fail records that there was no usable answer.
+// Fail records that there was no usable answer. The read is repeated even if
+// nothing wants it any more, because only its success can end its finding.
 func (t *Tracker) Fail(err error, now time.Time, schedule backoff.Schedule) {
-	t.InFlight = false
 	t.Failure.Fail(err, t.Sent, now, schedule)
+	t.InFlight, t.due.At = false, t.Failure.Retry
 }
 
 // NextInChain returns the index of the read in a chain that has to be made next, or the

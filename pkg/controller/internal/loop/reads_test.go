@@ -34,21 +34,25 @@ func TestNextInChain(t *testing.T) {
 	}
 }
 
-func TestTrackerKeepsItsLastSuccessThroughFailures(t *testing.T) {
-	var tracker Tracker
-	tracker.Start(at(0))
-	require.True(t, tracker.InFlight)
-	tracker.Succeed(at(1))
-
-	tracker.Start(at(10))
-	tracker.Fail(errors.New("refused"), at(11), backoff.Schedule{First: time.Second, Longest: time.Minute})
-	require.False(t, tracker.InFlight)
-	require.Equal(t, timing(0, 1), tracker.Last)
-	require.Equal(t, at(12), tracker.Failure.Retry)
-
-	tracker.Start(at(12))
-	tracker.Succeed(at(13))
-	require.False(t, tracker.Failure.Failing())
+func TestWhenATrackerReads(t *testing.T) {
+	tracker := Tracker{gap: 2 * time.Second}
+	var reads []int
+	for second := range 12 {
+		if second < 8 {
+			tracker.Want(at(0))
+		}
+		if tracker.StartIfDue(at(second), &backoff.Alarm{}) {
+			reads = append(reads, second)
+		}
+		switch second {
+		case 0, 3:
+			tracker.Succeed(at(second))
+		case 5:
+			tracker.Fail(errors.New("refused"), at(second), backoff.Schedule{First: 5 * time.Second, Longest: time.Minute})
+		}
+	}
+	require.Equal(t, []int{0, 2, 4, 10}, reads, "a gap apart, one at a time, and after a failure by its backoff alone")
+	require.Equal(t, timing(2, 3), tracker.Last)
 }
 
 func TestAListConfirmsNothingWhileTheCacheLacksANodeWithNoProviderID(t *testing.T) {

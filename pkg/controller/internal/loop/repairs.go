@@ -5,25 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
-
-// gatherRepairs is the longest that a table's repairs are counted into one event.
-const gatherRepairs = 10 * time.Second
 
 // repairs tells a repair from the filling of a new table or Node, and counts each table's
 // repairs into one finding. The source/destination checks count as one table, with no ID.
 type repairs struct {
 	// lost holds the changes that restore what was right and no longer is.
 	lost   map[Key]bool
-	counts map[string]count
-}
-
-type count struct {
-	writes int
-	since  time.Time
+	counts map[string]int
 }
 
 // countRepairs notes which of a new plan's changes are repairs, and reports the tables whose repairs are over.
@@ -45,10 +36,10 @@ func (s *step) countRepairs(previous *plan.Result) {
 	s.repairs.lost = lost
 
 	for _, table := range slices.Sorted(maps.Keys(s.repairs.counts)) {
-		if c := s.repairs.counts[table]; !unfinished[table] || s.nextPlan.Await(c.since.Add(gatherRepairs), s.now) {
+		if finding := repaired(table, s.repairs.counts[table]); !unfinished[table] {
 			delete(s.repairs.counts, table)
-			s.logFinding(repaired(table, c.writes))
-			s.emit(repaired(table, c.writes))
+			s.logFinding(finding)
+			s.emit(finding)
 		}
 	}
 }
@@ -73,8 +64,7 @@ func wasCorrect(previous *plan.Result, change *plan.Change) bool {
 // countRepair takes in a change that has been made.
 func (s *step) countRepair(change *plan.Change) {
 	if s.repairs.lost[KeyOf(change)] {
-		c := s.repairs.counts[change.Table]
-		s.repairs.counts[change.Table] = count{c.writes + 1, cmp.Or(c.since, s.now)}
+		s.repairs.counts[change.Table]++
 		s.out.Repaired = append(s.out.Repaired, change.Table)
 	}
 }

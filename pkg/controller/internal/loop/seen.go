@@ -11,32 +11,31 @@ import (
 
 // Seen is all that has been read, and how recently. It decides nothing.
 type Seen struct {
-	Tables    *Tables
-	Instances *Instances
+	Tables    Tables
+	Instances Instances
 	Nodes     Nodes
 	Pods      Pods
 }
 
-// Read names a read to make. The zero value names none.
-type Read struct {
-	// TablesFrom asks for a read of the tables that is sent at that time or later.
-	TablesFrom time.Time
-	// Instance is an instance's ID, and PodsOf a Node's name.
-	Instance, PodsOf string
-	// Nodes asks for a list of the Nodes from the API server.
-	Nodes bool
+func newSeen() *Seen {
+	return &Seen{
+		Tables:    Tables{Tracker: Tracker{gap: ShortestPeriod}, writes: map[Slot]write{}, doubts: map[Slot]doubt{}},
+		Instances: Instances{Known: map[string]plan.Instance{}, readings: map[string]*Reading{}},
+		Nodes:     Nodes{Tracker: Tracker{gap: ShortestPeriod}},
+		Pods:      Pods{},
+	}
 }
 
 // Wrote lays a successful write over what has been read.
 func (s *Seen) Wrote(action vpc.Action, change *plan.Change, now time.Time) {
 	switch action {
 	case vpc.CreateRoute, vpc.ReplaceRoute:
-		s.Tables.Wrote(SlotOf(change), &plan.Route{
+		s.Tables.writes[SlotOf(change)] = write{now, &plan.Route{
 			Destination: change.Destination, Origin: plan.Static, Instance: change.Instance, Interface: change.Interface,
-			Blackhole: s.Instances.Known()[change.Instance].State != plan.Running,
-		}, now)
+			Blackhole: s.Instances.Known[change.Instance].State != plan.Running,
+		}}
 	case vpc.DeleteRoute:
-		s.Tables.Wrote(SlotOf(change), nil, now)
+		s.Tables.writes[SlotOf(change)] = write{at: now}
 	default:
 		s.Instances.CheckTurnedOff(change.Instance, change.Interface, now)
 	}
@@ -45,18 +44,15 @@ func (s *Seen) Wrote(action vpc.Action, change *plan.Change, now time.Time) {
 // WriteFailed takes in what a failed write shows: that its slot may hold something that no
 // read has shown, or that the plan was made from something out of date. The read that this
 // asks for needs no backoff of its own, because the write has one.
-func (s *Seen) WriteFailed(action vpc.Action, change *plan.Change, class vpc.Class, now time.Time) {
-	switch {
-	case class == vpc.Uncertain && (action == vpc.DeleteRoute || action == vpc.ReplaceRoute):
-		s.Tables.RemovalFailed(SlotOf(change), now)
-	case action == vpc.CreateRoute && (class == vpc.Uncertain || class == vpc.RouteExists):
-		s.Tables.CreateFailed(SlotOf(change), now)
+func (s *Seen) WriteFailed(change *plan.Change, class vpc.Class, now time.Time) {
+	if change.Table != "" && (class == vpc.Uncertain || class == vpc.RouteExists) {
+		s.Tables.doubts[SlotOf(change)] = doubt{now, removes(change)}
 	}
 	switch {
-	case class == vpc.RouteExists, class == vpc.TableNotFound, class == vpc.ClientFailure && !s.Tables.Failure.Failing():
-		s.Tables.Outdated.Set(now)
+	case class == vpc.RouteExists, class == vpc.TableNotFound, class == vpc.ClientFailure:
+		s.Tables.Want(now)
 	case change.Instance != "" && (class == vpc.Rejected || class == vpc.InstanceNotFound || change.Op == plan.DisableCheck):
-		s.Instances.Refresh(change.Instance)
+		s.Instances.Reading(change.Instance).Want(now)
 	}
 }
 

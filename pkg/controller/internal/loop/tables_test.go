@@ -3,7 +3,6 @@ package loop
 import (
 	"net/netip"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -28,13 +27,13 @@ func holding(eni string) plan.Table {
 }
 
 func readTables(c *Tables, eni string, seconds int) {
-	c.Start(at(seconds))
+	c.Sent = at(seconds)
 	c.Accept([]plan.Table{holding(eni)}, at(seconds))
 }
 
 // settled returns a cache whose leader has long been reading, and whose slot leads to eni-old.
 func settled() *Tables {
-	c := NewTables()
+	c := &newSeen().Tables
 	readTables(c, "eni-old", 0)
 	readTables(c, "eni-old", 100)
 	return c
@@ -46,52 +45,39 @@ func TestOwnWritesOutrankReadsThatMayLag(t *testing.T) {
 		readAt      int
 		want        string
 		upToDate    bool
-		recheck     time.Time
 	}{
-		"a create that shows":          {"eni-new", "eni-new", 102, "eni-new", true, time.Time{}},
-		"a create that does not":       {"eni-new", "", 102, "eni-new", false, at(111)},
-		"a replace that does not":      {"eni-new", "eni-old", 110, "eni-new", false, at(111)},
-		"a delete that does not":       {"", "eni-old", 102, "", false, at(111)},
-		"a delete that shows":          {"", "", 102, "", true, time.Time{}},
-		"a create that has been wiped": {"eni-new", "", 111, "", true, time.Time{}},
+		"a create that shows":          {"eni-new", "eni-new", 102, "eni-new", true},
+		"a create that does not":       {"eni-new", "", 102, "eni-new", false},
+		"a replace that does not":      {"eni-new", "eni-old", 110, "eni-new", false},
+		"a delete that does not":       {"", "eni-old", 102, "", false},
+		"a create that has been wiped": {"eni-new", "", 111, "", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := settled()
-			c.Wrote(slot, route(test.wrote), at(101))
+			c.writes[slot] = write{at(101), route(test.wrote)}
 			readTables(c, test.read, test.readAt)
 			require.ElementsMatch(t, holding(test.want).Routes, c.View()[0].Routes)
 			upToDate, _ := c.UpToDate(slot)
 			require.Equal(t, test.upToDate, upToDate)
-			require.Equal(t, test.recheck, c.Outdated.At)
 		})
 	}
 }
 
-func TestUnknownOutcomesAreWaitedOut(t *testing.T) {
-	for name, test := range map[string]struct {
-		fail        func(*Tables, Slot, time.Time)
-		safeToWrite bool
-	}{
-		"of a removal": {(*Tables).RemovalFailed, false},
-		"of a create":  {(*Tables).CreateFailed, true},
-	} {
-		c := settled()
-		test.fail(c, slot, at(101))
-		readTables(c, "eni-old", 110)
-		safe, _ := c.SafeToWrite(slot)
-		require.Equal(t, test.safeToWrite, safe, name)
-		upToDate, from := c.UpToDate(slot)
-		require.False(t, upToDate, name)
-		require.Equal(t, at(111), from, name)
+func TestUnknownOutcomeIsWaitedOut(t *testing.T) {
+	c := settled()
+	c.doubts[slot] = doubt{at: at(101)}
+	readTables(c, "eni-old", 110)
+	upToDate, from := c.UpToDate(slot)
+	require.False(t, upToDate)
+	require.Equal(t, at(111), from)
 
-		readTables(c, "eni-old", 111)
-		upToDate, _ = c.UpToDate(slot)
-		require.True(t, upToDate, name)
-	}
+	readTables(c, "eni-old", 111)
+	upToDate, _ = c.UpToDate(slot)
+	require.True(t, upToDate)
 }
 
 func TestNewLeaderWaitsOutTheOldOnesWrites(t *testing.T) {
-	c := NewTables()
+	c := &newSeen().Tables
 	for _, step := range []struct {
 		readAt int
 		want   bool

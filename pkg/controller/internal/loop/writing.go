@@ -98,7 +98,7 @@ func (g *Gate) actionFor(change *plan.Change, now time.Time) vpc.Action {
 	case mayDeleteFirst(change) && now.Before(g.noReplace[change.Table]):
 		return vpc.DeleteRoute // The next plan finds the slot empty, and creates the route.
 	}
-	return vpc.ActionFor(*change, g.seen.Instances.Known()[change.Instance])
+	return vpc.ActionFor(*change, g.seen.Instances.Known[change.Instance])
 }
 
 // mayDeleteFirst reports whether a replace may be made as a delete and a create. A route that
@@ -129,7 +129,7 @@ func (g *Gate) Answered(write Write, err error, now time.Time) (routine bool) {
 		g.rates[write.Action].throttled(err, write.Sent, now)
 		return true
 	case write.Action == vpc.ReplaceRoute && class == vpc.RouteNotFound:
-		g.seen.Tables.Wrote(SlotOf(change), nil, now)
+		g.seen.Wrote(vpc.DeleteRoute, change, now) // The slot is empty, as after a delete.
 	case write.Action == vpc.ReplaceRoute && mayDeleteFirst(change) && (class == vpc.Denied || class == vpc.TableFull):
 		g.noReplace[change.Table] = now.Add(replaceRetry)
 		g.log.Info("ReplaceRoute was refused; deleting and creating instead", "table", change.Table, "err", err)
@@ -137,7 +137,7 @@ func (g *Gate) Answered(write Write, err error, now time.Time) (routine bool) {
 		g.failures.clear(change) // Nothing but the quota stands in its way any more.
 		g.logFailure(change, err, g.quotas.refused(write, err, now))
 	default:
-		g.seen.WriteFailed(write.Action, change, class, now)
+		g.seen.WriteFailed(change, class, now)
 		g.logFailure(change, err, g.failures.failed(change, err, write.Sent, now))
 	}
 	return false
@@ -169,21 +169,18 @@ func (g *Gate) succeeded(write Write, now time.Time) (routine bool) {
 	return routine
 }
 
-// Unsettled reports whether a write that is in flight, or whose outcome is unknown, may
-// take traffic from the route in a slot: by removing it, or by adding a narrower one.
+// Unsettled reports whether a write that is in flight, or whose outcome is unknown, may change where a table
+// sends any address of a slot. A create of that very slot does not count, as the plan has it until it has succeeded.
 func (g *Gate) Unsettled(slot Slot) bool {
-	inside := func(other Slot) bool {
-		return other.Table == slot.Table && other.Destination.Bits() > slot.Destination.Bits() && other.Destination.Overlaps(slot.Destination)
+	affects := func(other Slot, removal bool) bool {
+		return other.Table == slot.Table && other.Destination.Overlaps(slot.Destination) && (removal || other != slot)
 	}
-	for other := range g.seen.Tables.failedCreates {
-		if inside(other) {
+	for other, d := range g.seen.Tables.doubts {
+		if affects(other, d.removal) {
 			return true
 		}
 	}
-	takesTraffic := func(w Write) bool {
-		return inside(SlotOf(&w.Change)) || removes(&w.Change) && SlotOf(&w.Change) == slot
-	}
-	return !g.seen.Tables.failedRemovals[slot].IsZero() || slices.ContainsFunc(g.inFlight[slot.Table], takesTraffic)
+	return slices.ContainsFunc(g.inFlight[slot.Table], func(w Write) bool { return affects(SlotOf(&w.Change), removes(&w.Change)) })
 }
 
 func removes(change *plan.Change) bool { return change.Op == plan.Delete || change.Op == plan.Replace }
@@ -209,6 +206,9 @@ func (s *step) startWrites() {
 		}
 		s.waits[i], emptyBucket = wait, cmp.Or(wait.Bucket, emptyBucket)
 		s.wake.Set(wait.Until)
+		if wait.Read != nil {
+			wait.Read.Want(wait.ReadFrom)
+		}
 		// A finding, or a Node's readiness, may change at these times.
 		s.nextPlan.Await(wait.ReportFrom, s.now)
 		s.nextPlan.Await(wait.StalledFrom, s.now)

@@ -82,7 +82,8 @@ func (s *Session) ReadTables(ctx context.Context) error {
 // ReadInstances reads those of the instances that are not known yet, as far as it can.
 func (s *Session) ReadInstances(ctx context.Context, ids []string) error {
 	_, err := retried(func() (any, error) {
-		found, err := s.EC2.AllInstances(ctx, s.Unread(ids))
+		ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return s.Instances[id].ID != "" })
+		found, err := s.EC2.AllInstances(ctx, s.Zones(ids))
 		maps.Copy(s.Instances, found)
 		return nil, err
 	})
