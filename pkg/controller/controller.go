@@ -19,7 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
@@ -133,7 +133,7 @@ func (d *driver) tell(ctx context.Context, input loop.Input) {
 func (d *driver) nodeHandler(ctx context.Context) cache.ResourceEventHandler {
 	seen := func(object any) loop.NodeSeen {
 		node := object.(*v1.Node)
-		return loop.NodeSeen{Node: podcidr.PlanNode(node), Marks: nodes.MarksOf(node, d.StartupTaint)}
+		return loop.NodeSeen{Node: podcidr.PlanNode(node), Marks: nodepatch.MarksOf(node, d.StartupTaint)}
 	}
 	return cache.ResourceEventHandlerFuncs{
 		AddFunc: func(added any) { d.tell(ctx, seen(added)) },

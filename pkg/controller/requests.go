@@ -7,6 +7,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -68,5 +69,8 @@ func (d *driver) patchNode(ctx context.Context, patch nodes.Request) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	return nodes.Writer{Conditions: d.Conditions, Taints: d.Taints, TaintKey: d.StartupTaint}.Write(ctx, node, patch.Patch)
+	if patch.RemoveTaint {
+		return nodepatch.RemoveTaint(ctx, d.Taints, node, d.StartupTaint)
+	}
+	return nodepatch.SetConditions(ctx, d.Conditions, node, patch.Patch)
 }

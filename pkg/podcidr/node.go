@@ -38,7 +38,7 @@ func ListNodes(ctx context.Context, client corev1.NodeInterface, convert func(*v
 func PlanNode(node *v1.Node) plan.Node {
 	const windows = string(v1.Windows)
 	out := plan.Node{
-		Name: node.Name, UID: string(node.UID), Created: node.CreationTimestamp.Time, InService: nodepatch.MarkedInService(node),
+		Name: node.Name, UID: string(node.UID), Created: node.CreationTimestamp.Time, InService: nodepatch.MarksOf(node, "").InService(),
 		Windows: node.Labels[v1.LabelOSStable] == windows || node.Status.NodeInfo.OperatingSystem == windows,
 	}
 	out.Instance, out.Zone = parseProviderID(node.Spec.ProviderID)

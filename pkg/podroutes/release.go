@@ -111,7 +111,7 @@ func releaseNode(ctx context.Context, kube *discover.Kube, listed render.Waiting
 		return err
 	}
 	// A Node that is not an EC2 instance gets no condition, because no controller would ever update it.
-	if node.Spec.ProviderID != "" && podcidr.PlanNode(node).Instance == "" && !nodepatch.MarkedUnavailable(node) {
+	if node.Spec.ProviderID != "" && podcidr.PlanNode(node).Instance == "" && nodepatch.MarksOf(node, "").Network != nodepatch.NoRouteCreated {
 		return nil
 	}
 	return nodepatch.Release(ctx, nodes, node)

@@ -43,7 +43,7 @@ func TestReleasedNodesAreInService(t *testing.T) {
 	r := newInstalledRig(t, 3, "")
 	r.changeNode("node-0", func(node *v1.Node) {
 		hold(node)
-		node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: nodepatch.Joining})
+		node.Status.Conditions = append(node.Status.Conditions, v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: "Joining"})
 	})
 	// No controller has seen this one.
 	r.changeNode("node-1", func(node *v1.Node) { node.Spec.Taints = []v1.Taint{{Key: nodepatch.DefaultTaint}} })

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,89 +15,82 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// PodRoutesReady is our own condition. No CNI overwrites it.
-const PodRoutesReady v1.NodeConditionType = "PodRoutesReady"
+// Patch is a change of marks. It either changes conditions or removes the taint,
+// because the two take different requests and permissions.
+type Patch struct {
+	// SetNetwork says whether Network is written. NetworkAbsent deletes the condition.
+	SetNetwork bool
+	Network    Network
+	// Routes is written, with Cause, unless it is Unmarked.
+	Routes      State
+	Cause       string
+	RemoveTaint bool
+}
 
-// The reasons of the conditions.
-const (
-	// RouteCreated marks a ready Node, in both conditions. NoRouteCreated, in
-	// NetworkUnavailable, keeps pods off a Node. Kubernetes' route controller uses the same two.
-	RouteCreated   = "RouteCreated"
-	NoRouteCreated = "NoRouteCreated"
-	// Joining and InService say, in PodRoutesReady=False, whether pods may be running on the Node.
-	Joining   = "Joining"
-	InService = "InService"
-)
-
-// Released is the message of PodRoutesReady=False on a Node that a user has put in service.
-const Released = "kubectl podroutes release has let pods onto the Node, with or without its routes"
-
-// DefaultTaint is the key of the startup taint.
-const DefaultTaint = "readiness.k8s.io/pod-routes"
-
-// Condition returns a Node's condition of a type, or the zero value.
-func Condition(node *v1.Node, kind v1.NodeConditionType) v1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
+// Apply returns the marks as the patch leaves them.
+func (p Patch) Apply(marks Marks) Marks {
+	if p.SetNetwork {
+		marks.Network = p.Network
 	}
-	return v1.NodeCondition{}
+	if p.Routes != Unmarked {
+		marks.Routes, marks.Cause = p.Routes, p.Cause
+	}
+	marks.Tainted = marks.Tainted && !p.RemoveTaint
+	return marks
 }
 
-// MarkedUnavailable reports whether a route controller has marked the Node's network as unavailable.
-func MarkedUnavailable(node *v1.Node) bool {
-	condition := Condition(node, v1.NodeNetworkUnavailable)
-	return condition.Status == v1.ConditionTrue && condition.Reason == NoRouteCreated
-}
+// Opens reports whether the patch tells a Node that its routes are ready.
+func (p Patch) Opens() bool { return p.Routes == Ready || p.RemoveTaint }
 
-// Tainted reports whether a Node has a taint with the key, whatever its effect.
-func Tainted(node *v1.Node, key string) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool { return taint.Key == key })
-}
+const readyMessage = "The Node's pod routes are in place."
 
-// SetConditions sets some conditions and deletes others, in one patch. It names
-// the UID, so that it fails if another Node has taken the name.
-func SetConditions(ctx context.Context, nodes corev1.NodeInterface, name string, uid types.UID, set []v1.NodeCondition, remove ...v1.NodeConditionType) error {
+// SetConditions sends a patch of conditions. It names the UID, so that it fails if another Node has taken the name.
+func SetConditions(ctx context.Context, nodes corev1.NodeInterface, node *v1.Node, patch Patch) error {
 	var conditions []any
-	for _, condition := range set {
+	add := func(kind v1.NodeConditionType, status v1.ConditionStatus, reason, message string) {
+		now := metav1.Now()
+		condition := v1.NodeCondition{Type: kind, Status: status, Reason: reason, Message: message, LastHeartbeatTime: now, LastTransitionTime: now}
+		if old := Condition(node, kind); old.Status == status {
+			condition.LastTransitionTime = old.LastTransitionTime
+		}
 		conditions = append(conditions, condition)
 	}
-	for _, kind := range remove {
-		conditions = append(conditions, map[string]any{"type": kind, "$patch": "delete"})
+	switch {
+	case !patch.SetNetwork:
+	case patch.Network == NoRouteCreated:
+		add(v1.NodeNetworkUnavailable, v1.ConditionTrue, reasonNoRouteCreated, "The Node's pod routes are not ready. Its PodRoutesReady condition says why.")
+	case patch.Network == RouteCreated:
+		add(v1.NodeNetworkUnavailable, v1.ConditionFalse, reasonRouteCreated, readyMessage)
+	default:
+		conditions = append(conditions, map[string]any{"type": v1.NodeNetworkUnavailable, "$patch": "delete"})
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": uid}, "status": map[string]any{"conditions": conditions}})
-	if err != nil {
-		return err
+	switch patch.Routes {
+	case Ready:
+		add(PodRoutesReady, v1.ConditionTrue, reasonRouteCreated, readyMessage)
+	case Joining:
+		add(PodRoutesReady, v1.ConditionFalse, reasonJoining, patch.Cause)
+	case InService:
+		add(PodRoutesReady, v1.ConditionFalse, reasonInService, patch.Cause)
+	case Released:
+		add(PodRoutesReady, v1.ConditionFalse, reasonInService, strings.TrimSuffix(releasedMessage+": "+patch.Cause, ": "))
+	case Unmarked:
 	}
-	_, err = nodes.PatchStatus(ctx, name, patch)
+	body, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": node.UID}, "status": map[string]any{"conditions": conditions}})
+	if err == nil && len(conditions) > 0 {
+		_, err = nodes.PatchStatus(ctx, node.Name, body)
+	}
 	return err
-}
-
-// MarkedInService reports whether a route controller, or a user, has marked the Node as one that pods may run on.
-func MarkedInService(node *v1.Node) bool {
-	routes, network := Condition(node, PodRoutesReady), Condition(node, v1.NodeNetworkUnavailable)
-	return routes.Status == v1.ConditionTrue || routes.Reason == InService || network.Status == v1.ConditionFalse && network.Reason == RouteCreated
 }
 
 // Release puts a Node in service, so that no later controller closes it to new pods. It deletes
 // NetworkUnavailable, as setting that to False would say that the Node has its routes.
 func Release(ctx context.Context, nodes corev1.NodeInterface, node *v1.Node) error {
-	var set []v1.NodeCondition
-	if Condition(node, PodRoutesReady).Status != v1.ConditionTrue {
-		now := metav1.Now()
-		set = append(set, v1.NodeCondition{
-			Type: PodRoutesReady, Status: v1.ConditionFalse, Reason: InService, Message: Released, LastHeartbeatTime: now, LastTransitionTime: now,
-		})
+	marks := MarksOf(node, "")
+	patch := Patch{SetNetwork: marks.Network == NoRouteCreated}
+	if marks.Routes != Ready {
+		patch.Routes = Released
 	}
-	var remove []v1.NodeConditionType
-	if MarkedUnavailable(node) {
-		remove = append(remove, v1.NodeNetworkUnavailable)
-	}
-	if set == nil && remove == nil {
-		return nil
-	}
-	return SetConditions(ctx, nodes, node.Name, node.UID, set, remove...)
+	return SetConditions(ctx, nodes, node, patch)
 }
 
 // RemoveTaint removes the taints with a key, and no other. JSON patches address a

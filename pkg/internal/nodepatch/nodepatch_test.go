@@ -42,20 +42,20 @@ func TestRemoveTaint(t *testing.T) {
 }
 
 func TestReleasePutsANodeInService(t *testing.T) {
-	unavailable := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: nodepatch.NoRouteCreated}
+	unavailable := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: "NoRouteCreated"}
 	ofCNI := v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionTrue, Reason: "CalicoIsDown"}
-	joining := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: nodepatch.Joining}
-	ready := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionTrue, Reason: nodepatch.RouteCreated}
+	joining := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionFalse, Reason: "Joining"}
+	ready := v1.NodeCondition{Type: nodepatch.PodRoutesReady, Status: v1.ConditionTrue, Reason: "RouteCreated"}
 	for name, test := range map[string]struct {
 		before []v1.NodeCondition
 		// reasons are those of the conditions that are left.
 		reasons []string
 	}{
-		"unavailable":            {[]v1.NodeCondition{unavailable, joining}, []string{nodepatch.InService}},
-		"never seen":             {nil, []string{nodepatch.InService}},
-		"a CNI's condition":      {[]v1.NodeCondition{ofCNI, joining}, []string{"CalicoIsDown", nodepatch.InService}},
-		"ready":                  {[]v1.NodeCondition{ready}, []string{nodepatch.RouteCreated}},
-		"ready, and unavailable": {[]v1.NodeCondition{unavailable, ready}, []string{nodepatch.RouteCreated}},
+		"unavailable":            {[]v1.NodeCondition{unavailable, joining}, []string{"InService"}},
+		"never seen":             {nil, []string{"InService"}},
+		"a CNI's condition":      {[]v1.NodeCondition{ofCNI, joining}, []string{"CalicoIsDown", "InService"}},
+		"ready":                  {[]v1.NodeCondition{ready}, []string{"RouteCreated"}},
+		"ready, and unavailable": {[]v1.NodeCondition{unavailable, ready}, []string{"RouteCreated"}},
 	} {
 		node := tainted("1")
 		node.Status.Conditions = test.before
@@ -69,4 +69,25 @@ func TestReleasePutsANodeInService(t *testing.T) {
 		}
 		require.ElementsMatch(t, test.reasons, reasons, name)
 	}
+}
+
+func TestWrittenMarksReadBack(t *testing.T) {
+	node, want := tainted("1", "ours"), nodepatch.Marks{Tainted: true}
+	node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady}}
+	nodes := fake.NewSimpleClientset(node).CoreV1().Nodes()
+	for _, patch := range []nodepatch.Patch{
+		{SetNetwork: true, Network: nodepatch.NoRouteCreated, Routes: nodepatch.Joining, Cause: "why"},
+		{SetNetwork: true},
+		{Routes: nodepatch.InService, Cause: "other"},
+		{Routes: nodepatch.Released, Cause: "why"},
+		{SetNetwork: true, Network: nodepatch.RouteCreated, Routes: nodepatch.Ready},
+	} {
+		require.NoError(t, nodepatch.SetConditions(t.Context(), nodes, node, patch))
+		var err error
+		node, err = nodes.Get(t.Context(), "n", metav1.GetOptions{})
+		require.NoError(t, err)
+		want = patch.Apply(want)
+		require.Equal(t, want, nodepatch.MarksOf(node, "ours"))
+	}
+	require.Len(t, node.Status.Conditions, 3)
 }

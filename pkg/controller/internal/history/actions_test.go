@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
 
@@ -194,10 +194,10 @@ func (h *history) toggleObjects() {
 // changeMarks is calico-node, which marks its Node as it stops or starts, or something that puts the startup taint back.
 func (h *history) changeMarks() {
 	h.withOne(registered, func(m *machine) {
-		if marks := &m.node.Marks; marks.Routes == nodes.Ready && h.chance(4) {
+		if marks := &m.node.Marks; marks.Routes == nodepatch.Ready && h.chance(4) {
 			marks.Tainted = true
 		} else {
-			marks.Network = oneOf(h, nodes.OthersTrue, nodes.OthersFalse)
+			marks.Network = oneOf(h, nodepatch.OthersTrue, nodepatch.OthersFalse)
 		}
 		h.say("%s is marked %+v", m.name, m.node.Marks)
 		h.api.announce(*m.node)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -53,7 +54,7 @@ func (a *api) register(m *machine) {
 	a.uids++
 	node := &loop.NodeSeen{
 		Node:  plan.Node{Name: m.name, UID: fmt.Sprint("uid-", a.uids), Created: h.now, Instance: m.instance, Address: m.address},
-		Marks: nodes.Marks{Tainted: h.chance(2)},
+		Marks: nodepatch.Marks{Tainted: h.chance(2)},
 	}
 	if a.source == fromSpec {
 		node.Node.PodCIDRs = m.assigned

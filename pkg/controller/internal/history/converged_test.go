@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
 
@@ -43,13 +43,13 @@ func (h *history) checkConverged() {
 
 func (h *history) checkMarks(m *machine, routed bool) {
 	marks := m.node.Marks
-	keepsPodsOff := marks.Tainted || marks.Network == nodes.NoRouteCreated || marks.Network == nodes.OthersTrue && h.config.holdNodes
+	keepsPodsOff := marks.Tainted || marks.Network == nodepatch.NoRouteCreated || marks.Network == nodepatch.OthersTrue && h.config.holdNodes
 	switch _, eni := h.ec2.Truth().Attached(m.eni); {
 	case routed && eni.SourceDestCheck:
 		h.violated("in the end, the source/destination check of %s is on", m.name)
-	case routed && (marks.Routes != nodes.Ready || keepsPodsOff):
+	case routed && (marks.Routes != nodepatch.Ready || keepsPodsOff):
 		h.violated("in the end, %s has its routes and takes no pods: %+v", m.name, marks)
-	case marks.Routes == nodes.Unmarked:
+	case marks.Routes == nodepatch.Unmarked:
 		h.violated("in the end, %s is not ready and does not say why", m.name)
 	}
 }

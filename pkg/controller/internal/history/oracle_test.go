@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 )
@@ -92,9 +93,9 @@ func (h *history) checkPatch(c *controller, p nodes.Request) {
 		h.violated("%s was patched long after the failures had ended", p.Name)
 	case i < 0:
 		h.violated("%s was patched, though it is gone or has no providerID", p.Name)
-	case p.Routes == nodes.Ready, p.RemoveTaint, p.SetNetwork && p.Network == nodes.RouteCreated:
+	case p.Routes == nodepatch.Ready, p.RemoveTaint, p.SetNetwork && p.Network == nodepatch.RouteCreated:
 		h.checkReady(c, watched[i], watched)
-	case p.SetNetwork && p.Network == nodes.NoRouteCreated && watched[i].Marks.Routes == nodes.Ready:
+	case p.SetNetwork && p.Network == nodepatch.NoRouteCreated && watched[i].Marks.Routes == nodepatch.Ready:
 		h.violated("%s was marked NetworkUnavailable after pods had been let onto it", p.Name)
 	}
 }
@@ -119,7 +120,7 @@ func (h *history) checkReady(c *controller, node watchedNode, watched []watchedN
 		}
 	}
 	for _, other := range watched {
-		if other.machine != node.machine && (other.Marks.Routes != nodes.Ready || h.isNotWaitedFor(c, other, watched)) {
+		if other.machine != node.machine && (other.Marks.Routes != nodepatch.Ready || h.isNotWaitedFor(c, other, watched)) {
 			continue
 		}
 		for _, cidr := range node.Node.PodCIDRs {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -14,7 +15,7 @@ type Input interface{ apply(*step) }
 // NodeSeen is a Node that is new or has changed. It has the pod CIDRs of its spec.
 type NodeSeen struct {
 	Node  plan.Node
-	Marks nodes.Marks
+	Marks nodepatch.Marks
 }
 
 // NodeGone is a Node that has been deleted.

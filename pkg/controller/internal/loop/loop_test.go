@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/loop"
-	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/plantest"
@@ -60,7 +60,7 @@ func (s *script) nodes() (inputs []loop.Input) {
 	for _, node := range s.Nodes {
 		seen := loop.NodeSeen{Node: node}
 		if node.InService {
-			seen.Marks = nodes.Marks{Network: nodes.RouteCreated, Routes: nodes.Ready}
+			seen.Marks = nodepatch.Marks{Network: nodepatch.RouteCreated, Routes: nodepatch.Ready}
 		}
 		inputs = append(inputs, seen)
 	}
@@ -98,9 +98,10 @@ func TestNodeIsNotToldByAnOldReadingOfItsInstance(t *testing.T) {
 	s.after(0, s.nodes()...)
 	require.Equal(t, "CreateRoute a", s.after(0, s.tables(), s.instances("n")))
 	require.Equal(t, "instances, patch n", s.after(11*time.Second, loop.Written{Write: s.out.Writes[0]}))
-	require.Equal(t, nodes.Joining, s.out.Patches[0].Routes)
-	s.after(0, loop.NodePatched{Request: s.out.Patches[0]}, s.instances("n"))
-	require.Equal(t, nodes.Ready, s.out.Patches[0].Routes)
+	require.Equal(t, nodepatch.Joining, s.out.Patches[0].Routes)
+	marked := loop.NodeSeen{Node: s.Nodes[0], Marks: s.out.Patches[0].Apply(nodepatch.Marks{})}
+	s.after(0, loop.NodePatched{Request: s.out.Patches[0]}, marked, s.instances("n"))
+	require.Equal(t, nodepatch.Ready, s.out.Patches[0].Routes)
 }
 
 const slow = 3 * time.Second

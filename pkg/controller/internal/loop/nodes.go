@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -90,7 +91,7 @@ func (s *step) judgeNodes(obstacle error) {
 	for _, node := range s.plan.Nodes {
 		tracked := s.nodes.Node(node.Name)
 		// Nothing is said of a Node in service while a new leader makes its first reads.
-		if tracked.State == nodes.Ready || node.InService && !s.started && obstacle == nil {
+		if tracked.State == nodepatch.Ready || node.InService && !s.started && obstacle == nil {
 			continue
 		}
 		if !node.InService && (len(node.PodCIDRs) > 0 || node.OnDemand) {
@@ -180,7 +181,7 @@ func (s *step) startPatches() {
 	s.out.Patches = patches
 	s.wake.Set(next)
 	for _, patch := range patches {
-		if patch.Routes == nodes.Ready {
+		if patch.Routes == nodepatch.Ready {
 			s.measureJoining(s.nodes.Node(patch.Name))
 			s.planSoon() // The Node's remaining writes are now those of a Node in service.
 		}
@@ -215,7 +216,7 @@ func (s *step) countNodes() map[string]int {
 		switch tracked := s.nodes.Node(node.Name); {
 		case s.started && slices.ContainsFunc(node.CIDRs, func(c *plan.CIDRStatus) bool { return c.Verdict == plan.Refused }):
 			counts["refused"]++
-		case tracked.Marks.Routes == nodes.Ready, tracked.Verdict != nil && tracked.Verdict.Ready():
+		case tracked.Marks.Routes == nodepatch.Ready, tracked.Verdict != nil && tracked.Verdict.Ready():
 			counts["ready"]++
 		default:
 			counts["waiting"]++

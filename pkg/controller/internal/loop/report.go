@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/nodes"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -130,9 +131,9 @@ func (s *step) reportPatch(patch nodes.Request) {
 	switch {
 	case patch.RemoveTaint:
 		log.Info("Removed the startup taint")
-	case patch.Routes == nodes.Ready:
+	case patch.Routes == nodepatch.Ready:
 		log.Info("Node is ready")
-	case patch.SetNetwork && patch.Network != nodes.NoRouteCreated:
+	case patch.SetNetwork && patch.Network != nodepatch.NoRouteCreated:
 		log.Info("Cleared NetworkUnavailable")
 	case patch.SetNetwork:
 		log.V(3).Info("Marked Node NetworkUnavailable")

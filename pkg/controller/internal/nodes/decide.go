@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 )
 
 const (
@@ -45,71 +46,71 @@ const (
 )
 
 // conditionsPatch returns the patch that a Node's conditions need, which may be empty, and when it is due.
-func (t *Tracker) conditionsPatch(n *Node, marks Marks, now time.Time) (Patch, time.Time) {
+func (t *Tracker) conditionsPatch(n *Node, now time.Time) (nodepatch.Patch, time.Time) {
 	switch {
 	case n.Verdict == nil:
-		return Patch{}, now
+		return nodepatch.Patch{}, now
 	case n.Verdict.Ignored:
 		// We may have marked it before we knew which CNI the cluster has.
-		return Patch{SetNetwork: marks.Network == NoRouteCreated && marks.Routes == Joining}, now
+		return nodepatch.Patch{SetNetwork: n.Marks.Network == nodepatch.NoRouteCreated && n.Marks.Routes == nodepatch.Joining}, now
 	case n.Verdict.Ready():
-		return t.whenReady(n, marks, now)
+		return t.whenReady(n, now)
 	}
-	return t.whenWaiting(n, marks, now)
+	return t.whenWaiting(n, now)
 }
 
-func (t *Tracker) whenReady(n *Node, marks Marks, now time.Time) (Patch, time.Time) {
-	var patch Patch
-	if marks.Routes != Ready {
-		patch.Routes = Ready
+func (t *Tracker) whenReady(n *Node, now time.Time) (nodepatch.Patch, time.Time) {
+	var patch nodepatch.Patch
+	if n.Marks.Routes != nodepatch.Ready {
+		patch.Routes = nodepatch.Ready
 	}
 	// Calico sets True while it restarts, and pods that start meanwhile have no network. It is
 	// cleared in the end, because Calico never takes it back if it returns with its backend off.
 	othersTrueEnds := n.othersTrueSince.Add(othersTrueStands)
 	switch {
 	case !t.holdNodes:
-		patch.SetNetwork = marks.Network == NoRouteCreated
-	case marks.Routes != Ready:
-		if marks.Network != RouteCreated && !now.Before(othersTrueEnds) {
-			patch.SetNetwork, patch.Network = true, RouteCreated
+		patch.SetNetwork = n.Marks.Network == nodepatch.NoRouteCreated
+	case n.Marks.Routes != nodepatch.Ready:
+		if n.Marks.Network != nodepatch.RouteCreated && !now.Before(othersTrueEnds) {
+			patch.SetNetwork, patch.Network = true, nodepatch.RouteCreated
 		}
-	case marks.Network == NoRouteCreated || marks.Network == OthersTrue:
+	case n.Marks.Network == nodepatch.NoRouteCreated || n.Marks.Network == nodepatch.OthersTrue:
 		// Another's False is left alone: a CNI may write its own on every update. A True
 		// is cleared, but not so often that the two could keep each other busy.
-		return Patch{SetNetwork: true, Network: RouteCreated}, backoff.Later(othersTrueEnds, n.patches.conditionsSet.Add(patchGap))
+		return nodepatch.Patch{SetNetwork: true, Network: nodepatch.RouteCreated}, backoff.Later(othersTrueEnds, n.patches.conditionsSet.Add(patchGap))
 	}
 	return patch, now
 }
 
-func (t *Tracker) whenWaiting(n *Node, marks Marks, now time.Time) (Patch, time.Time) {
-	var patch Patch
+func (t *Tracker) whenWaiting(n *Node, now time.Time) (nodepatch.Patch, time.Time) {
+	var patch nodepatch.Patch
 	due := n.waitingSince.Add(grace)
 	if n.Verdict.Blocked {
 		due = now
 	}
 	// The startup taint keeps pods off already. Karpenter knows to wait for it, but would take
 	// NetworkUnavailable as a reason to launch another Node for the same pods, again and again.
-	mayMark := n.State == Joining && t.holdNodes && !marks.Tainted
+	mayMark := n.State == nodepatch.Joining && t.holdNodes && !n.Marks.Tainted
 	switch {
-	case marks.Network == NoRouteCreated && !mayMark:
+	case n.Marks.Network == nodepatch.NoRouteCreated && !mayMark:
 		if now.Before(due) {
-			return Patch{SetNetwork: true}, now
+			return nodepatch.Patch{SetNetwork: true}, now
 		}
 		patch.SetNetwork = true
-	case marks.Network == NoRouteCreated:
+	case n.Marks.Network == nodepatch.NoRouteCreated:
 		patch.SetNetwork = n.Verdict.Pods == LetPodsOn
-	case marks.Network == OthersTrue:
+	case n.Marks.Network == nodepatch.OthersTrue:
 		// It keeps pods off too, and would be lost if ours took its place.
 	case mayMark && n.Verdict.Pods == KeepPodsOff && n.timesCleared < contestedAfter:
-		patch.SetNetwork, patch.Network = true, NoRouteCreated
+		patch.SetNetwork, patch.Network = true, nodepatch.NoRouteCreated
 	}
 
 	switch cause := n.Verdict.Cause.Error(); {
-	case marks.Routes == Ready && !marks.Tainted:
+	case n.Marks.Routes == nodepatch.Ready && !n.Marks.Tainted:
 		// Once pods have been let on, PodRoutesReady stays true.
-	case patch.SetNetwork || marks.Routes != n.State:
+	case patch.SetNetwork || n.Marks.Routes != n.State:
 		patch.Routes, patch.Cause = n.State, cause
-	case marks.Cause != cause:
+	case n.Marks.Cause != cause:
 		patch.Routes, patch.Cause = n.State, cause
 		due = backoff.Later(due, n.patches.conditionsSet.Add(patchGap))
 	}
@@ -117,6 +118,6 @@ func (t *Tracker) whenWaiting(n *Node, marks Marks, now time.Time) (Patch, time.
 }
 
 // losesTaint reports whether the startup taint is to be removed.
-func (n *Node) losesTaint(marks Marks) bool {
-	return marks.Tainted && n.Verdict != nil && n.Verdict.Ready()
+func (n *Node) losesTaint() bool {
+	return n.Marks.Tainted && n.Verdict != nil && n.Verdict.Ready()
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 )
 
 // mostInFlight is the most patches of conditions that are in flight at once, and the most of taints.
@@ -15,9 +16,10 @@ const mostInFlight = 8
 
 // patchHistory is what has become of one Node's patches.
 type patchHistory struct {
-	inFlight Patch
-	// unseen is the sum of our patches that the Node cache has not shown yet.
-	unseen                         Patch
+	// unseen is our last patch, from when it is sent until the Node cache shows it. The
+	// next one waits for that, because it has to start from the marks that this one leaves.
+	unseen                         nodepatch.Patch
+	inFlight                       bool
 	answeredAt, conditionsSet      time.Time
 	conditionFailure, taintFailure backoff.Backoff
 }
@@ -25,14 +27,14 @@ type patchHistory struct {
 // Request is a patch for one Node.
 type Request struct {
 	Name, UID string
-	Patch
+	nodepatch.Patch
 	Sent time.Time
 }
 
 // urgency puts first the patches that let pods onto a Node, then those that keep them off.
 func (r Request) urgency() int {
 	switch {
-	case r.RemoveTaint, r.SetNetwork && r.Network != NoRouteCreated:
+	case r.RemoveTaint, r.SetNetwork && r.Network != nodepatch.NoRouteCreated:
 		return 0
 	case r.SetNetwork:
 		return 1
@@ -47,27 +49,22 @@ func (t *Tracker) StartDue(now time.Time) (requests []Request, next time.Time) {
 	var due []Request
 	for _, n := range t.nodes {
 		h := &n.patches
-		if n.Verdict == nil || h.inFlight != (Patch{}) {
+		if n.Verdict == nil || h.inFlight || h.unseen != (nodepatch.Patch{}) && !alarm.Await(h.answeredAt.Add(patchGap), now) {
 			continue
 		}
-		if h.unseen != (Patch{}) && alarm.Await(h.answeredAt.Add(patchGap), now) {
-			h.unseen = Patch{}
-		}
-		marks := h.unseen.Apply(n.Marks)
-		switch patch, at := t.conditionsPatch(n, marks, now); {
-		case patch != Patch{} && alarm.Await(backoff.Later(at, h.conditionFailure.Retry), now):
+		switch patch, at := t.conditionsPatch(n, now); {
+		case patch != nodepatch.Patch{} && alarm.Await(backoff.Later(at, h.conditionFailure.Retry), now):
 			due = append(due, Request{n.Name, n.UID, patch, now})
-		case n.losesTaint(marks) && alarm.Await(h.taintFailure.Retry, now):
-			due = append(due, Request{n.Name, n.UID, Patch{RemoveTaint: true}, now})
+		case n.losesTaint() && alarm.Await(h.taintFailure.Retry, now):
+			due = append(due, Request{n.Name, n.UID, nodepatch.Patch{RemoveTaint: true}, now})
 		}
 	}
 	slices.SortStableFunc(due, func(a, b Request) int { return cmp.Compare(a.urgency(), b.urgency()) })
 	for _, r := range due {
 		if t.inFlight[r.RemoveTaint] < mostInFlight {
 			t.inFlight[r.RemoveTaint]++
-			// The cache may show the patch before its answer arrives.
 			h := &t.Node(r.Name).patches
-			h.inFlight, h.unseen = r.Patch, h.unseen.then(r.Patch)
+			h.inFlight, h.unseen = true, r.Patch
 			requests = append(requests, r)
 		}
 	}
@@ -82,7 +79,7 @@ func (t *Tracker) Finish(r Request, err error, now time.Time) {
 		return
 	}
 	h := &n.patches
-	h.inFlight, h.answeredAt = Patch{}, now
+	h.inFlight, h.answeredAt = false, now
 	switch {
 	case err == nil && r.RemoveTaint:
 		// Should the taint be back soon, this removal has failed in effect, and the next one backs off.
@@ -94,20 +91,15 @@ func (t *Tracker) Finish(r Request, err error, now time.Time) {
 		h.conditionFailure, h.conditionsSet = backoff.Backoff{}, now
 	case r.RemoveTaint:
 		h.taintFailure.Fail(err, r.Sent, now, backoff.Usual)
-		h.unseen.RemoveTaint = false
 	default:
 		h.conditionFailure.Fail(err, r.Sent, now, backoff.Usual)
-		h.unseen = Patch{RemoveTaint: h.unseen.RemoveTaint}
 	}
-	if err == nil && r.opens() && !n.Verdict.ignored() {
-		n.State, t.routesWork = max(n.State, InService), true
+	if err != nil {
+		h.unseen = nodepatch.Patch{}
+	} else if r.Opens() && (n.Verdict == nil || !n.Verdict.Ignored) {
+		n.State, t.routesWork = max(n.State, nodepatch.InService), true
 	}
 }
-
-// opens reports whether a patch tells a Node that its routes are ready.
-func (p Patch) opens() bool { return p.Routes == Ready || p.RemoveTaint }
-
-func (v *Verdict) ignored() bool { return v != nil && v.Ignored }
 
 // ErrTaintReturns is the failure of a Node whose taint has been removed several times in a row.
 var ErrTaintReturns = errors.New("something keeps putting it back")
@@ -123,10 +115,10 @@ func (t *Tracker) Failures(now time.Time) (ofConditions, ofTaint []Failure) {
 	for _, n := range t.nodes {
 		h := &n.patches
 		// A patch that is no longer needed is not tried again, and so never succeeds.
-		if patch, _ := t.conditionsPatch(n, n.Marks, now); patch != (Patch{}) && h.conditionFailure.Failing() {
+		if patch, _ := t.conditionsPatch(n, now); patch != (nodepatch.Patch{}) && h.conditionFailure.Failing() {
 			ofConditions = append(ofConditions, Failure{n.Name, h.conditionFailure})
 		}
-		if n.losesTaint(n.Marks) && h.taintFailure.Failing() && now.Before(h.answeredAt.Add(backoff.Usual.Longest+patchGap)) {
+		if n.losesTaint() && h.taintFailure.Failing() && now.Before(h.answeredAt.Add(backoff.Usual.Longest+patchGap)) {
 			ofTaint = append(ofTaint, Failure{n.Name, h.taintFailure})
 		}
 	}

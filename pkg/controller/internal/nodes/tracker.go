@@ -1,3 +1,4 @@
+// Package nodes decides what a Node's conditions and startup taint should say, given the verdict on its routes. It does no I/O.
 package nodes
 
 import (
@@ -5,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
 
@@ -18,8 +20,8 @@ const (
 // Node is a Node object, and what has become of it.
 type Node struct {
 	plan.Node
-	Marks Marks
-	State State
+	Marks nodepatch.Marks
+	State nodepatch.State
 	// Verdict is that of the latest plan. It is nil if the Node is Ready, or there is nothing to say yet.
 	Verdict *Verdict
 	// RoutableAt is when the joining Node first had all that routes take, and LastRouteAt when its last one was written.
@@ -35,7 +37,9 @@ type Node struct {
 }
 
 // MayHavePods reports whether the Node is in service, or a patch that lets pods onto it is on its way.
-func (n *Node) MayHavePods() bool { return n.State != Joining || n.patches.inFlight.opens() }
+func (n *Node) MayHavePods() bool {
+	return n.State != nodepatch.Joining || n.patches.inFlight && n.patches.unseen.Opens()
+}
 
 // Tracker follows all Nodes.
 type Tracker struct {
@@ -70,9 +74,9 @@ func (t *Tracker) Node(name string) *Node {
 }
 
 // Observe records a Node object. One with a new UID is a new Node, and inherits nothing.
-func (t *Tracker) Observe(object plan.Node, marks Marks, now time.Time) {
+func (t *Tracker) Observe(object plan.Node, marks nodepatch.Marks, now time.Time) {
 	i, found := t.index(object.Name)
-	switch fresh := (&Node{Marks: marks, State: Joining}); {
+	switch fresh := (&Node{Marks: marks, State: nodepatch.Joining}); {
 	case !found:
 		t.nodes = slices.Insert(t.nodes, i, fresh)
 	case t.nodes[i].UID != object.UID:
@@ -80,30 +84,30 @@ func (t *Tracker) Observe(object plan.Node, marks Marks, now time.Time) {
 	}
 	n := t.nodes[i]
 	unseen := &n.patches.unseen
-	clearedByUs := unseen.SetNetwork && unseen.Network != NoRouteCreated
-	if n.Marks.Network == NoRouteCreated && marks.Network != NoRouteCreated && marks.Network != OthersTrue && !clearedByUs {
+	clearedByUs := unseen.SetNetwork && unseen.Network != nodepatch.NoRouteCreated
+	if n.Marks.Network == nodepatch.NoRouteCreated && marks.Network != nodepatch.NoRouteCreated && marks.Network != nodepatch.OthersTrue && !clearedByUs {
 		n.timesCleared++
 	}
 	if unseen.Apply(marks) == marks {
-		*unseen = Patch{}
+		*unseen = nodepatch.Patch{}
 	}
-	if marks.Network != OthersTrue {
+	if marks.Network != nodepatch.OthersTrue {
 		n.othersTrueSince = time.Time{}
 	} else if n.othersTrueSince.IsZero() {
 		n.othersTrueSince = now
 	}
 	n.Node, n.Marks = object, marks
 
-	routed := marks.Routes == Ready || marks.Network == RouteCreated
+	routed := marks.Routes == nodepatch.Ready || marks.Network == nodepatch.RouteCreated
 	t.routesWork = t.routesWork || routed && n.Instance != ""
-	switch patch, _ := t.whenReady(n, marks, now); {
-	case patch == Patch{} && !marks.Tainted:
-		n.State, n.Verdict = Ready, nil
-	case marks.Routes == Released || n.State == Released:
-		n.State = Released
+	switch patch, _ := t.whenReady(n, now); {
+	case patch == nodepatch.Patch{} && !marks.Tainted:
+		n.State, n.Verdict = nodepatch.Ready, nil
+	case marks.Routes == nodepatch.Released || n.State == nodepatch.Released:
+		n.State = nodepatch.Released
 	// The startup taint outranks the marks that another controller has left, or that a Node was restored with.
-	case n.State == Ready, marks.Routes == Ready, !marks.Tainted && (routed || marks.Routes == InService):
-		n.State = InService
+	case n.State == nodepatch.Ready, marks.Routes == nodepatch.Ready, !marks.Tainted && (routed || marks.Routes == nodepatch.InService):
+		n.State = nodepatch.InService
 	}
 }
 
@@ -118,11 +122,11 @@ func (t *Tracker) Forget(name string) {
 // run pods, so it takes every sign of that as proof.
 func (t *Tracker) Adopt(now time.Time) {
 	for _, n := range t.nodes {
-		markedJoining := n.Marks.Routes == Joining
+		markedJoining := n.Marks.Routes == nodepatch.Joining
 		// Another route controller's mark keeps pods off as ours does, but is believed only where routes demonstrably work.
-		keptEmpty := n.Marks.Tainted || n.Marks.Network == NoRouteCreated && (markedJoining || t.routesWork)
-		if !keptEmpty && (n.Marks.Network == OthersFalse && !markedJoining || now.Sub(n.Created) > oldAfter) {
-			n.State = max(n.State, InService)
+		keptEmpty := n.Marks.Tainted || n.Marks.Network == nodepatch.NoRouteCreated && (markedJoining || t.routesWork)
+		if !keptEmpty && (n.Marks.Network == nodepatch.OthersFalse && !markedJoining || now.Sub(n.Created) > oldAfter) {
+			n.State = max(n.State, nodepatch.InService)
 		}
 	}
 }
@@ -131,12 +135,12 @@ func (t *Tracker) Adopt(now time.Time) {
 // routes, as it does on an overlay: some Nodes are in service, and none has ever had its routes. Keeping pods
 // off new Nodes would then turn a wrong setting into an outage. A Node with the startup taint is joining all the same.
 func (t *Tracker) PutAllInServiceIfRoutesAreUnused() {
-	if t.routesWork || !slices.ContainsFunc(t.nodes, func(n *Node) bool { return n.Instance != "" && n.State == InService }) {
+	if t.routesWork || !slices.ContainsFunc(t.nodes, func(n *Node) bool { return n.Instance != "" && n.State == nodepatch.InService }) {
 		return
 	}
 	for _, n := range t.nodes {
 		if !n.Marks.Tainted {
-			n.State = max(n.State, InService)
+			n.State = max(n.State, nodepatch.InService)
 		}
 	}
 }
@@ -153,7 +157,7 @@ func (n *Node) SetVerdict(verdict *Verdict, now time.Time) {
 func (t *Tracker) Contested() []string {
 	var names []string
 	for _, n := range t.nodes {
-		if n.timesCleared >= contestedAfter && n.State == Joining && !n.Marks.Tainted && n.Marks.Network != NoRouteCreated && n.Marks.Network != OthersTrue {
+		if n.timesCleared >= contestedAfter && n.State == nodepatch.Joining && !n.Marks.Tainted && n.Marks.Network != nodepatch.NoRouteCreated && n.Marks.Network != nodepatch.OthersTrue {
 			names = append(names, n.Name)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
@@ -62,11 +61,12 @@ func (s *Session) nodesBy(ctx context.Context, source podcidr.Source) ([]plan.No
 }
 
 func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
+	marks := nodepatch.MarksOf(node, s.Config.StartupTaint)
 	details := snapshot.NodeDetails{
 		ProviderID: node.Spec.ProviderID, Labels: node.Labels,
-		Unavailable: nodepatch.MarkedUnavailable(node), Tainted: nodepatch.Tainted(node, s.Config.StartupTaint),
+		Unavailable: marks.Network == nodepatch.NoRouteCreated, Tainted: marks.Tainted,
 		Uninitialized: nodepatch.Tainted(node, cloudproviderapi.TaintExternalCloudProvider),
-		Joining:       nodepatch.Condition(node, nodepatch.PodRoutesReady).Reason == nodepatch.Joining, MaxPods: node.Status.Allocatable.Pods().Value(),
+		Joining:       marks.Routes == nodepatch.Joining, MaxPods: node.Status.Allocatable.Pods().Value(),
 		KubeletReady: nodepatch.Condition(node, v1.NodeReady).Status == v1.ConditionTrue,
 	}
 	for _, role := range []string{"control-plane", "master", "etcd"} {
@@ -78,7 +78,7 @@ func (s *Session) detailsOf(node *v1.Node) snapshot.NodeDetails {
 			details.InternalIPs = append(details.InternalIPs, ip)
 		}
 	}
-	if ready := nodepatch.Condition(node, nodepatch.PodRoutesReady); ready.Status == v1.ConditionFalse && !strings.HasPrefix(ready.Message, nodepatch.Released) {
+	if ready := nodepatch.Condition(node, nodepatch.PodRoutesReady); ready.Status == v1.ConditionFalse && marks.Routes != nodepatch.Released {
 		details.NotReady = cmp.Or(ready.Message, ready.Reason)
 	}
 	return details
