@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	netutils "k8s.io/utils/net"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
+	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 )
 
 // UseClusterCIDRFlag sets ClusterCIDRs from the value of --cluster-cidr, unless that is empty.
@@ -53,8 +53,8 @@ func (c *Config) setClusterCIDRs(value string) error {
 func ParseClusterCIDRs(value string) (cidrs []netip.Prefix, warnings []string, err error) {
 	var listed []netip.Prefix
 	for _, text := range splitList(value) {
-		cidr, ok := kubecidr.Parse(text)
-		if !ok {
+		cidr := podcidr.Parse(text)
+		if !cidr.IsValid() {
 			return nil, nil, fmt.Errorf("%q is not a CIDR", text)
 		}
 		if cidr.Bits() == 0 {

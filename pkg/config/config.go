@@ -1,5 +1,6 @@
 // Package config reads the cloud config: upstream's [Global] and
 // [ServiceOverride] sections as upstream does, and [Routes] strictly.
+// It also builds the AWS clients, with the role and endpoints that the config names.
 package config
 
 import (

@@ -25,9 +25,6 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
-// ShortestPeriod is the least time between two syncs, whatever Settings.Period says.
-const ShortestPeriod = loop.ShortestPeriod
-
 // Settings are the operator's choices.
 type Settings = loop.Settings
 

@@ -43,7 +43,7 @@ func (p *planner) admitNodes() {
 
 	for _, node := range p.out.Nodes {
 		node.Interface = p.interfaceOf(node.Node)
-		ofInstance := p.judgeInstance(node.Instance)
+		ofInstance := p.judgeInstance(node)
 		allowed, excess := p.applyLimit(node)
 		for _, cidr := range allowed {
 			podCIDR := &CIDRStatus{CIDR: cidr, node: node}
@@ -97,22 +97,24 @@ func (n *NodeStatus) allRefused() bool {
 	return refused
 }
 
-// judgeInstance returns the verdict that a valid pod CIDR gets on an instance.
-func (p *planner) judgeInstance(id string) CIDRStatus {
-	var c CIDRStatus
+// judgeInstance returns the verdict that a valid pod CIDR gets on a Node's instance.
+func (p *planner) judgeInstance(node *NodeStatus) CIDRStatus {
+	c, id := CIDRStatus{node: node}, node.Instance
 	switch instance, read := p.Instances[id]; {
 	case !read:
-		c.decide(Undecided, notReported, "instance %s has not been read", id)
+		c.decide(Undecided, refusal{}, "instance %s has not been read", id)
 	case p.inOtherVPC(instance):
-		c.decide(Refused, otherVPC, "instance %s is in %s, not %s", id, instance.VPC, p.Cluster.VPC)
+		wrongVPC := refusal{shared: instance.VPC, fix: "Check the providerID, and that the controller has the right VPC and the right API server."}
+		c.decide(Refused, wrongVPC, "instance %s is in %s, not %s", id, instance.VPC, p.Cluster.VPC)
 	case p.ofOtherCluster(instance):
-		c.decide(Refused, otherCluster, "instance %s is tagged for cluster %s, not %s", id, phrase.AsText(instance.Clusters[0]), phrase.AsText(p.Cluster.ID))
+		p.recheck[id] = true // The tag may be corrected.
+		c.decide(Refused, otherCluster(instance.Clusters[0]), "instance %s is tagged for cluster %s, not %s", id, phrase.AsText(instance.Clusters[0]), phrase.AsText(p.Cluster.ID))
 	case instance.ended():
-		c.decide(Refused, instanceEnded, "instance %s is %s", id, instance.State)
+		c.decide(Refused, instanceGone(node), "instance %s is %s", id, instance.State)
 	case instance.State == NotFound:
-		c.decide(Undecided, instanceUnknown, "EC2 does not know instance %s", id)
+		c.decide(Undecided, instanceGone(node), "EC2 does not know instance %s", id)
 	case instance.Primary().ID == "":
-		c.decide(Undecided, notReported, "instance %s has no primary interface yet", id)
+		c.decide(Undecided, refusal{}, "instance %s has no primary interface yet", id)
 	default:
 		c.Verdict = Granted
 	}
@@ -130,18 +132,20 @@ func (p *planner) admit(c *CIDRStatus, ofInstance CIDRStatus) bool {
 
 	switch {
 	case !hasFamily && slices.ContainsFunc(c.node.PodCIDRs, p.hasFamilyOf):
-		c.decide(Unneeded, notReported, "the cluster CIDR has no %s range", FamilyOf(c.CIDR))
+		c.decide(Unneeded, refusal{}, "the cluster CIDR has no %s range", FamilyOf(c.CIDR))
 	case p.distrusted(instance), !read && (inVPC >= 0 || !hasFamily):
 		// An unread instance may turn out to have the CIDR as a delegated prefix.
 		c.Verdict, c.refusal, c.Why = ofInstance.Verdict, ofInstance.refusal, ofInstance.Why
 	case slices.ContainsFunc(instance.Prefixes, covers):
-		c.decide(Unneeded, notReported, "it is delegated to instance %s", instance.ID)
+		c.decide(Unneeded, refusal{}, "it is delegated to instance %s", instance.ID)
 	case inVPC >= 0:
-		c.decide(Refused, overlapsVPC, "it overlaps the VPC's %s", p.vpcCIDRs[inVPC])
+		p.recheck[instance.ID] = true // The range may yet be delegated to the instance.
+		c.decide(Refused, badRange(c.CIDR, "inside the VPC", "Allocate pod CIDRs from a range outside the VPC"), "it overlaps the VPC's %s", p.vpcCIDRs[inVPC])
 	case !p.Cluster.Contains(c.CIDR):
-		c.decide(Refused, outsideCluster, "it is outside the cluster CIDR %v", p.Cluster.CIDRs)
+		const fix = "Set --cluster-cidr to the range that pod CIDRs are allocated from; it takes several, separated by commas. Or correct the allocator"
+		c.decide(Refused, badRange(c.CIDR, "outside the cluster CIDR", fix), "it is outside the cluster CIDR %v", p.Cluster.CIDRs)
 	case c.CIDR.Bits() < widest[FamilyOf(c.CIDR)] && !p.routedCIDRs(c.node)[c.CIDR]:
-		c.decide(Refused, tooWide, "it is wider than /%d", widest[FamilyOf(c.CIDR)])
+		c.decide(Refused, badRange(c.CIDR, "too wide", "Have the allocator hand out narrower pod CIDRs"), "it is wider than /%d", widest[FamilyOf(c.CIDR)])
 	default:
 		c.Verdict, c.refusal, c.Why = ofInstance.Verdict, ofInstance.refusal, ofInstance.Why
 		return true
@@ -165,6 +169,6 @@ func (p *planner) hasFamilyOf(cidr netip.Prefix) bool {
 	return slices.ContainsFunc(p.Cluster.CIDRs, func(own netip.Prefix) bool { return FamilyOf(own) == FamilyOf(cidr) })
 }
 
-func (c *CIDRStatus) decide(verdict Verdict, kind refusal, format string, args ...any) {
-	c.Verdict, c.refusal, c.Why = verdict, kind, fmt.Sprintf(format, args...)
+func (c *CIDRStatus) decide(verdict Verdict, problem refusal, format string, args ...any) {
+	c.Verdict, c.refusal, c.Why = verdict, problem, fmt.Sprintf(format, args...)
 }

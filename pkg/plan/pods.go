@@ -25,8 +25,7 @@ func (p *planner) protect(change *Change, table *ManagedTable) {
 		change.postpone(TableInDoubt, "the read of the table may be incomplete")
 		return
 	}
-	// A route that moves to another interface of the same instance still reaches its pods.
-	if !change.Live || change.From == change.Instance {
+	if !change.Live || change.ReachesNode() {
 		return
 	}
 	names := p.nodesOn(change.From)

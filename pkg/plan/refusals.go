@@ -9,54 +9,52 @@ import (
 	"github.com/multiroute-ccm/multiroute/pkg/internal/phrase"
 )
 
-// refusal is the kind of problem that keeps a pod CIDR from its routes.
-type refusal uint8
+// refusal is what an operator has to fix for a pod CIDR to get its routes. The zero value
+// is no problem, or one that passes by itself.
+type refusal struct {
+	// shared names a cause that Nodes can have in common. One wrong setting refuses every Node, and is still one finding.
+	shared string
+	fix    string
+	// renumber is set if the fix ends with giving the Nodes other pod CIDRs.
+	renumber bool
+}
 
-const (
-	// notReported is no problem, or one that passes by itself.
-	notReported refusal = iota
-	outsideCluster
-	overlapsVPC
-	overlapsNode
-	tooWide
-	tooMany
-	otherVPC
-	otherCluster
-	instanceEnded
-	instanceUnknown
+var (
+	overlapsNode = refusal{fix: "Check that only one allocator hands out pod CIDRs", renumber: true}
+	tooMany      = refusal{fix: "If the Node really needs that many addresses, give the pool larger ranges. If not, find out what wrote them: any Node's agent can."}
 )
 
-// cause is what refused pod CIDRs must have in common to share a finding. One wrong
-// setting refuses every Node, and is still one thing to fix.
-type cause struct {
-	refusal refusal
-	detail  string
+// badRange is for an allocator that hands out the wrong ranges of a family.
+func badRange(cidr netip.Prefix, problem, fix string) refusal {
+	return refusal{shared: string(FamilyOf(cidr)) + " " + problem, fix: fix, renumber: true}
+}
+
+func otherCluster(id string) refusal {
+	return refusal{shared: "cluster " + id, fix: "Correct the providerID, the instance's cluster tag, or the controller's cluster ID. " +
+		fmt.Sprintf("If that ID is another name of this cluster, add ClusterAlias = %s under [Routes].", phrase.AsText(strconv.Quote(id)))}
+}
+
+func instanceGone(node *NodeStatus) refusal {
+	return refusal{fix: "If the instance is gone for good: `kubectl delete node " + node.Name + "`"}
 }
 
 func (p *planner) reportRefusals() {
-	groups := map[cause][]*CIDRStatus{}
+	byCause := map[string][]*CIDRStatus{}
 	for _, node := range p.out.Nodes {
 		podCIDRs := node.CIDRs
 		if len(podCIDRs) == 0 && node.OnDemand {
 			// It will get no pod, and so no pod CIDR, until its instance is admitted.
-			ofInstance := p.judgeInstance(node.Instance)
-			ofInstance.node = node
-			podCIDRs = []*CIDRStatus{&ofInstance}
+			podCIDRs = []*CIDRStatus{new(p.judgeInstance(node))}
 		}
 		for _, podCIDR := range podCIDRs {
-			if podCIDR.refusal == notReported {
-				continue
-			}
-			groups[p.causeOf(podCIDR)] = append(groups[p.causeOf(podCIDR)], podCIDR)
-			// The tag may be corrected, or the CIDR delegated to the instance.
-			if podCIDR.refusal == otherCluster || podCIDR.refusal == overlapsVPC {
-				p.recheck[node.Instance] = true
+			if cause := podCIDR.refusal.shared; podCIDR.refusal.fix != "" {
+				byCause[cause] = append(byCause[cause], podCIDR)
 			}
 		}
 	}
-	for shared, podCIDRs := range groups {
-		if podCIDRs[0].node != podCIDRs[len(podCIDRs)-1].node {
-			p.report(p.sharedRefusal(shared, podCIDRs))
+	for cause, podCIDRs := range byCause {
+		if cause != "" && podCIDRs[0].node != podCIDRs[len(podCIDRs)-1].node {
+			p.report(p.sharedRefusal(podCIDRs))
 			continue
 		}
 		for _, podCIDR := range podCIDRs {
@@ -65,86 +63,40 @@ func (p *planner) reportRefusals() {
 	}
 }
 
-func (p *planner) causeOf(c *CIDRStatus) cause {
-	switch instance := p.Instances[c.node.Instance]; c.refusal {
-	case outsideCluster, overlapsVPC, tooWide:
-		return cause{c.refusal, string(FamilyOf(c.CIDR))}
-	case otherVPC:
-		return cause{c.refusal, instance.VPC}
-	case otherCluster:
-		return cause{c.refusal, instance.Clusters[0]}
-	default:
-		return cause{c.refusal, c.node.Name}
-	}
-}
-
 func (p *planner) singleRefusal(c *CIDRStatus) Finding {
 	name := c.node.Name
 	finding := Finding{
 		Reason: NodeNotRoutable, Severity: Error, Subject: name, Nodes: []string{name}, Destination: c.CIDR,
-		Message: fmt.Sprintf("Node %s is not routed: %s.", name, c.Why),
+		Message: fmt.Sprintf("Node %s is not routed: %s.", name, c.Why), Fix: c.refusal.fix,
 	}
 	if c.CIDR.IsValid() {
 		finding.Subject += " " + c.CIDR.String()
 		finding.Message = fmt.Sprintf("Pod CIDR %s of %s", c.CIDR, finding.Message)
 	}
+	if c.refusal.renumber {
+		finding.Fix += ", and have the Node register again: `kubectl delete node " + name + "`"
+	}
 	if p.Instances[c.node.Instance].ended() {
 		// Every scale-down passes through this state.
 		finding.Severity = Warning
 	}
-	finding.Fix = p.causeOf(c).fix("have the Node register again: `kubectl delete node " + name + "`")
 	return finding
 }
 
-// fix says what to do. renumber ends a sentence, and says how the Nodes get other pod CIDRs.
-func (c cause) fix(renumber string) string {
-	switch c.refusal {
-	case outsideCluster:
-		return "Set --cluster-cidr to the range that pod CIDRs are allocated from; it takes several, separated by commas. Or correct the allocator, and " + renumber
-	case overlapsVPC:
-		return "Allocate pod CIDRs from a range outside the VPC, and " + renumber
-	case overlapsNode:
-		return "Check that only one allocator hands out pod CIDRs, and " + renumber
-	case tooWide:
-		return "Have the allocator hand out narrower pod CIDRs, and " + renumber
-	case tooMany:
-		return "If the Node really needs that many addresses, give the pool larger ranges. If not, find out what wrote them: any Node's agent can."
-	case otherVPC:
-		return "Check the providerID, and that the controller has the right VPC and the right API server."
-	case otherCluster:
-		return "Correct the providerID, the instance's cluster tag, or the controller's cluster ID. " +
-			fmt.Sprintf("If that ID is another name of this cluster, add ClusterAlias = %s under [Routes].", phrase.AsText(strconv.Quote(c.detail)))
-	default:
-		return "If the instance is gone for good: `kubectl delete node " + c.detail + "`"
-	}
-}
-
-func (p *planner) sharedRefusal(shared cause, podCIDRs []*CIDRStatus) Finding {
-	finding := Finding{Reason: NodeNotRoutable, Severity: Error, Fix: shared.fix("replace those Nodes.")}
+// sharedRefusal takes the first Node as the example for all.
+func (p *planner) sharedRefusal(podCIDRs []*CIDRStatus) Finding {
+	first := podCIDRs[0]
+	finding := Finding{Reason: NodeNotRoutable, Severity: Error, Subject: first.refusal.shared, Fix: first.refusal.fix}
 	for _, podCIDR := range podCIDRs {
 		finding.Nodes = append(finding.Nodes, podCIDR.node.Name)
 	}
 	finding.Nodes = slices.Compact(finding.Nodes)
-
-	var why string
-	switch shared.refusal {
-	case outsideCluster:
-		finding.Subject, finding.Destination = shared.detail+" outside the cluster CIDR", enclosing(podCIDRs)
-		why = fmt.Sprintf("their pod CIDRs lie in %s, outside the cluster CIDR %v", finding.Destination, p.Cluster.CIDRs)
-	case overlapsVPC:
-		finding.Subject, finding.Destination = shared.detail+" inside the VPC", enclosing(podCIDRs)
-		why = fmt.Sprintf("their pod CIDRs, in %s, overlap the VPC's own range", finding.Destination)
-	case tooWide:
-		finding.Subject = shared.detail + " too wide"
-		why = fmt.Sprintf("their pod CIDRs are wider than /%d", widest[Family(shared.detail)])
-	case otherVPC:
-		finding.Subject = shared.detail
-		why = fmt.Sprintf("their instances are in %s, not %s", shared.detail, p.Cluster.VPC)
-	default:
-		finding.Subject = "cluster " + shared.detail
-		why = fmt.Sprintf("their instances are tagged for cluster %s, not %s", phrase.AsText(shared.detail), phrase.AsText(p.Cluster.ID))
+	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed. For example, %s.", len(finding.Nodes), phrase.Some(finding.Nodes), first.Why)
+	if first.refusal.renumber {
+		finding.Destination, finding.Fix = enclosing(podCIDRs), finding.Fix+", and replace those Nodes."
+		finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: their pod CIDRs lie in %s. For example, %s is refused because %s.",
+			len(finding.Nodes), phrase.Some(finding.Nodes), finding.Destination, first.CIDR, first.Why)
 	}
-	finding.Message = fmt.Sprintf("%d Nodes (%s) are not routed: %s.", len(finding.Nodes), phrase.Some(finding.Nodes), why)
 	return finding
 }
 

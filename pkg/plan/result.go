@@ -234,6 +234,10 @@ const (
 
 func moreUrgent(a, b Change) int { return cmp.Compare(a.Priority, b.Priority) }
 
+// ReachesNode reports whether the change moves a working route between two interfaces of one instance. That cuts
+// off no pod, as long as it is not made as a delete and a create. Even a joining Node may have pods.
+func (c Change) ReachesNode() bool { return c.Live && c.From == c.Instance }
+
 // Command returns the AWS CLI command that makes the change by hand.
 func (c Change) Command() string {
 	if c.Op == DisableCheck {

@@ -55,9 +55,9 @@ func TestClusterCIDRThatContainsTheVPC(t *testing.T) {
 
 func TestOneSettingIsOneFinding(t *testing.T) {
 	for want, arrange := range map[string]func(w *world, name string, n int){
-		"their pod CIDRs lie in 172.24.0.0/22, outside": func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("172.24.%d.0/24", n)) },
-		"their pod CIDRs, in 10.0.0.0/22, overlap":      func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("10.0.%d.0/24", n)) },
-		`ClusterAlias = "b"`:                            func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("100.96.%d.0/24", n), tagged("b")) },
+		"lie in 172.24.0.0/22. For example, 172.24.0.0/24 is refused because it is outside": func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("172.24.%d.0/24", n)) },
+		"lie in 10.0.0.0/22. For example, 10.0.0.0/24 is refused because it overlaps":       func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("10.0.%d.0/24", n)) },
+		`ClusterAlias = "b"`: func(w *world, name string, n int) { w.node(name, "a", fmt.Sprintf("100.96.%d.0/24", n), tagged("b")) },
 		"outside the cluster CIDR [fd00::/32]": func(w *world, name string, n int) {
 			w.Cluster.CIDRs = []netip.Prefix{cidr("fd00::/32")}
 			w.node(name, "a", fmt.Sprintf("100.96.%d.0/24", n))

@@ -31,7 +31,7 @@ func (r *Result) WorkFor(node Node, cidr netip.Prefix) (changes []Change, obstac
 	}
 
 	// A change is matched by instance, because a renamed Node shares its routes with its old self.
-	isForNode := func(c Change) bool {
+	isForNode := func(c *Change) bool {
 		return c.Instance == node.Instance && (c.Destination == cidr || c.Op == DisableCheck)
 	}
 	changes, planned, obstacles := r.matching(isForNode)
@@ -49,7 +49,7 @@ func (r *Result) WorkFor(node Node, cidr netip.Prefix) (changes []Change, obstac
 
 // DeletesOf returns the deletes that are due for a destination, and an error that says why it stays in any other table.
 func (r *Result) DeletesOf(destination netip.Prefix) (deletes []Change, stays error) {
-	deletes, planned, stays := r.matching(func(c Change) bool { return c.Op == Delete && c.Destination == destination })
+	deletes, planned, stays := r.matching(func(c *Change) bool { return c.Op == Delete && c.Destination == destination })
 	for _, table := range r.Tables {
 		inTable := slices.ContainsFunc(table.Routes, func(route Route) bool { return route.Origin == Static && route.Destination == destination })
 		if inTable && !planned[table.ID] {
@@ -60,15 +60,15 @@ func (r *Result) DeletesOf(destination netip.Prefix) (deletes []Change, stays er
 }
 
 // matching returns the matching changes that are due, the tables that have one whether due or not, and why the others are deferred.
-func (r *Result) matching(match func(Change) bool) (due []Change, tables map[string]bool, deferred error) {
+func (r *Result) matching(match func(*Change) bool) (due []Change, tables map[string]bool, deferred error) {
 	tables = map[string]bool{}
-	for _, change := range r.Changes {
-		if match(change) {
-			due, tables[change.Table] = append(due, change), true
+	for i := range r.Changes {
+		if change := &r.Changes[i]; match(change) {
+			due, tables[change.Table] = append(due, *change), true
 		}
 	}
 	for _, change := range r.Deferred {
-		if match(change) {
+		if match(&change) {
 			deferred, tables[change.Table] = errors.Join(deferred, fmt.Errorf("route table %s: %s", change.Table, change.Reason)), true
 		}
 	}

@@ -91,7 +91,7 @@ type affinitySpec struct {
 // type "virtual" hold the addresses of load balancers.
 func parseAffinity(raw rawObject) any {
 	spec := specOf[affinitySpec](raw)
-	cidr := parseRange(spec.CIDR)
+	cidr := Parse(spec.CIDR)
 	deleted := spec.Deleted == true || spec.Deleted == "true"
 	if spec.State != "confirmed" || deleted || cmp.Or(spec.Type, "host") != "host" || !cidr.IsValid() {
 		return nil
@@ -131,7 +131,7 @@ type blockSpec struct {
 func parseBlock(raw rawObject) any {
 	spec := specOf[blockSpec](raw)
 	node, ofHost := strings.CutPrefix(spec.Affinity, "host:")
-	parsed := block{cidr: parseRange(spec.CIDR), node: node}
+	parsed := block{cidr: Parse(spec.CIDR), node: node}
 	if spec.Deleted || !parsed.cidr.IsValid() || spec.Affinity != "" && !ofHost {
 		return nil
 	}

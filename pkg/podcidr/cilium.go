@@ -56,7 +56,7 @@ func parseCiliumNode(raw rawObject) any {
 	}
 	seen := map[netip.Prefix]bool{}
 	for _, text := range texts {
-		switch cidr := parseRange(text); {
+		switch cidr := Parse(text); {
 		case !cidr.IsValid():
 			node.malformed = cmp.Or(node.malformed, text)
 		case !seen[cidr]:

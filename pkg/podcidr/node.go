@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/nodepatch"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/paging"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
@@ -48,7 +47,7 @@ func PlanNode(node *v1.Node) plan.Node {
 		out.Address, _ = netip.ParseAddr(node.Status.Addresses[i].Address) // One that cannot be read matches no interface.
 	}
 	for _, text := range node.Spec.PodCIDRs {
-		if cidr, ok := kubecidr.Parse(text); ok {
+		if cidr := Parse(text); cidr.IsValid() {
 			out.PodCIDRs = append(out.PodCIDRs, cidr)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	netutils "k8s.io/utils/net"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
@@ -141,8 +142,10 @@ func fixFor(err error) string {
 // refused reports whether an error says that the CNI's API is not served, or that our role may not read it.
 func refused(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) }
 
-// parseRange returns the zero prefix, which is not valid, for text that is not a CIDR.
-func parseRange(text string) netip.Prefix {
-	cidr, _ := netip.ParsePrefix(text)
-	return cidr.Masked()
+// Parse reads a CIDR as Kubernetes does: it allows leading zeros, and clears host bits.
+// It returns the zero prefix, which is not valid, for text that is not a CIDR.
+func Parse(text string) netip.Prefix {
+	_, network, _ := netutils.ParseCIDRSloppy(text)
+	cidr, _ := netip.ParsePrefix(network.String())
+	return cidr
 }

@@ -16,7 +16,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
-	"github.com/multiroute-ccm/multiroute/pkg/config/awsclient"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
@@ -73,11 +72,11 @@ func (c *cloud) findCluster(ctx context.Context) (err error) {
 		}
 	}
 	// Each attempt loads the credentials again, in case they have been replaced.
-	sdk, err := awsclient.Load(ctx, c.config, cmp.Or(c.config.Region(), self.Region), nil)
+	sdk, err := c.config.AWS(ctx, cmp.Or(c.config.Region(), self.Region), nil)
 	if err != nil {
 		return err
 	}
-	c.ec2 = awsclient.EC2(sdk, c.config, c.cluster.VPC)
+	c.ec2 = c.config.EC2(sdk, c.cluster.VPC)
 	if c.cluster.VPC != "" {
 		// Any answer will do, even a denial or throttling. The leader reports those.
 		if _, err := c.ec2.Tables(ctx); !vpc.Answered(err) {
@@ -100,7 +99,7 @@ func (c *cloud) findCluster(ctx context.Context) (err error) {
 
 // identity asks the instance metadata service which machine this is.
 func (c *cloud) identity(ctx context.Context) (self imds.InstanceIdentityDocument, err error) {
-	sdk, err := awsclient.Load(ctx, &config.Config{}, "", nil)
+	sdk, err := new(config.Config).AWS(ctx, "", nil)
 	if err != nil {
 		return self, err
 	}

@@ -39,10 +39,6 @@ func (m *manager) startRoutes(ctx context.Context, cfg *appconfig.CompletedConfi
 
 func (m *manager) routeOptions(cfg *appconfig.CompletedConfig) (controller.Options, error) {
 	c, shared := m.cloud, cfg.ComponentConfig.KubeCloudShared
-	period := shared.RouteReconciliationPeriod.Duration
-	if period < controller.ShortestPeriod {
-		klog.Warningf("--route-reconciliation-period is %s, but the tables are read at most every %s", period, controller.ShortestPeriod)
-	}
 
 	// Reads are made as the manager's own account, like those of every informer.
 	// Kubernetes' built-in role for the route controller knows nothing of a CNI's objects.
@@ -58,7 +54,7 @@ func (m *manager) routeOptions(cfg *appconfig.CompletedConfig) (controller.Optio
 	}
 
 	options := controller.Options{
-		Settings:     controller.Settings{Cluster: c.cluster, Policy: c.config.Policy, Period: period, DryRun: c.config.DryRun, HoldNodes: c.config.HoldNodes},
+		Settings:     controller.Settings{Cluster: c.cluster, Policy: c.config.Policy, Period: shared.RouteReconciliationPeriod.Duration, DryRun: c.config.DryRun, HoldNodes: c.config.HoldNodes},
 		StartupTaint: c.config.StartupTaint,
 		EC2:          c.ec2,
 		PodCIDRs:     podcidr.Reader{Source: c.config.PodCIDRSource, Cluster: c.cluster, Client: cni, ListPods: account.listPods},

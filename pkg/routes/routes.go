@@ -21,7 +21,6 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
-	"github.com/multiroute-ccm/multiroute/pkg/internal/kubecidr"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podcidr"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
@@ -99,7 +98,7 @@ func (r *Routes) ListRoutes(ctx context.Context, _ string) ([]*cloudprovider.Rou
 // CreateRoute writes a Node's route in every table that lacks it, and turns off the source/destination
 // check. It goes by the last listing, unless the Node got the pod CIDR after that.
 func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovider.Route) (err error) {
-	cidr, _ := kubecidr.Parse(route.DestinationCIDR) // No Node has one that cannot be parsed.
+	cidr := podcidr.Parse(route.DestinationCIDR) // No Node has one that cannot be parsed.
 	d := r.lock(cidr)
 	defer d.unlock()
 	s := r.listing.Load()
@@ -140,7 +139,7 @@ func (r *Routes) CreateRoute(ctx context.Context, _, _ string, route *cloudprovi
 
 // DeleteRoute reads again, and deletes a route from each table where the plan lets it go. Otherwise it says why not.
 func (r *Routes) DeleteRoute(ctx context.Context, _ string, route *cloudprovider.Route) error {
-	cidr, _ := kubecidr.Parse(route.DestinationCIDR)
+	cidr := podcidr.Parse(route.DestinationCIDR)
 	defer r.lock(cidr).unlock()
 	s, err := r.readSince(ctx, time.Now(), live)
 	if err != nil {
@@ -158,7 +157,7 @@ func (r *Routes) apply(ctx context.Context, s *snapshot, d *destination, change 
 	action := vpc.ActionFor(change, s.input.Instances[change.Instance])
 	// A route that reaches the Node must not be deleted even for a moment. It may lead to another
 	// interface of the Node, or EC2 may still be showing the route that ours has just replaced.
-	mayReachNode := change.Live && change.From == change.Instance || s.began.Sub(d.created[change.Table]) < vpc.ReadLag
+	mayReachNode := change.ReachesNode() || s.began.Sub(d.created[change.Table]) < vpc.ReadLag
 	if action != vpc.ReplaceRoute || mayReachNode {
 		return r.writer.Write(ctx, action, change, r.replan)
 	}

@@ -143,25 +143,6 @@ func TestWritesAreClassifiedAndNeverRepeated(t *testing.T) {
 	}
 }
 
-func TestPacer(t *testing.T) {
-	var pacer vpc.Pacer
-	now := time.Now()
-	gap := func() time.Duration { pacer.Sent(now); return pacer.Next().Sub(now) }
-	require.Zero(t, gap(), "nothing is paced before a throttle")
-
-	sent := now
-	now = now.Add(time.Millisecond)
-	pacer.Throttled(sent, now)
-	pacer.Throttled(sent, now)
-	require.Equal(t, 200*time.Millisecond, gap(), "requests in flight together cut the pace once")
-
-	now = now.Add(time.Second)
-	pacer.Throttled(now, now)
-	require.Greater(t, gap(), 250*time.Millisecond)
-	now = now.Add(5 * time.Minute)
-	require.Zero(t, gap())
-}
-
 func TestEveryInterfaceIsDescribed(t *testing.T) {
 	world := ec2sim.ThreeZones().DualStack()
 	instance := world.Launch(ec2sim.SubnetA, nil)

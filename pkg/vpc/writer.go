@@ -13,6 +13,8 @@ import (
 )
 
 const (
+	// RefillRate is what EC2's default bucket for a mutating action gains a second.
+	RefillRate = 5.0
 	// writeAttempts is the most requests that a Writer makes for one change.
 	writeAttempts = 4
 	// retryFor is how long after its first attempt a change may still be retried. It is short, because Kubernetes' route

@@ -78,7 +78,7 @@ func (g *Gate) firstObstacle(change *plan.Change, now time.Time) Wait {
 		return Wait{Reason: RateLimit, Until: until}
 	}
 	action := g.actionFor(change, now)
-	if next := g.rates[action].pacer.Next(); now.Before(next) {
+	if next := g.paces[action].next; now.Before(next) {
 		return Wait{Reason: RateLimit, Until: next, Bucket: action}
 	}
 	if limited, until := g.windowIsFull(change, action, now); limited {
@@ -118,7 +118,7 @@ func (g *Gate) waitsForOwnRoute(change *plan.Change, now time.Time) (bool, time.
 // If time alone can end that, it also returns when.
 func (g *Gate) windowIsFull(change *plan.Change, action vpc.Action, now time.Time) (bool, time.Time) {
 	// Each table has a share of the window, so that one whose writes hang takes nothing from the others.
-	share := max(1, g.rates[action].window()/g.tablesWaiting[change.Op])
+	share := max(1, g.paces[action].window()/g.tablesWaiting[change.Op])
 	recent, slow, oldestRecent := g.inFlight.count(action, change.Table, now.Add(-slowWrite))
 	switch {
 	case slow >= mostSlowWrites:
@@ -146,9 +146,9 @@ func (g *Gate) addFailure(wait *Wait, change *plan.Change, now time.Time) {
 		if writes := g.inFlight[change.Table]; len(writes) > 0 {
 			wait.StalledFrom = writes[0].Sent.Add(slowWrite)
 		}
-		if rate := g.rates[g.actionFor(change, now)]; rate.refusal != nil {
-			wait.Err, wait.Class = rate.refusal, vpc.Throttled
-			wait.ReportFrom = rate.throttledSince.Add(reportThrottlingAfter)
+		if pace := g.paces[g.actionFor(change, now)]; pace.refusal != nil {
+			wait.Err, wait.Class = pace.refusal, vpc.Throttled
+			wait.ReportFrom = pace.throttledSince.Add(reportThrottlingAfter)
 		}
 		return
 	}

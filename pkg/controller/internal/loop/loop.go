@@ -70,7 +70,10 @@ type Loop struct {
 
 // New returns a Loop that knows nothing yet.
 func New(settings Settings, log logr.Logger) *Loop {
-	settings.Period = max(settings.Period, ShortestPeriod)
+	if settings.Period < shortestPeriod {
+		log.Info("--route-reconciliation-period is shorter than the least time between two syncs, which is used instead", "given", settings.Period, "least", shortestPeriod)
+		settings.Period = shortestPeriod
+	}
 	seen := newSeen()
 	return &Loop{
 		settings: settings, log: log, nodes: nodes.NewTracker(settings.HoldNodes), seen: seen, gate: newGate(seen, log),

@@ -50,9 +50,9 @@ func throttled(vpcID string, err error) plan.Finding {
 	}
 }
 
-// writesFailed returns one finding for each thing to fix: the client, a role that may
+// writesFailed returns, in no order, one finding for each thing to fix: the client, a role that may
 // write to none of the managed tables, one table, or the source/destination checks.
-func writesFailed(vpcID string, managedTables int, failures []pending) []plan.Finding {
+func writesFailed(vpcID string, managedTables int, failures []pending) (findings []plan.Finding) {
 	deniedTables := map[string]bool{}
 	for _, f := range failures {
 		if f.Table != "" && f.Class == vpc.Denied {
@@ -61,60 +61,45 @@ func writesFailed(vpcID string, managedTables int, failures []pending) []plan.Fi
 	}
 	deniedEverywhere := managedTables > 1 && len(deniedTables) == managedTables
 
-	var findings []plan.Finding
-	type key struct {
-		reason  plan.Reason
-		subject string
-	}
-	index := map[key]int{}
+	byFix := map[findingKey]*plan.Finding{}
 	for _, f := range failures {
-		class := f.Class
-		k := key{plan.RouteWriteFailed, cmp.Or(f.Table, checksSubject)}
-		if class == vpc.Denied {
-			k.reason = plan.RouteWriteDenied
+		key := findingKey{plan.RouteWriteFailed, cmp.Or(f.Table, checksSubject)}
+		if f.Class == vpc.Denied {
+			key.reason = plan.RouteWriteDenied
 		}
-		if class == vpc.ClientFailure || class == vpc.Denied && deniedEverywhere {
-			k.subject = vpcID
+		if f.Class == vpc.ClientFailure || f.Class == vpc.Denied && deniedEverywhere {
+			key.subject = vpcID
 		}
-		i, known := index[k]
-		if !known {
-			i, index[k] = len(findings), len(findings)
-			finding := plan.Finding{Reason: k.reason, Severity: plan.Error, Subject: k.subject}
-			finding.Message, finding.Fix = describeFailure(f, k.subject == vpcID)
-			if class == vpc.Denied {
-				finding.Fix = cmp.Or(denial.Fix(f.Err.Error()), finding.Fix)
-			}
-			findings = append(findings, finding)
+		if byFix[key] == nil {
+			message, fix := describeFailure(f, key.subject == vpcID)
+			byFix[key] = &plan.Finding{Reason: key.reason, Severity: plan.Error, Subject: key.subject, Message: message, Fix: fix}
 		}
 		// A failure of the client is nothing that a Node or a table should be blamed for.
-		if class != vpc.ClientFailure {
-			findings[i].Nodes = appendNew(findings[i].Nodes, f.Node)
-			findings[i].Tables = appendNew(findings[i].Tables, f.Table)
+		if finding := byFix[key]; f.Class != vpc.ClientFailure {
+			finding.Nodes, finding.Tables = withName(finding.Nodes, f.Node), withName(finding.Tables, f.Table)
 		}
 	}
-	for i := range findings {
-		slices.Sort(findings[i].Tables)
-		findings[i].Tables = slices.Compact(findings[i].Tables)
+	for _, finding := range byFix {
+		findings = append(findings, *finding)
 	}
 	return findings
 }
 
-// appendNew appends a name unless it is empty or repeats the last. A plan keeps each Node's changes together.
-func appendNew(names []string, name string) []string {
-	if name == "" || len(names) > 0 && names[len(names)-1] == name {
-		return names
+// withName adds a name to a sorted list, unless it is empty or there already.
+func withName(names []string, name string) []string {
+	if i, found := slices.BinarySearch(names, name); !found && name != "" {
+		return slices.Insert(names, i, name)
 	}
-	return append(names, name)
+	return names
 }
 
 func describeFailure(f pending, everywhere bool) (message, fix string) {
-	c, class := f.Change, f.Class
-	switch {
-	case class == vpc.ClientFailure:
+	switch c := f.Change; {
+	case f.Class == vpc.ClientFailure:
 		return fmt.Sprintf("No write reaches EC2: %v.", f.Err), clientFix
 	case everywhere:
-		return fmt.Sprintf("The controller may write to none of the managed route tables: %v.", f.Err),
-			"Grant ec2:CreateRoute, ec2:DeleteRoute and ec2:ModifyInstanceAttribute to the controller's role."
+		message = fmt.Sprintf("The controller may write to none of the managed route tables: %v.", f.Err)
+		fix = "Grant ec2:CreateRoute, ec2:DeleteRoute and ec2:ModifyInstanceAttribute to the controller's role."
 	case c.Op == plan.DisableCheck:
 		message = fmt.Sprintf("The source/destination check of %s (instance %s, Node %s) cannot be turned off: %v.", c.Interface, c.Instance, c.Node, f.Err)
 		fix = "Grant that action to the controller's role, or turn it off when the instance is launched. " +
@@ -124,10 +109,10 @@ func describeFailure(f pending, everywhere bool) (message, fix string) {
 		fix = "Grant ec2:CreateRoute and ec2:DeleteRoute on it to the controller's role (under kops, tag it KubernetesCluster). " +
 			"If it needs no pod routes, list it in [Routes] ExcludeTableID."
 	}
-	if class != vpc.Denied {
-		fix = "It is retried with backoff."
+	if f.Class != vpc.Denied {
+		return message, "It is retried with backoff."
 	}
-	return message, fix
+	return message, cmp.Or(denial.Fix(f.Err.Error()), fix)
 }
 
 func conditionContested(names []string) plan.Finding {

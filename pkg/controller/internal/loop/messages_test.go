@@ -41,6 +41,6 @@ func TestFailedWritesMakeOneFindingForEachThingToFix(t *testing.T) {
 		for _, f := range writesFailed("vpc-1", 2, test.failures) {
 			got = append(got, fmt.Sprintf("%s %s %v %v", f.Reason, f.Subject, f.Tables, f.Nodes))
 		}
-		require.Equal(t, test.want, got, name)
+		require.ElementsMatch(t, test.want, got, name)
 	}
 }

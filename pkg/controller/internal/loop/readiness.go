@@ -118,7 +118,7 @@ func (j *Judge) PutInService(node *plan.NodeStatus) {
 	}
 	for _, change := range j.byInstance[node.Instance] {
 		// The others wait neither for a route that reaches this Node by another interface, nor for one whose target EC2 refuses.
-		if change.Op == plan.DisableCheck || change.Live && change.From == change.Instance || j.gaps[change.Table].Blocked || change.TargetRejected {
+		if change.Op == plan.DisableCheck || change.ReachesNode() || j.gaps[change.Table].Blocked || change.TargetRejected {
 			continue
 		}
 		j.gaps[change.Table] = waiting(errOwnTable)

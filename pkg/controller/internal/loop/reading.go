@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// ShortestPeriod is the least time between two reads of the tables, or lists of the Nodes, whatever the operator chooses.
-	ShortestPeriod = time.Second
+	// shortestPeriod is the least time between two reads of the tables, or lists of the Nodes, whatever the operator chooses.
+	shortestPeriod = time.Second
 	// All instances are read again every sweepSyncs syncs, or every longestSweep. That
 	// bounds how long a source/destination check that was turned on again stays on.
 	sweepSyncs   = 24

@@ -19,9 +19,9 @@ type Seen struct {
 
 func newSeen() *Seen {
 	return &Seen{
-		Tables:    Tables{Tracker: Tracker{gap: ShortestPeriod}, writes: map[Slot]write{}, doubts: map[Slot]doubt{}},
+		Tables:    Tables{Tracker: Tracker{gap: shortestPeriod}, writes: map[Slot]write{}, doubts: map[Slot]doubt{}},
 		Instances: Instances{Known: map[string]plan.Instance{}, readings: map[string]*Reading{}},
-		Nodes:     Nodes{Tracker: Tracker{gap: ShortestPeriod}},
+		Nodes:     Nodes{Tracker: Tracker{gap: shortestPeriod}},
 		Pods:      Pods{},
 	}
 }

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,7 +21,7 @@ type Gate struct {
 	seen     *Seen
 	log      logr.Logger
 	inFlight inFlight
-	rates    map[vpc.Action]*rate
+	paces    map[vpc.Action]*pace
 	failures failures
 	quotas   quotas
 	// noReplace holds, by table, when ReplaceRoute may be tried again.
@@ -42,9 +43,9 @@ type Gate struct {
 
 // newGate returns a Gate that judges by what seen holds. Call Review before Check.
 func newGate(seen *Seen, log logr.Logger) *Gate {
-	g := &Gate{seen: seen, log: log, inFlight: inFlight{}, rates: map[vpc.Action]*rate{}, failures: newFailures(), quotas: quotas{}, noReplace: map[string]time.Time{}}
+	g := &Gate{seen: seen, log: log, inFlight: inFlight{}, paces: map[vpc.Action]*pace{}, failures: newFailures(), quotas: quotas{}, noReplace: map[string]time.Time{}}
 	for _, action := range vpc.WriteActions {
-		g.rates[action] = &rate{}
+		g.paces[action] = &pace{}
 	}
 	return g
 }
@@ -52,18 +53,14 @@ func newGate(seen *Seen, log logr.Logger) *Gate {
 // Review takes in a new plan, and forgets the failures of whatever it no longer wants.
 func (g *Gate) Review(result *plan.Result, now time.Time) {
 	g.plan, g.sent, g.made = result, map[Key]bool{}, 0
-	for write := range g.inFlight.all {
+	for _, write := range slices.Concat(slices.Collect(maps.Values(g.inFlight))...) {
 		g.sent[KeyOf(&write.Change)] = true
 	}
 	g.failures.forgetUnwanted(result.Changes)
 	g.chooseWhoGetsFreeEntries()
 	g.failures.chooseProbes(result.Changes, g.mayCompete)
 
-	type kind struct {
-		op    plan.Op
-		table string
-	}
-	counted, wanted := map[kind]bool{}, map[vpc.Action]bool{}
+	counted, wanted := map[Key]bool{}, map[vpc.Action]bool{}
 	g.tablesWaiting, g.ownRoutes = map[plan.Op]int{}, map[string][]*plan.Change{}
 	dueBefore := g.dueSince
 	g.dueSince = map[Key]time.Time{}
@@ -72,8 +69,8 @@ func (g *Gate) Review(result *plan.Result, now time.Time) {
 		if change.Live {
 			g.dueSince[KeyOf(change)] = cmp.Or(dueBefore[KeyOf(change)], now)
 		}
-		if k := (kind{change.Op, change.Table}); !counted[k] {
-			counted[k] = true
+		if kind := (Key{Op: change.Op, Table: change.Table}); !counted[kind] {
+			counted[kind] = true
 			g.tablesWaiting[change.Op]++
 		}
 		if node := result.Node(change.Node); node != nil && change.Table != "" && node.Table == change.Table {
@@ -84,9 +81,9 @@ func (g *Gate) Review(result *plan.Result, now time.Time) {
 			wanted[g.actionFor(change, now)] = true
 		}
 	}
-	for action, rate := range g.rates {
+	for action, pace := range g.paces {
 		if !wanted[action] {
-			rate.beyondRefill, rate.refusal = 0, nil
+			pace.beyondRefill, pace.refusal = 0, nil
 		}
 	}
 }
@@ -95,22 +92,16 @@ func (g *Gate) actionFor(change *plan.Change, now time.Time) vpc.Action {
 	switch {
 	case change.Op == plan.Create:
 		return vpc.CreateRoute // The common case needs no lookup of the instance.
-	case mayDeleteFirst(change) && now.Before(g.noReplace[change.Table]):
+	case change.Op == plan.Replace && !change.ReachesNode() && now.Before(g.noReplace[change.Table]):
 		return vpc.DeleteRoute // The next plan finds the slot empty, and creates the route.
 	}
 	return vpc.ActionFor(*change, g.seen.Instances.Known[change.Instance])
 }
 
-// mayDeleteFirst reports whether a replace may be made as a delete and a create. A route that
-// reaches its Node by another interface must not be missing even for a moment. Even a joining Node may have pods.
-func mayDeleteFirst(change *plan.Change) bool {
-	return change.Op == plan.Replace && (!change.Live || change.From != change.Instance)
-}
-
 // Send records that a change is being sent, and returns the request to make.
 func (g *Gate) Send(change *plan.Change, now time.Time) Write {
 	write := Write{Action: g.actionFor(change, now), Change: *change, Sent: now, used: g.used(change.Quota())}
-	g.rates[write.Action].pacer.Sent(now)
+	g.paces[write.Action].sent(now)
 	g.inFlight.add(write)
 	g.sent[KeyOf(change)] = true
 	return write
@@ -126,11 +117,11 @@ func (g *Gate) Answered(write Write, err error, now time.Time) (routine bool) {
 	delete(g.sent, KeyOf(change))
 	switch {
 	case class == vpc.Throttled:
-		g.rates[write.Action].throttled(err, write.Sent, now)
+		g.paces[write.Action].throttled(err, write.Sent, now)
 		return true
 	case write.Action == vpc.ReplaceRoute && class == vpc.RouteNotFound:
 		g.seen.Wrote(vpc.DeleteRoute, change, now) // The slot is empty, as after a delete.
-	case write.Action == vpc.ReplaceRoute && mayDeleteFirst(change) && (class == vpc.Denied || class == vpc.TableFull):
+	case write.Action == vpc.ReplaceRoute && !change.ReachesNode() && (class == vpc.Denied || class == vpc.TableFull):
 		g.noReplace[change.Table] = now.Add(replaceRetry)
 		g.log.Info("ReplaceRoute was refused; deleting and creating instead", "table", change.Table, "err", err)
 	case write.Action == vpc.CreateRoute && class == vpc.TableFull:
@@ -160,7 +151,7 @@ func (g *Gate) succeeded(write Write, now time.Time) (routine bool) {
 	routine = g.failures.none() && g.quotas[change.Quota()] == nil && change.Op != plan.Replace &&
 		g.made < len(g.plan.Changes) && slices.ContainsFunc(g.plan.Changes, func(c plan.Change) bool { return KeyOf(&c) == key })
 
-	g.rates[write.Action].accepted(now)
+	g.paces[write.Action].accepted(now)
 	g.failures.clear(change)
 	g.seen.Wrote(write.Action, change, now)
 	if write.Action == vpc.CreateRoute {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
-	"github.com/multiroute-ccm/multiroute/pkg/config/awsclient"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/network"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
@@ -37,7 +36,7 @@ func (s *Session) connectAWS(ctx context.Context) (err error) {
 		return askMFA()
 	}
 	// The controller's role is not the user's to assume, so the cloud config is left out.
-	s.sdk, err = awsclient.Load(ctx, &config.Config{}, s.Settings.Region.Value, askWithoutDeadline)
+	s.sdk, err = new(config.Config).AWS(ctx, s.Settings.Region.Value, askWithoutDeadline)
 	if err != nil {
 		return err
 	}
@@ -50,7 +49,7 @@ func (s *Session) connectAWS(ctx context.Context) (err error) {
 	if _, err := s.sdk.Credentials.Retrieve(ctx); err != nil {
 		return fmt.Errorf("found no usable AWS credentials; set AWS_PROFILE or log in (%w)", cmp.Or(context.Cause(ctx), err))
 	}
-	s.EC2 = awsclient.EC2(s.sdk, s.Config, "")
+	s.EC2 = s.Config.EC2(s.sdk, "")
 	return nil
 }
 

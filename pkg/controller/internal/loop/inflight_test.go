@@ -3,36 +3,11 @@ package loop
 import (
 	"net/netip"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 )
-
-func TestWindow(t *testing.T) {
-	for name, test := range map[string]struct {
-		accepted  int
-		gap       time.Duration
-		throttled bool
-		want      int
-	}{
-		"a default bucket":         {accepted: 54, want: narrowWindow},
-		"more than that":           {accepted: 55, want: wideWindow},
-		"any number at the refill": {accepted: 500, gap: 200 * time.Millisecond, want: narrowWindow},
-		"more, and then a refusal": {accepted: 500, throttled: true, want: narrowWindow},
-	} {
-		rate, now := &rate{}, start
-		for range test.accepted {
-			now = now.Add(test.gap)
-			rate.accepted(now)
-		}
-		if test.throttled {
-			rate.throttled(errThrottled, now, now)
-		}
-		require.Equal(t, test.want, rate.window(), name)
-	}
-}
 
 func change(op plan.Op, table, cidr, eni string) plan.Change {
 	destination, _ := netip.ParsePrefix(cidr)

@@ -1,5 +1,4 @@
-// Package awsclient builds AWS clients with the role and endpoints of a cloud config.
-package awsclient
+package config
 
 import (
 	"context"
@@ -14,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"k8s.io/cloud-provider-aws/pkg/services"
 
-	"github.com/multiroute-ccm/multiroute/pkg/config"
 	"github.com/multiroute-ccm/multiroute/pkg/internal/version"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
@@ -24,11 +22,11 @@ import (
 // cannot get new ones, so a longer margin would only make an outage of STS ours sooner.
 func refreshEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 30 * time.Second }
 
-// Load returns the SDK's usual configuration, with [Global] RoleARN assumed. An
+// AWS returns the SDK's usual configuration, with [Global] RoleARN assumed. An
 // empty region leaves the choice to the SDK.
 //
 // askMFA returns the code for a profile that has mfa_serial. If it is nil, such a profile is an error.
-func Load(ctx context.Context, cfg *config.Config, region string, askMFA func() (string, error)) (aws.Config, error) {
+func (c *Config) AWS(ctx context.Context, region string, askMFA func() (string, error)) (aws.Config, error) {
 	// A refresh of credentials outlives the deadline of the request that began it, so it needs its own.
 	client := awshttp.NewBuildableClient().WithTimeout(30 * time.Second)
 	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(region), awsconfig.WithHTTPClient(client),
@@ -38,7 +36,7 @@ func Load(ctx context.Context, cfg *config.Config, region string, askMFA func() 
 		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
 	sdk.APIOptions = append(sdk.APIOptions, middleware.AddUserAgentKeyValue("multiroute", version.Multiroute()))
-	if global := cfg.Upstream.Global; global.RoleARN != "" {
+	if global := c.Upstream.Global; global.RoleARN != "" {
 		sts, err := services.NewStsClient(ctx, sdk.Region, global.RoleARN, global.SourceARN)
 		if err != nil {
 			return aws.Config{}, fmt.Errorf("preparing to assume %s: %w", global.RoleARN, err)
@@ -49,7 +47,7 @@ func Load(ctx context.Context, cfg *config.Config, region string, askMFA func() 
 }
 
 // EC2 returns a client that honours [ServiceOverride].
-func EC2(sdk aws.Config, cfg *config.Config, vpcID string) *vpc.Client {
-	options := append(cfg.Upstream.GetEC2EndpointOpts(sdk.Region), ec2.WithEndpointResolverV2(cfg.Upstream.GetCustomEC2Resolver()))
+func (c *Config) EC2(sdk aws.Config, vpcID string) *vpc.Client {
+	options := append(c.Upstream.GetEC2EndpointOpts(sdk.Region), ec2.WithEndpointResolverV2(c.Upstream.GetCustomEC2Resolver()))
 	return vpc.NewClient(ec2.NewFromConfig(sdk, options...), vpcID)
 }

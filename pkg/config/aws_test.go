@@ -1,4 +1,4 @@
-package awsclient_test
+package config_test
 
 import (
 	"crypto/ecdsa"
@@ -23,7 +23,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/multiroute-ccm/multiroute/pkg/config"
-	"github.com/multiroute-ccm/multiroute/pkg/config/awsclient"
 	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 	"github.com/multiroute-ccm/multiroute/tests/ec2sim"
 	"github.com/multiroute-ccm/multiroute/tests/harness"
@@ -122,9 +121,9 @@ func (i *issuer) useProfile(text string) {
 func (i *issuer) client(cloudConfig string) *vpc.Client {
 	cfg, err := config.Read(strings.NewReader(cloudConfig))
 	require.NoError(i, err)
-	sdk, err := awsclient.Load(i.Context(), cfg, ec2sim.Region, nil)
+	sdk, err := cfg.AWS(i.Context(), ec2sim.Region, nil)
 	require.NoError(i, err)
-	return awsclient.EC2(sdk, cfg, ec2sim.VPCID)
+	return cfg.EC2(sdk, ec2sim.VPCID)
 }
 
 // requireServed checks that EC2 answers a request that is signed with an issued session.
@@ -203,11 +202,11 @@ func TestProfileWithMFANeedsSomebodyToAsk(t *testing.T) {
 	i := newIssuer(t)
 	i.useProfile("[default]\nrole_arn = " + role + "\nmfa_serial = arn:aws:iam::111122223333:mfa/operator\nsource_profile = user\n" +
 		"[profile user]\naws_access_key_id = dummy\naws_secret_access_key = dummy\n")
-	_, err := awsclient.Load(t.Context(), &config.Config{}, ec2sim.Region, nil)
+	_, err := new(config.Config).AWS(t.Context(), ec2sim.Region, nil)
 	require.ErrorAs(t, err, &awsconfig.AssumeRoleTokenProviderNotSetError{})
 
 	asked := 0
-	sdk, err := awsclient.Load(t.Context(), &config.Config{}, ec2sim.Region, func() (string, error) { asked++; return "123456", nil })
+	sdk, err := new(config.Config).AWS(t.Context(), ec2sim.Region, func() (string, error) { asked++; return "123456", nil })
 	require.NoError(t, err)
 	var credentials aws.Credentials
 	for range 2 {
