@@ -1,8 +1,8 @@
 // Package vpc reads and writes one VPC's routes through the EC2 API.
 //
-// It turns the SDK's types into those of package plan, classifies EC2's
-// errors, and paces writes. Client makes each request once: the caller retries, or
-// uses a Writer, because only the caller knows whether a write is still wanted.
+// It turns the SDK's types into those of package plan, and classifies EC2's
+// errors. Client makes each request once: the caller retries, or uses a
+// Writer, because only the caller knows whether a write is still wanted.
 package vpc
 
 import (
