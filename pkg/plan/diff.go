@@ -113,7 +113,7 @@ func (p *planner) route() {
 	}
 	checked := map[string]bool{}
 	for _, node := range p.out.Nodes {
-		base := Change{Node: node.Name, Instance: node.Instance, Interface: node.Interface.ID, Priority: Joining}
+		base := Change{Node: node.Name, Instance: node.Instance, Interface: node.Interface.ID, Running: p.Instances[node.Instance].State == Running, Priority: Joining}
 		if node.InService {
 			base.Priority = Repair
 		}
@@ -139,6 +139,9 @@ func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
 		}
 		if cell.State == Correct {
 			continue
+		}
+		if !base.Running {
+			p.recheck[base.Instance] = true // It needs the route as soon as it runs again.
 		}
 		change := base
 		table.Missing++

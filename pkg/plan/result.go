@@ -205,6 +205,8 @@ type Change struct {
 	From     string   `json:"from,omitempty"`
 	Reason   string   `json:"reason"`
 	Priority Priority `json:"-"`
+	// Running is set if Instance runs. EC2 may refuse any other as a target.
+	Running bool `json:"-"`
 	// Live is set if pods may still be running on From.
 	Live bool `json:"-"`
 	// Obstructs is the instance of the Node whose pod CIDR a Delete's route lies inside, if there is one.

@@ -147,7 +147,9 @@ var faults = []Scenario{
 		e.Register(asleep)
 		e.NeverUnavailable(e.Running()...)
 		e.Reported(harness.Unavailable, asleep)
+		time.Sleep(2 * time.Minute) // By now its routes are retried only rarely.
 		e.SetState(asleep, "running")
+		e.InTables(e.Period+time.Second, asleep)
 		e.Routed(asleep)
 	}},
 	{"a table whose writes hang delays no other", func(e *Env) {

@@ -12,15 +12,17 @@ import (
 // untilFixed is the schedule for a refusal that lasts until an operator acts.
 var untilFixed = backoff.Schedule{First: 2 * time.Second, Longest: backoff.Usual.Longest}
 
-// Key identifies a change from one plan to the next.
+// Key identifies a change from one plan to the next. Once its instance has started it
+// is a new change, so that it is not kept waiting by EC2's refusals of the stopped one.
 type Key struct {
 	Op               plan.Op
 	Table, Interface string
 	Destination      netip.Prefix
+	Running          bool
 }
 
 // KeyOf returns the key of a change.
-func KeyOf(c *plan.Change) Key { return Key{c.Op, c.Table, c.Interface, c.Destination} }
+func KeyOf(c *plan.Change) Key { return Key{c.Op, c.Table, c.Interface, c.Destination, c.Running} }
 
 // group is a set of changes that fail together: one kind of write, in one address
 // family, to one table. The source/destination checks have no table, and are one group.

@@ -31,8 +31,7 @@ func (s *Seen) Wrote(action vpc.Action, change *plan.Change, now time.Time) {
 	switch action {
 	case vpc.CreateRoute, vpc.ReplaceRoute:
 		s.Tables.writes[SlotOf(change)] = write{now, &plan.Route{
-			Destination: change.Destination, Origin: plan.Static, Instance: change.Instance, Interface: change.Interface,
-			Blackhole: s.Instances.Known[change.Instance].State != plan.Running,
+			Destination: change.Destination, Origin: plan.Static, Instance: change.Instance, Interface: change.Interface, Blackhole: !change.Running,
 		}}
 	case vpc.DeleteRoute:
 		s.Tables.writes[SlotOf(change)] = write{at: now}
