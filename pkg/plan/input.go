@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -184,12 +185,7 @@ type Route struct {
 
 // Target returns the most telling ID of what the route points at.
 func (r Route) Target() string {
-	for _, id := range []string{r.Gateway, r.Instance, r.Interface} {
-		if id != "" {
-			return id
-		}
-	}
-	return "an unknown target"
+	return cmp.Or(r.Gateway, r.Instance, r.Interface, "an unknown target")
 }
 
 // State is an instance's state, as EC2 spells it.

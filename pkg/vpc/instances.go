@@ -1,6 +1,7 @@
 package vpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -31,21 +32,15 @@ type Lookup struct {
 }
 
 // Instances reads the instances that are the keys of zones, and gives each to
-// deliver exactly once, as soon as it is known. Calls of deliver do not overlap.
+// deliver exactly once, as soon as it is known. Calls of deliver may overlap.
 //
 // While a zone is impaired, EC2 fails any request that names an instance there or names none. So instances are asked
 // for by ID, not by filter, and a batch that fails is asked for again zone by zone. The values of zones may be empty.
 func (c *Client) Instances(ctx context.Context, zones map[string]string, deliver func(Lookup)) {
 	var running sync.WaitGroup
-	var delivering sync.Mutex
-	answer := func(lookup Lookup) {
-		delivering.Lock()
-		defer delivering.Unlock()
-		deliver(lookup)
-	}
 	var read func(ids []string)
 	read = func(ids []string) {
-		failure := c.lookUp(ctx, ids, answer)
+		failure := c.lookUp(ctx, ids, deliver)
 		byZone := map[string][]string{}
 		for _, id := range failure.Failed {
 			byZone[zones[id]] = append(byZone[zones[id]], id)
@@ -55,7 +50,7 @@ func (c *Client) Instances(ctx context.Context, zones map[string]string, deliver
 				running.Go(func() { read(inZone) })
 			}
 		} else if failure.Err != nil {
-			answer(failure)
+			deliver(failure)
 		}
 	}
 	for batch := range slices.Chunk(slices.Sorted(maps.Keys(zones)), instancesPerCall) {
@@ -69,13 +64,14 @@ func (c *Client) Instances(ctx context.Context, zones map[string]string, deliver
 func (c *Client) AllInstances(ctx context.Context, zones map[string]string) (map[string]plan.Instance, error) {
 	found := make(map[string]plan.Instance, len(zones))
 	var err error
+	var mu sync.Mutex
 	c.Instances(ctx, zones, func(lookup Lookup) {
+		mu.Lock()
+		defer mu.Unlock()
 		for _, instance := range lookup.Instances {
 			found[instance.ID] = instance
 		}
-		if lookup.Err != nil {
-			err = lookup.Err
-		}
+		err = cmp.Or(err, lookup.Err)
 	})
 	return found, err
 }

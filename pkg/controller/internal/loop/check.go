@@ -207,7 +207,8 @@ func (g *Gate) nextReadBeforeTakingTraffic(change *plan.Change, now time.Time) *
 	}
 	if change.Live {
 		for _, name := range g.plan.NodesAskedAbout(change.From) {
-			if need(&seen.Pods[name].Tracker); seen.Pods[name].Last.Sent.Before(g.dueSince[KeyOf(change)]) {
+			pods := seen.Pods.lists[name]
+			if need(pods); pods.Last.Sent.Before(g.dueSince[KeyOf(change)]) {
 				chain[len(chain)-1] = Timing{} // A pod that was there before the change became due must never be missed.
 			}
 		}

@@ -74,7 +74,7 @@ func (s *step) failedReads() (reads []failedRead) {
 			"No route to a running instance is changed meanwhile, and a watch that has stopped would go unnoticed."})
 	}
 	for _, name := range s.plan.PodsNeeded {
-		if failure := s.seen.Pods[name].Failure; s.lasts(failure) {
+		if failure := s.seen.Pods.lists[name].Failure; s.lasts(failure) {
 			reads = append(reads, failedRead{"pods", "Pods cannot be listed", failure.Err, "The routes that they may be using stay meanwhile."})
 			break
 		}

@@ -39,7 +39,7 @@ func (s *step) replan() {
 	}
 	s.input = plan.Input{
 		Cluster: s.settings.Cluster, Policy: s.settings.Policy, Tables: tables, Instances: s.seen.Instances.Known,
-		Nodes: planned, RangesUnknown: s.ranges.Unknown, Pods: s.seen.Pods.Known(), Memory: s.memory,
+		Nodes: planned, RangesUnknown: s.ranges.Unknown, Pods: s.seen.Pods.Known, Memory: s.memory,
 	}
 	s.plan = plan.Compute(s.input)
 	s.waits = append(s.waits[:0], make([]Wait, len(s.plan.Changes))...)

@@ -62,7 +62,7 @@ func (s *step) startReads() {
 // startPodLists starts the lists that a write is waiting for, and then those that are due by time.
 func (s *step) startPodLists() {
 	free := mostPodLists
-	for _, list := range s.seen.Pods {
+	for _, list := range s.seen.Pods.lists {
 		if list.InFlight {
 			free--
 		}
@@ -72,7 +72,7 @@ func (s *step) startPodLists() {
 			if len(s.out.ListPods) >= free {
 				return
 			}
-			list := s.seen.Pods[name]
+			list := s.seen.Pods.lists[name]
 			if byTime && s.wake.Await(list.Sent.Add(podsEvery), s.now) {
 				list.Want(s.now)
 			}
@@ -131,17 +131,17 @@ func (in InstancesRead) apply(s *step) {
 
 func (in PodsListed) apply(s *step) {
 	s.planSoon()
-	list := s.seen.Pods[in.Node]
+	list := s.seen.Pods.lists[in.Node]
 	if in.Err != nil {
 		list.Fail(in.Err, s.now, backoff.Usual)
 		return
 	}
 	// Only an answer that differs from an earlier one can take away the reason for a write.
-	if !list.Last.Answered.IsZero() && !reflect.DeepEqual(list.Answer, in.Pods) {
+	if earlier, known := s.seen.Pods.Known[in.Node]; known && !reflect.DeepEqual(earlier, in.Pods) {
 		s.planNow()
 	}
 	list.Succeed(s.now)
-	list.Answer = in.Pods
+	s.seen.Pods.Known[in.Node] = in.Pods
 }
 
 func (in NodesListed) apply(s *step) {

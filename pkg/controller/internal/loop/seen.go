@@ -1,7 +1,7 @@
 package loop
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"time"
 
@@ -22,7 +22,7 @@ func newSeen() *Seen {
 		Tables:    Tables{Tracker: Tracker{gap: shortestPeriod}, writes: map[Slot]write{}, doubts: map[Slot]doubt{}},
 		Instances: Instances{Known: map[string]plan.Instance{}, readings: map[string]*Reading{}},
 		Nodes:     Nodes{Tracker: Tracker{gap: shortestPeriod}},
-		Pods:      Pods{},
+		Pods:      Pods{Known: map[string]plan.NodePods{}, lists: map[string]*Tracker{}},
 	}
 }
 
@@ -104,34 +104,21 @@ func Differences(cached, listed []plan.Node) map[string]plan.Node {
 }
 
 // Pods holds the lists of pods that plans depend on, by the Node's name.
-type Pods map[string]*PodList
-
-// PodList is the last answer about one Node's pods. The Tracker follows the lists.
-type PodList struct {
-	Tracker
-	Answer plan.NodePods
-}
-
-// Known returns the answers so far.
-func (p Pods) Known() map[string]plan.NodePods {
-	known := make(map[string]plan.NodePods, len(p))
-	for name, list := range p {
-		if !list.Last.Answered.IsZero() {
-			known[name] = list.Answer
-		}
-	}
-	return known
+type Pods struct {
+	// Known are the latest answers.
+	Known map[string]plan.NodePods
+	lists map[string]*Tracker
 }
 
 // Review takes in the sorted names of the Nodes whose pods a new plan needs, and forgets the others.
 func (p Pods) Review(needed []string) {
-	maps.DeleteFunc(p, func(name string, list *PodList) bool {
-		_, isNeeded := slices.BinarySearch(needed, name)
-		return !isNeeded && !list.InFlight
-	})
-	for _, name := range needed {
-		if p[name] == nil {
-			p[name] = &PodList{}
+	for name, list := range p.lists {
+		if _, isNeeded := slices.BinarySearch(needed, name); !isNeeded && !list.InFlight {
+			delete(p.lists, name)
+			delete(p.Known, name)
 		}
+	}
+	for _, name := range needed {
+		p.lists[name] = cmp.Or(p.lists[name], &Tracker{})
 	}
 }
