@@ -155,13 +155,10 @@ func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
 		switch {
 		case cell.State == Missing:
 			change.Op, change.Reason = Create, "the table has no route to the Node"
-			if displaced = widerRoute(table, podCIDR.CIDR); displaced != nil && p.instanceBehind(displaced) == change.Instance {
-				if displaced.Interface != change.Interface && p.moveMustWait(displaced, podCIDR.node) {
-					continue
-				}
-				displaced = nil // The traffic stays with this Node.
+			if displaced = widerRoute(table, podCIDR.CIDR); displaced != nil && displaced.Interface == change.Interface {
+				displaced = nil // The traffic stays where it is.
 			}
-		case cell.State == Wrong && !p.RangesUnknown && !p.moveMustWait(cell.Route, podCIDR.node):
+		case cell.State == Wrong && !p.RangesUnknown:
 			change.Op, change.Reason = Replace, "the route does not lead to the Node's interface"
 			if cell.Route.Blackhole {
 				change.Reason = "the route is a blackhole"
@@ -170,6 +167,9 @@ func (p *planner) routeCIDR(podCIDR *CIDRStatus, base Change) {
 			continue
 		}
 		if displaced != nil {
+			if p.moveMustWait(displaced, podCIDR.node) {
+				continue
+			}
 			change.From, change.Live = p.formerTarget(displaced), p.carriesTraffic(displaced)
 			p.protect(&change, table)
 		}
@@ -199,10 +199,11 @@ func (p *planner) add(change Change) {
 	p.out.Changes = append(p.out.Changes, change)
 }
 
-// moveMustWait reports whether a route reaches the Node by another of its interfaces, while
-// the right one still has its source/destination check on. Moving it now would cut the pods off.
+// moveMustWait reports whether a route reaches the Node by another of its interfaces, while the right one has its
+// source/destination check on, or may have it on since the instance was last read. Moving it now would cut the pods off.
 func (p *planner) moveMustWait(route *Route, node *NodeStatus) bool {
-	return node.Interface.SourceDestCheck && !route.Blackhole && p.instanceBehind(route) == node.Instance
+	mayDrop := node.Interface.SourceDestCheck || p.Instances[node.Instance].Outdated
+	return mayDrop && !route.Blackhole && p.instanceBehind(route) == node.Instance
 }
 
 func (p *planner) formerTarget(r *Route) string { return cmp.Or(p.instanceBehind(r), r.Target()) }

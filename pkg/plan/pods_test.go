@@ -152,4 +152,11 @@ func TestRouteInsideANodesOwnWiderOneKeepsItsPodsReachable(t *testing.T) {
 	require.Equal(t, "eni-second", w.compute().Changes[0].Interface, "with no address yet, the working route shows the interface")
 	w.Nodes[0].Address = address
 	require.Equal(t, []string{"disable-source-dest-check  invalid Prefix i-x"}, brief(w.compute().Changes), "the route waits for that")
+
+	instance := w.Instances["i-x"]
+	instance.Interfaces[0].SourceDestCheck = false
+	require.True(t, w.compute().Changes[0].ReachesNode(), "the move takes fresh reads, like any that takes traffic")
+	instance.Outdated = true
+	w.Instances["i-x"] = instance
+	require.Empty(t, w.compute().Changes, "the source/destination check may be on again")
 }

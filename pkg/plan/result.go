@@ -201,7 +201,7 @@ type Change struct {
 	Instance  string `json:"instance,omitempty"`
 	Interface string `json:"interface,omitempty"`
 	// From is the target that loses the traffic: an instance, or else whatever a blackhole names.
-	// A Create has one only if its destination lies inside a working route to another instance.
+	// A Create has one only if its destination lies inside a working route to another interface.
 	From     string   `json:"from,omitempty"`
 	Reason   string   `json:"reason"`
 	Priority Priority `json:"-"`
