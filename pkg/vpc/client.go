@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"golang.org/x/time/rate"
 )
 
 // callTimeout bounds one request, so that a connection that hangs costs little
@@ -52,6 +53,9 @@ type Client struct {
 
 	api       *ec2.Client
 	transport *transport
+	// credentials is nil if they are not cached. renewal keeps them from being fetched again for every request.
+	credentials *aws.CredentialsCache
+	renewal     rate.Sometimes
 }
 
 // NewClient returns a Client with the settings of one of the SDK's, but without the SDK's
@@ -62,18 +66,23 @@ func NewClient(sdk *ec2.Client, vpcID string) *Client {
 	options.HTTPSignerV4, options.HTTPClient = t, t
 	options.AuthSchemes = nil // They hold the old signer, and are built again.
 	options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0
+	cache, _ := options.Credentials.(*aws.CredentialsCache)
 	options.Credentials = markedCredentials{options.Credentials}
-	return &Client{VPC: vpcID, api: ec2.New(options), transport: t}
+	return &Client{VPC: vpcID, api: ec2.New(options), transport: t, credentials: cache, renewal: rate.Sometimes{Interval: 30 * time.Second}}
 }
 
 // call makes one request, with a deadline.
 func (c *Client) call(ctx context.Context, action Action, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	start := time.Now()
+	start, skew := time.Now(), c.transport.skew.Load()
 	err := send(ctx)
 	if c.Observe != nil {
 		c.Observe(action, codeOf(err), time.Since(start))
+	}
+	// A slow clock makes expired credentials look valid, and a revoked session stays in the cache until its time is up.
+	if _, fromEC2 := ec2Error(err); fromEC2 && Classify(err) == ClientFailure && c.transport.skew.Load() == skew && c.credentials != nil {
+		c.renewal.Do(c.credentials.Invalidate)
 	}
 	return wrap(action, err)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -218,6 +219,26 @@ func TestWrongClockIsCorrected(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, client.Write(t.Context(), vpc.CreateRoute, someChange(sim)))
 	require.Equal(t, []string{"RequestExpired", "OK", "OK"}, codes(5))
+}
+
+func TestRefusedCredentialsAreFetchedAgainButNotForEveryRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sim, _ := setUp()
+		fetched := 0
+		client := with(sim, func(o *ec2.Options) {
+			o.Credentials = aws.NewCredentialsCache(aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+				fetched++
+				return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy", CanExpire: true, Expires: time.Now().Add(time.Hour)}, nil
+			}))
+		})
+		inject(sim, ec2sim.RequestExpired)
+		for range 50 {
+			_, err := client.Tables(t.Context())
+			require.Error(t, err)
+			time.Sleep(time.Second)
+		}
+		require.Equal(t, 3, fetched, "at first, after the first refusal, and 30 s later")
+	})
 }
 
 func TestAnswersThatCannotBeEC2s(t *testing.T) {
