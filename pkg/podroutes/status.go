@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
 	"github.com/multiroute-ccm/multiroute/pkg/podroutes/internal/diagnose"
@@ -82,14 +83,15 @@ func (c *status) assess(s *discover.Session, err error) error {
 		return err
 	}
 	c.session, c.nodes = s, slices.DeleteFunc(c.nodes, func(node plan.Node) bool { return !c.selector.Matches(labels.Set(s.Details[node.Name].Labels)) })
-	chosen := func(name string) bool {
-		return slices.ContainsFunc(c.nodes, func(node plan.Node) bool { return node.Name == name })
+	chosen := sets.New[string]()
+	for _, node := range c.nodes {
+		chosen.Insert(node.Name)
 	}
 	if len(c.nodes) == 0 && !c.selector.Empty() {
 		return fmt.Errorf("%w a Node that matches %s", discover.ErrNotFound, c.selector)
 	}
 	c.findings = slices.DeleteFunc(diagnose.Assess(s.Snapshot), func(f plan.Finding) bool {
-		return len(c.nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, chosen)
+		return len(c.nodes) < len(s.Nodes) && len(f.Nodes) > 0 && !chosen.HasAny(f.Nodes...)
 	})
 	return nil
 }

@@ -123,7 +123,7 @@ func awaitRemovalPaused(c *Cluster, pod *Endpoint) {
 		}
 		return nil
 	})
-	time.Sleep(2*scenario.DefaultPass + time.Second)
+	time.Sleep(2*scenario.DefaultPeriod + time.Second)
 	require.Empty(c.T, c.Sim.Calls(ec2sim.Action("DeleteRoute", "ReplaceRoute")))
 }
 

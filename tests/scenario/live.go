@@ -54,12 +54,12 @@ func NewLive(t *testing.T, options ...harness.Option) *Live {
 	return l
 }
 
-// DefaultPass is the period of a controller that is given none.
-const DefaultPass = 10 * time.Second
+// DefaultPeriod is the period of a controller that is given none.
+const DefaultPeriod = 10 * time.Second
 
 // Args is the cluster's Args with the Env's period.
 func (l *Live) Args(extra ...string) []string {
-	if l.Period == DefaultPass {
+	if l.Period == DefaultPeriod {
 		return l.Cluster.Args(extra...)
 	}
 	return l.Cluster.Args(append([]string{"--route-reconciliation-period=" + l.Period.String()}, extra...)...)

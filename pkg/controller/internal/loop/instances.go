@@ -8,7 +8,6 @@ import (
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
 	"github.com/multiroute-ccm/multiroute/pkg/plan"
-	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 // unusableRetry is for an instance with nothing to route to, which is asked for as long as its Node exists.
@@ -91,9 +90,9 @@ func (c *Instances) Accept(instance plan.Instance, now time.Time) {
 		r.Fail(nil, now, unusableRetry)
 	}
 	// A new instance is unknown to reads for a while, too.
-	instance.Outdated = instance.State == plan.NotFound && r.Sent.Before(r.Failure.Since.Add(vpc.ReadLag))
+	instance.Outdated = instance.State == plan.NotFound && !r.mustShow(r.Failure.Since)
 
-	maps.DeleteFunc(r.checkOff, func(_ string, at time.Time) bool { return !r.Sent.Before(at.Add(vpc.ReadLag)) })
+	maps.DeleteFunc(r.checkOff, func(_ string, at time.Time) bool { return r.mustShow(at) })
 	c.store(instance)
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/multiroute-ccm/multiroute/pkg/controller/internal/backoff"
+	"github.com/multiroute-ccm/multiroute/pkg/vpc"
 )
 
 // Timing is when a request was sent and answered. The zero value is no read.
@@ -54,6 +55,11 @@ func (t *Tracker) Succeed(now time.Time) {
 func (t *Tracker) Fail(err error, now time.Time, schedule backoff.Schedule) {
 	t.Failure.Fail(err, t.Sent, now, schedule)
 	t.InFlight, t.due.At = false, t.Failure.Retry
+}
+
+// mustShow reports whether the latest request was sent so long after something happened in EC2 that its answer has to show it.
+func (t *Tracker) mustShow(happened time.Time) bool {
+	return !t.Sent.Before(happened.Add(vpc.ReadLag))
 }
 
 // NextInChain returns the index of the read in a chain that has to be made next, or the

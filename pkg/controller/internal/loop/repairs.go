@@ -36,7 +36,8 @@ func (s *step) countRepairs(previous *plan.Result) {
 	s.repairs.lost = lost
 
 	for _, table := range slices.Sorted(maps.Keys(s.repairs.counts)) {
-		if finding := repaired(table, s.repairs.counts[table]); !unfinished[table] {
+		if !unfinished[table] {
+			finding := repaired(table, s.repairs.counts[table])
 			delete(s.repairs.counts, table)
 			s.logFinding(finding)
 			s.emit(finding)

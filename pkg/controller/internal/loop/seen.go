@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -119,6 +118,8 @@ func (p Pods) Review(needed []string) {
 		}
 	}
 	for _, name := range needed {
-		p.lists[name] = cmp.Or(p.lists[name], &Tracker{})
+		if p.lists[name] == nil {
+			p.lists[name] = &Tracker{}
+		}
 	}
 }

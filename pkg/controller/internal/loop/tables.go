@@ -50,8 +50,8 @@ type doubt struct {
 func (t *Tables) Accept(tables []plan.Table, now time.Time) {
 	t.Succeed(now)
 	t.tables, t.firstRead = tables, cmp.Or(t.firstRead, t.Sent)
-	maps.DeleteFunc(t.writes, func(_ Slot, w write) bool { return !t.Sent.Before(w.at.Add(vpc.ReadLag)) })
-	maps.DeleteFunc(t.doubts, func(_ Slot, d doubt) bool { return !t.Sent.Before(d.at.Add(vpc.ReadLag)) })
+	maps.DeleteFunc(t.writes, func(_ Slot, w write) bool { return t.mustShow(w.at) })
+	maps.DeleteFunc(t.doubts, func(_ Slot, d doubt) bool { return t.mustShow(d.at) })
 }
 
 // View returns the tables with our recent writes laid over them.

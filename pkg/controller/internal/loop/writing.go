@@ -2,7 +2,6 @@ package loop
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -53,8 +52,10 @@ func newGate(seen *Seen, log logr.Logger) *Gate {
 // Review takes in a new plan, and forgets the failures of whatever it no longer wants.
 func (g *Gate) Review(result *plan.Result, now time.Time) {
 	g.plan, g.sent, g.made = result, map[Key]bool{}, 0
-	for _, write := range slices.Concat(slices.Collect(maps.Values(g.inFlight))...) {
-		g.sent[KeyOf(&write.Change)] = true
+	for _, writes := range g.inFlight {
+		for _, write := range writes {
+			g.sent[KeyOf(&write.Change)] = true
+		}
 	}
 	g.failures.forgetUnwanted(result.Changes)
 	g.chooseWhoGetsFreeEntries()
